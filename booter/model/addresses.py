@@ -1,0 +1,99 @@
+"""MAC addresses, IP addresses and subnets."""
+
+import ipaddress
+import re
+import socket
+from dataclasses import dataclass
+from typing import NewType
+
+import netaddr
+
+Mac = NewType("Mac", str)  # always lower case, with colons
+
+_IPV4_COUNT = 1 << 32
+
+
+def parse_mac(text: str) -> Mac:
+    """Read any common spelling: colons, hyphens, spaces, Cisco's dots or bare hex."""
+    spelling = ":".join(text.split())
+    # netaddr pads eleven bare digits with a zero, which would turn a typo into another NIC.
+    if re.fullmatch(r"\w{11}", spelling) or not netaddr.valid_mac(spelling):
+        raise ValueError("not a MAC address; write six bytes, such as 52:54:00:12:34:56")
+    return Mac(netaddr.EUI(spelling, version=48).packed.hex(":"))
+
+
+class Ip(int):
+    """An IPv4 or IPv6 address. It is an int because each packet hashes and compares several."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Ip":
+        try:
+            address = ipaddress.ip_address(text.strip())
+        except ValueError:
+            if re.search(r"(^|\.)0\d", text.strip()):
+                raise ValueError("a leading zero could mean octal; leave it out") from None
+            raise ValueError("not an IP address") from None
+        if address.version == 6 and int(address) < _IPV4_COUNT:
+            raise ValueError("not an address that a network can use")
+        return cls(int(address))
+
+    @property
+    def is_v4(self) -> bool:
+        return self < _IPV4_COUNT
+
+    @property
+    def is_loopback(self) -> bool:
+        return self >> 24 == 127
+
+    @property
+    def packed(self) -> bytes:
+        return self.to_bytes(4 if self < _IPV4_COUNT else 16)
+
+    def __str__(self) -> str:
+        if self < _IPV4_COUNT:
+            return socket.inet_ntoa(self.to_bytes(4))
+        return str(ipaddress.IPv6Address(int(self)))
+
+    __repr__ = __str__
+
+
+NO_IP = Ip(0)
+BROADCAST_IP = Ip(0xFFFFFFFF)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Subnet:
+    first: Ip
+    last: Ip
+    prefix: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Subnet":
+        """Read CIDR notation. A bare address is a subnet of one."""
+        try:
+            interface = ipaddress.ip_interface("".join(text.split()))
+        except ValueError:
+            raise ValueError("not a subnet; write it like 192.168.100.0/24") from None
+        network = interface.network
+        if interface.ip != network.network_address:
+            raise ValueError(f"has host bits set; the subnet that holds it is {network}")
+        if network.version == 6 and int(network.network_address) < _IPV4_COUNT:
+            raise ValueError("not a subnet that a network can use")
+        return cls(Ip(int(network.network_address)), Ip(int(network.broadcast_address)), network.prefixlen)
+
+    @property
+    def is_v4(self) -> bool:
+        return self.last.is_v4
+
+    @property
+    def mask(self) -> Ip:
+        """The IPv4 netmask."""
+        return Ip(BROADCAST_IP ^ (self.last - self.first))
+
+    def __contains__(self, ip: int) -> bool:
+        return self.first <= ip <= self.last
+
+    def __str__(self) -> str:
+        return f"{self.first}/{self.prefix}"

@@ -1,0 +1,49 @@
+"""Where a client is, and which addresses it has."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from booter.model.addresses import Ip, Mac
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import NicTag
+from booter.model.refusal import Refusal
+
+
+class Place(Struct, frozen=True):
+    networks: tuple[Network, ...]  # those that work on the client's link, the best first
+    rack: Rack | None  # None on a site-wide network
+    found_by: str
+    conflict: Refusal | None = None  # when set, only a node that already has an address here is served
+
+    @property
+    def tag(self) -> NicTag:
+        return self.networks[0].tag
+
+    def network_of(self, ip: Ip) -> Network | None:
+        for network in self.networks:
+            if ip in network.subnet:
+                return network
+        return None
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.networks))
+
+
+class Standing(Enum):
+    LEASE = auto()
+    PIN = auto()
+    MISFIT = auto()  # kept, but the site file no longer allows it
+    RETIRED = auto()  # kept until the node takes up its pin
+    DECLINED = auto()  # the node found it in use, and gave it up
+
+
+class Assignment(Struct, frozen=True):
+    mac: Mac
+    ip: Ip
+    tag: NicTag
+    standing: Standing
+
+    @property
+    def is_usable(self) -> bool:
+        return self.standing is Standing.LEASE or self.standing is Standing.PIN

@@ -1,0 +1,35 @@
+"""The two ways to say no: a Refusal is policy, a BooterError is a fault."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Reason(StrEnum):
+    UNKNOWN_RACK = "unknown-rack"
+    RACK_CONFLICT = "rack-conflict"
+    MOVED_RACK = "moved-rack"
+    POOL_EXHAUSTED = "pool-exhausted"
+    WRONG_SUBNET = "wrong-subnet"
+    WRONG_ADDRESS = "wrong-address"
+    ADDRESS_TAKEN = "address-taken"
+    UNKNOWN_NODE = "unknown-node"
+    UNTRUSTED_RELAY = "untrusted-relay"
+    OTHER_SERVER = "other-server"
+    INVENTORY_UNAVAILABLE = "inventory-unavailable"
+    OVERLOADED = "overloaded"
+    NOT_RELEASABLE = "not-releasable"
+    MALFORMED = "malformed"
+
+
+class Refusal(Struct, frozen=True):
+    reason: Reason
+    message: str  # the cause, then what to do about it
+
+
+class BooterError(Exception):
+    """A fault whose message is all that the operator needs: it is shown without a traceback."""
+
+
+class Malformed(ValueError):
+    """Bytes from the network that break their protocol."""

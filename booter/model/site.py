@@ -1,0 +1,144 @@
+"""A Site: everything that the operator configured, checked and frozen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from booter.model.addresses import Ip, Mac, Subnet
+from booter.model.network import Network, Rack
+from booter.model.topology import Topology
+
+LOCAL_PLATFORM = "local"  # boots from the node's own disk
+
+
+class Arch(StrEnum):
+    BIOS = "bios"
+    X86_64 = "x86-64"
+    IA32 = "ia32"
+    ARM64 = "arm64"
+
+
+class NodeFiles(StrEnum):
+    OWNER = "owner"
+    ANYONE = "anyone"
+
+
+class OnMove(StrEnum):
+    READDRESS = "readdress"
+    REFUSE = "refuse"
+
+
+class OnConflict(StrEnum):
+    REFUSE = "refuse"
+    CIRCUIT_ID = "circuit-id"
+    LINK = "link"
+
+
+class ReplyTo(StrEnum):
+    GIADDR = "giaddr"
+    SOURCE = "source"
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    address: Ip
+    listen: Ip
+    root: Path
+    state_dir: Path
+    dhcp_port: int
+    tftp_port: int
+    http_port: int
+    api: tuple[str, int]
+    node_files: NodeFiles
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.address}" + ("" if self.http_port == 80 else f":{self.http_port}")
+
+
+@dataclass(frozen=True, slots=True)
+class Leases:
+    seconds: int
+    on_move: OnMove
+    reclaim_after_days: float | None
+    enroll: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Relay:
+    on_conflict: OnConflict
+    reply_to: ReplyTo
+    trusted: tuple[Subnet, ...] | None  # None trusts any source
+
+
+@dataclass(frozen=True, slots=True)
+class Napi:
+    url: str
+    admin_uuid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    kernel: str  # a path under root, or a URL
+    initrd: tuple[str, ...]
+    args: str
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    hostname: str
+    mac: Mac
+    pin: Ip | None
+    platform: str | None
+    args: str
+
+
+@dataclass(frozen=True)
+class Site:
+    source: Path
+    server: Server
+    leases: Leases
+    relay: Relay
+    napi: Napi | None
+    default_platform: str | None
+    platforms: Mapping[str, Platform]
+    loader_dirs: tuple[Path, ...]  # searched in this order
+    loaders_found: frozenset[Arch]
+    declared_racks: tuple[Rack, ...]
+    networks: tuple[Network, ...]
+    nodes: Mapping[Mac, Node]
+
+    @cached_property
+    def topology(self) -> Topology:
+        return Topology(self.networks, self.declared_racks)
+
+    @cached_property
+    def pins(self) -> Mapping[Ip, Node]:
+        return {node.pin: node for node in self.nodes.values() if node.pin}
+
+    @cached_property
+    def reserved(self) -> Mapping[Ip, str]:
+        """The addresses that no node may have, each with what it is."""
+        roles = {self.server.address: "this server's address"}
+        for network in self.networks:
+            for role, addresses in (
+                ("the network address", (network.subnet.first,)),
+                ("the broadcast address", (network.subnet.last,) if network.subnet.is_v4 else ()),
+                ("a gateway", network.gateways),
+                ("a next hop", [route.via for route in network.routes]),
+                ("a resolver", network.resolvers),
+                ("an NTP server", network.ntp_servers),
+            ):
+                for ip in addresses:
+                    roles.setdefault(ip, f"{role} of {network.name}")
+        for rack in self.declared_racks:
+            for ip in (*rack.relays, *rack.ip_helpers):
+                roles.setdefault(ip, f"a relay or IP helper of rack {rack.id}")
+        return roles
+
+    def platform_name(self, mac: Mac, rack: Rack | None) -> str | None:
+        """What a node boots: its own choice, else its rack's, else the site's."""
+        node = self.nodes.get(mac)
+        return (node and node.platform) or (rack and rack.platform) or self.default_platform

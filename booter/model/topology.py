@@ -1,0 +1,49 @@
+"""Finds a site's racks and networks without a scan."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from booter.model.addresses import Ip
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN
+
+
+class Topology:
+    def __init__(self, networks: Iterable[Network], declared_racks: Iterable[Rack]) -> None:
+        self._networks = sorted(networks, key=lambda network: network.subnet)
+        self._starts = [network.subnet.first for network in self._networks]
+        self.racks = {rack.key: rack for rack in declared_racks}
+        self._in_rack: dict[str | None, list[Network]] = {}
+        for network in self._networks:
+            self._in_rack.setdefault(network.tag.rack_key, []).append(network)
+            if network.tag.rack:
+                implied = Rack(network.tag.rack)
+                self.racks.setdefault(implied.key, implied)
+        racks = self.racks.values()
+        self._by_name = {f"{ADMIN}_rack_{rack.key}": rack for rack in racks} | self.racks
+        self._by_switch = {switch.lower(): rack for rack in racks for switch in rack.switches}
+        self._by_relay = {relay: rack for rack in racks for relay in rack.relays}
+
+    def network_at(self, ip: Ip) -> Network | None:
+        index = bisect_right(self._starts, ip) - 1
+        if index >= 0 and ip <= self._networks[index].subnet.last:
+            return self._networks[index]
+        return None
+
+    def networks_in(self, rack: Rack) -> list[Network]:
+        return self._in_rack.get(rack.key, [])
+
+    def dhcp_networks(self, rack: Rack, purpose: str) -> list[Network]:
+        return [each for each in self.networks_in(rack) if each.dhcp and each.tag.purpose == purpose]
+
+    def rack_of(self, network: Network) -> Rack | None:
+        return self.racks[network.tag.rack_key] if network.tag.rack_key else None
+
+    def rack_named(self, id_or_admin_tag: str) -> Rack | None:
+        return self._by_name.get(id_or_admin_tag.lower())
+
+    def rack_of_switch(self, switch: str) -> Rack | None:
+        return self._by_switch.get(switch.lower())
+
+    def rack_of_relay(self, giaddr: Ip) -> Rack | None:
+        return self._by_relay.get(giaddr)
