@@ -1,0 +1,1 @@
+"""Option 82 bytes -> evidence -> rack and network."""

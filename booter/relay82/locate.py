@@ -1,0 +1,108 @@
+"""Which rack a request comes from. docs/dhcp.md has the rules as a table."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from booter.model.addresses import Ip
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.place import Place
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import OnConflict, Site
+from booter.model.topology import Topology
+from booter.relay82.suboptions import RelayInfo, id_text, show_id
+
+
+class Evidence(Struct, frozen=True):
+    relay_info: RelayInfo | None
+    giaddr: Ip
+    link: Ip  # an address on the client's own link, as far as the packet tells
+
+
+def locate(evidence: Evidence, site: Site) -> Place | Refusal:
+    topology, policy = site.topology, site.relay.on_conflict
+    # Without giaddr no relay vouches for option 82: the client itself may have written it.
+    names_count = evidence.giaddr or policy is OnConflict.CIRCUIT_ID
+    named = _by_name(evidence.relay_info, topology) if evidence.relay_info and names_count else None
+    linked = _by_link(evidence, topology)
+
+    if linked is None:
+        return _admin_place(*named, topology) if named else _unknown_rack(evidence)
+    if named is None or isinstance(linked, Refusal) or linked.tag.purpose != ADMIN:
+        return linked
+    rack, found_by = named
+    if rack is linked.rack:
+        return replace(linked, found_by=found_by)
+    if policy is OnConflict.CIRCUIT_ID:
+        return _admin_place(rack, found_by, topology)
+    if policy is OnConflict.LINK:
+        return linked
+    conflict = Refusal(
+        Reason.RACK_CONFLICT,
+        f"the {found_by} names rack {rack.id}, but link address {evidence.link} belongs to {linked}; "
+        f"correct the relay at {evidence.giaddr}, or set relay.on_conflict",
+    )
+    return replace(linked, conflict=conflict)
+
+
+def _by_name(info: RelayInfo, topology: Topology) -> tuple[Rack, str] | None:
+    circuit, remote = id_text(info.circuit_id), id_text(info.remote_id)
+    if circuit and (rack := topology.rack_named(circuit)):
+        return rack, "circuit-id"
+    if remote and (rack := topology.rack_named(remote) or topology.rack_of_switch(remote)):
+        return rack, "remote-id"
+    if circuit and (rack := topology.rack_of_switch(circuit.partition(":")[0])):
+        return rack, "circuit-id"
+    return None
+
+
+def _by_link(evidence: Evidence, topology: Topology) -> Place | Refusal | None:
+    network = topology.network_at(evidence.link)
+    # A relay that names the link is believed over its own address (RFC 3527 §3).
+    if network is None or evidence.link == evidence.giaddr:
+        rack = topology.rack_of_relay(evidence.giaddr)
+        if rack and not (network and network.tag.rack_key == rack.key):
+            return _admin_place(rack, "relay", topology)
+    return _link_place(network, evidence.link, topology) if network else None
+
+
+def _link_place(network: Network, link: Ip, topology: Topology) -> Place | Refusal:
+    rack = topology.rack_of(network)
+    usable = [network] if network.dhcp else []
+    if rack and (network.dhcp or network.tag.purpose == ADMIN):
+        usable += [each for each in topology.dhcp_networks(rack, network.tag.purpose) if each is not network]
+    if usable:
+        return Place(tuple(usable), rack, "link")
+    return Refusal(
+        Reason.WRONG_SUBNET,
+        f"link address {link} is in {network}, which gives no leases; "
+        f"put the port on the admin VLAN, or set dhcp = true in [networks.{network.name}]",
+    )
+
+
+def _admin_place(rack: Rack, found_by: str, topology: Topology) -> Place | Refusal:
+    if networks := topology.dhcp_networks(rack, ADMIN):
+        return Place(tuple(networks), rack, found_by)
+    return Refusal(
+        Reason.UNKNOWN_RACK,
+        f"rack {rack.id} has no admin network that gives leases; add one tagged admin_rack_{rack.id}",
+    )
+
+
+def _unknown_rack(evidence: Evidence) -> Refusal:
+    if not evidence.giaddr:
+        where = f"address {evidence.link}" if evidence.link else "an interface without an address"
+        return Refusal(
+            Reason.UNKNOWN_RACK,
+            f"no relay forwarded this, and its link ({where}) is in no known network; "
+            "add an admin network for that link if booter should serve it",
+        )
+    info = evidence.relay_info
+    ids = [("circuit id", info.circuit_id), ("remote id", info.remote_id)] if info else []
+    given = " or ".join(f"{label} '{show_id(value)}'" for label, value in ids if value)
+    return Refusal(
+        Reason.UNKNOWN_RACK,
+        (f"no rack is named by {given}" if given else "the relay sent no circuit id")
+        + f", and link address {evidence.link} is in no known network; "
+        f"add the rack's admin network, or list {evidence.giaddr} in that rack's relays",
+    )
