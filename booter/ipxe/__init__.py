@@ -1,0 +1,1 @@
+"""Firmware -> loader, and boot parameters -> script."""

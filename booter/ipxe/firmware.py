@@ -1,0 +1,81 @@
+"""Tells from a request's options what kind of boot client sent it."""
+
+import re
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+from booter.model.site import Arch
+
+
+class Client(StrEnum):
+    PXE = "pxe"  # fetches a loader by TFTP
+    UEFI_HTTP = "uefi-http"  # fetches a loader by HTTP
+    IPXE = "ipxe"  # fetches a script by HTTP
+
+
+class IpxeOption(IntEnum):
+    """Sub-options of option 175, from iPXE's dhcp.h and features.h."""
+
+    HAS_HTTP = 19
+    NO_PROXY_DHCP = 176
+
+
+HTTP_CLASS = b"HTTPClient"
+
+# Spares iPXE a wait of some seconds for ProxyDHCP offers that will not come.
+IPXE_REPLY_OPTIONS = bytes([IpxeOption.NO_PROXY_DHCP, 1, 1, 255])
+
+# Option 93. RFC 4578's table has 7 and 9 swapped against what firmware sends; both mean x86-64.
+_ARCHITECTURES = {
+    0: Arch.BIOS,
+    6: Arch.IA32,
+    7: Arch.X86_64,
+    9: Arch.X86_64,
+    11: Arch.ARM64,
+    15: Arch.IA32,
+    16: Arch.X86_64,
+    19: Arch.ARM64,
+}
+_HTTP_BOOT_CODES = (15, 16, 19)
+_ARCH_IN_CLASS = re.compile(rb":Arch:(\d{5})")
+
+
+class Firmware(Struct, frozen=True):
+    client: Client
+    arch_code: int
+
+    @property
+    def arch(self) -> Arch | None:
+        return _ARCHITECTURES.get(self.arch_code)
+
+
+def identify(
+    vendor_class: bytes, user_class: bytes, architectures: bytes, ipxe_options: bytes | None
+) -> Firmware | None:
+    """None for a client that is not booting from the network."""
+    if len(architectures) >= 2:
+        code = int.from_bytes(architectures[:2])
+    else:
+        in_class = _ARCH_IN_CLASS.search(vendor_class)
+        code = int(in_class[1]) if in_class else 0
+
+    if ipxe_options is not None:
+        return Firmware(Client.IPXE if _has_http(ipxe_options) else Client.PXE, code)
+    # iPXE sends its user class bare, not with the length byte of RFC 3004; accept both.
+    if user_class.rstrip(b"\0") in (b"iPXE", b"\x04iPXE"):
+        return Firmware(Client.IPXE, code)
+    if vendor_class.startswith(HTTP_CLASS) or code in _HTTP_BOOT_CODES:
+        return Firmware(Client.UEFI_HTTP, code)
+    if vendor_class.startswith(b"PXEClient"):
+        return Firmware(Client.PXE, code)
+    return None
+
+
+def _has_http(options: bytes) -> bool:
+    at = 0
+    while at + 1 < len(options):
+        if options[at] == IpxeOption.HAS_HTTP:
+            return True
+        at += 2 + options[at + 1] if options[at] else 1
+    return False

@@ -1,0 +1,26 @@
+"""The iPXE binaries that firmware is sent to fetch."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from booter.model.site import Arch
+
+SYSTEM_LOADERS = Path("/usr/lib/ipxe")  # Debian's and Ubuntu's ipxe package
+
+LOADER_NAMES = {
+    Arch.BIOS: "undionly.kpxe",
+    Arch.X86_64: "snponly.efi",
+    Arch.IA32: "ipxe-i386.efi",
+    Arch.ARM64: "ipxe-arm64.efi",
+}
+PACKAGED = (Arch.BIOS, Arch.X86_64)
+
+
+def find_loader(name: str, directories: Iterable[Path]) -> Path | None:
+    return next((each / name for each in directories if os.path.isfile(each / name)), None)
+
+
+def missing_loader_advice(arch: Arch) -> str:
+    remedy = "run 'apt install ipxe', or put" if arch in PACKAGED else "put an iPXE build for it, named"
+    return f"there is no loader for {arch} firmware; {remedy} {LOADER_NAMES[arch]} in server.root"

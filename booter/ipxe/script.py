@@ -1,0 +1,85 @@
+"""A node's iPXE script, and the path that it is served at."""
+
+import re
+from pathlib import PurePosixPath
+from urllib.parse import quote, urlsplit
+
+from booter.model.addresses import Ip, Mac
+from booter.model.network import Network
+from booter.model.site import LOCAL_PLATFORM, Site
+
+PLACEHOLDERS = ("rack", "ip", "mac", "hostname", "nic_tag", "server", "server_url")
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${name} is one of iPXE's own settings
+_SCRIPT_PATH = re.compile(r"booter/([0-9a-f]{2}(?:-[0-9a-f]{2}){5})/boot\.ipxe")
+
+# A failure makes firmware try its next boot device; after a success, UEFI stops in its menu.
+_LOCAL_SCRIPT = "#!ipxe\necho booter: booting from the local disk\nexit 1\n"
+
+
+def script_path(mac: Mac) -> str:
+    return f"booter/{mac.replace(':', '-')}/boot.ipxe"
+
+
+def script_owner(path: str) -> Mac | None:
+    match = _SCRIPT_PATH.fullmatch(path)
+    return Mac(match[1].replace("-", ":")) if match else None
+
+
+def is_url(image: str) -> bool:
+    return "://" in image
+
+
+def parse_args(text: str) -> str:
+    """Kernel arguments on one line, checked for what iPXE would not hand to the kernel."""
+    words = text.split()
+    for word in words:
+        if word in ("||", "&&", ";") or word.startswith("#") or word.endswith("\\") or not word.isprintable():
+            raise ValueError(f"iPXE would read {word!r} as script, not as a kernel argument; remove it")
+    for name in _PLACEHOLDER.findall(text):
+        if name.lower() not in PLACEHOLDERS:
+            raise ValueError(f"{{{name}}} is not a placeholder; choose from {', '.join(PLACEHOLDERS)}")
+    return " ".join(words)
+
+
+def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
+    """None when the node has no platform."""
+    rack = site.topology.rack_of(network)
+    name = site.platform_name(mac, rack)
+    if name is None:
+        return None
+    if name == LOCAL_PLATFORM:
+        return _LOCAL_SCRIPT
+    platform, node = site.platforms[name], site.nodes.get(mac)
+    values = {
+        "rack": rack.id if rack else "",
+        "ip": str(ip),
+        "mac": mac,
+        "hostname": node.hostname if node else mac.replace(":", "-"),
+        "nic_tag": str(network.tag),
+        "server": str(site.server.address),
+        "server_url": site.server.url,
+    }
+    template = f"{platform.args} {node.args if node else ''}"
+    args = _PLACEHOLDER.sub(lambda match: values[match[1].lower()], template).split()
+
+    def url(image: str) -> str:
+        return image if is_url(image) else f"{site.server.url}/{quote(image)}"
+
+    initrds = _name_initrds([url(image) for image in platform.initrd])
+    # Under UEFI the kernel loads each initrd itself, by name, and panics without this argument.
+    initrd_args = [f"initrd={each}" for each in initrds if f"initrd={each}" not in args]
+    kernel_line = " ".join(["kernel", url(platform.kernel), *initrd_args, *args])
+    return "\n".join(["#!ipxe", kernel_line, *initrds.values(), "boot", ""])
+
+
+def _name_initrds(urls: list[str]) -> dict[str, str]:
+    """Each image's name inside iPXE, with the line that loads it under that name."""
+    lines: dict[str, str] = {}
+    for index, url in enumerate(urls):
+        name = PurePosixPath(urlsplit(url).path).name
+        if name not in lines and re.fullmatch(r"[\w.+-]+", name):
+            lines[name] = f"initrd {url}"
+        else:
+            lines[f"booter-initrd{index}"] = f"initrd --name booter-initrd{index} {url}"
+    return lines
