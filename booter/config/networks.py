@@ -1,0 +1,168 @@
+"""[defaults], [networks] and [racks]."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+from booter.config import values
+from booter.config.table import Table, key_path
+from booter.model.addresses import Ip, Subnet
+from booter.model.network import Network, Rack, Range, Route
+from booter.model.nic_tag import ADMIN, NicTag, parse_rack_id
+
+
+def read_networks(top: Table) -> tuple[Network, ...]:
+    defaults = {}
+    for purpose, table in top.named_tables("defaults"):
+        defaults[purpose.lower()] = _shared_settings(table)
+        table.finish()
+
+    networks, purposes = [], set()
+    for name, table in top.named_tables("networks"):
+        tag = _read_tag(name, table)
+        purposes.add(tag.purpose)
+        if network := _read_network(name, tag, table, defaults.get(tag.purpose, {})):
+            networks.append(network)
+        table.finish()
+
+    for purpose in sorted(defaults.keys() - purposes):
+        top.faults.add(key_path("defaults", purpose), "no network has this purpose; correct or remove it")
+    if ADMIN not in purposes:
+        top.fault("networks", "no admin network; add [networks.admin_rack_ID] with a subnet, or [napi]")
+    _check_overlaps(networks, top)
+    return tuple(networks)
+
+
+def _read_tag(name: str, table: Table) -> NicTag:
+    tag = table.get("nic_tag", lambda value: NicTag.parse(values.text(value)))
+    try:
+        return tag or NicTag.parse(name)
+    except ValueError as error:
+        if "nic_tag" not in table:
+            table.faults.add(table.path, f"{error}; rename the network, or give it a nic_tag")
+        return NicTag.parse("unreadable")
+
+
+def _shared_settings(table: Table) -> dict[str, Any]:
+    """The keys that a network and its [defaults] both take, as far as they are given."""
+    settings = {
+        "resolvers": tuple(dict.fromkeys(table.each("resolvers", values.ip))),
+        "ntp_servers": tuple(dict.fromkeys(table.each("ntp_servers", values.ip))),
+        "domain": table.get("domain", values.dns_name),
+        "mtu": table.get("mtu", values.integer(68, 65535)),  # RFC 2132 §5.1
+        "vlan_id": table.get("vlan_id", values.integer(0, 4094)),
+        "dhcp": table.get("dhcp", values.boolean),
+    }
+    return {key: value for key, value in settings.items() if key in table}
+
+
+def _read_network(name: str, tag: NicTag, table: Table, defaults: dict[str, Any]) -> Network | None:
+    subnet = table.require("subnet", _network_subnet, '"192.168.100.0/24"')
+    own = _shared_settings(table)
+    gateways = tuple(dict.fromkeys(table.each("gateways", _host_in(subnet))))
+    ranges = _read_ranges(table, subnet)
+    routes = _read_routes(table.table("routes"), subnet)
+    if subnet is None:
+        return None
+    settings: dict[str, Any] = {"dhcp": tag.purpose == ADMIN} | defaults | own
+    if not subnet.is_v4:
+        if own.get("dhcp"):
+            table.fault("dhcp", "booter serves DHCP for IPv4 only", True)
+        settings["dhcp"] = False
+    if "ranges" not in table:
+        ranges = (Range(subnet.first, subnet.last),)
+    return Network(name, tag, subnet, ranges, gateways=gateways, routes=routes, **settings)
+
+
+def _network_subnet(value: Any) -> Subnet:
+    subnet = values.subnet(value)
+    if subnet.last - subnet.first < 3 or not subnet.first:
+        raise ValueError("has no room for nodes; write it with its prefix length, like 192.168.100.0/24")
+    return subnet
+
+
+def _address_in(subnet: Subnet | None) -> Callable[[Any], Ip]:
+    def parse(value: Any) -> Ip:
+        ip = values.ip(value)
+        if subnet and ip not in subnet:
+            raise ValueError(f"outside the network's subnet {subnet}; correct one of them")
+        return ip
+
+    return parse
+
+
+def _host_in(subnet: Subnet | None) -> Callable[[Any], Ip]:
+    def parse(value: Any) -> Ip:
+        ip = _address_in(subnet)(value)
+        if subnet and subnet.is_v4 and ip in (subnet.first, subnet.last):
+            raise ValueError(f"the network or broadcast address of {subnet}, which no router can have")
+        return ip
+
+    return parse
+
+
+def _read_ranges(network: Table, subnet: Subnet | None) -> tuple[Range, ...]:
+    ranges = []
+    for table in network.tables("ranges"):
+        start = table.require("start", _address_in(subnet), '"192.168.100.10"')
+        end = table.require("end", _address_in(subnet), '"192.168.100.250"')
+        tags = frozenset(tag.lower() for tag in table.each("tags", values.name))
+        table.finish()
+        if start and end and start > end:
+            table.fault("start", f"comes after the end, {end}; swap them", start)
+        elif start and end:
+            ranges.append(Range(start, end, tags))
+    ranges.sort(key=lambda each: each.start)
+    for earlier, later in pairwise(ranges):
+        if later.start <= earlier.end:
+            problem = f"overlaps the range {earlier.start} to {earlier.end}"
+            network.fault("ranges", problem, f"{later.start} to {later.end}")
+    return tuple(ranges)
+
+
+def _read_routes(table: Table, subnet: Subnet | None) -> tuple[Route, ...]:
+    routes = []
+    for key, via in table.entries():
+        try:
+            route = Route(values.subnet(key), _host_in(subnet)(via))
+            if route.destination.is_v4 != route.via.is_v4:
+                raise ValueError("mixes IPv4 and IPv6")
+            routes.append(route)
+        except ValueError as error:
+            table.fault(key, str(error), via)
+    return tuple(routes)
+
+
+def _check_overlaps(networks: list[Network], top: Table) -> None:
+    widest: Network | None = None
+    for network in sorted(networks, key=lambda each: (each.subnet.first, each.subnet.prefix)):
+        if widest and network.subnet.first in widest.subnet:
+            problem = f"overlaps {key_path('networks', widest.name)} ({widest.subnet}); correct one of them"
+            top.faults.add(key_path("networks", network.name, "subnet"), problem, network.subnet)
+        else:
+            widest = network
+
+
+def read_racks(top: Table, platform: Callable[[Any], str]) -> tuple[Rack, ...]:
+    racks = []
+    owners: dict[str, str] = {}
+    for rack_id, table in top.named_tables("racks"):
+        try:
+            parse_rack_id(rack_id)
+        except ValueError as error:
+            table.faults.add(table.path, str(error))
+        rack = Rack(
+            rack_id,
+            switches=table.each("switches", values.name),
+            backplanes=table.each("backplanes", values.name),
+            relays=table.each("relays", values.ipv4),
+            ip_helpers=table.each("ip_helpers", values.ipv4),
+            platform=table.get("platform", platform),
+        )
+        table.finish()
+        racks.append(rack)
+        for key, items in (("switches", rack.switches), ("relays", rack.relays)):
+            for item in items:
+                if (owner := owners.setdefault(f"{key} {item}".lower(), table.path)) != table.path:
+                    table.fault(key, f"also in {owner}, so it cannot tell the two racks apart", item)
+    return tuple(racks)

@@ -1,0 +1,51 @@
+"""[nodes]."""
+
+from collections.abc import Callable
+from typing import Any
+
+from booter.config import values
+from booter.config.table import Faults, Table, key_path
+from booter.model.addresses import Ip, Mac
+from booter.model.site import Node, Site
+
+
+def read_nodes(top: Table, platform: Callable[[Any], str]) -> dict[Mac, Node]:
+    nodes: dict[Mac, Node] = {}
+    pinned: dict[Ip, str] = {}
+    for hostname, table in top.named_tables("nodes"):
+        try:
+            values.dns_name(hostname)
+        except ValueError as error:
+            table.faults.add(table.path, f"the node's name is its hostname, and this is {error}")
+        mac = table.require("mac", values.mac, '"52:54:00:12:34:56"')
+        pin = table.get("ip", values.ipv4)
+        own_platform = table.get("platform", platform)
+        args = table.get("args", values.kernel_args, "")
+        table.finish()
+        if pin and pinned.setdefault(pin, table.path) != table.path:
+            table.fault("ip", f"given twice, also in {pinned[pin]}", pin)
+        if mac and mac in nodes:
+            problem = f"given twice: {key_path('nodes', nodes[mac].hostname)} has {mac} too"
+            table.fault("mac", problem, table.get("mac", str))
+        elif mac:
+            nodes[mac] = Node(hostname, mac, pin, own_platform, args)
+    return nodes
+
+
+def check_pins(site: Site, faults: Faults) -> None:
+    for node in site.nodes.values():
+        if node.pin is not None and (problem := _pin_problem(node.pin, site)):
+            faults.add(key_path("nodes", node.hostname, "ip"), problem, node.pin)
+
+
+def _pin_problem(pin: Ip, site: Site) -> str | None:
+    if site.napi:
+        return "with [napi], NAPI chooses every address; remove this line"
+    network = site.topology.network_at(pin)
+    if network is None:
+        return "not in any network's subnet"
+    if not network.dhcp:
+        return f"in {network}, which gives no leases"
+    if pin in site.reserved:
+        return f"already {site.reserved[pin]}"
+    return None

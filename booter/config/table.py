@@ -1,0 +1,145 @@
+"""Reads TOML tables key by key, and collects every fault in place of stopping at the first."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from booter.model.refusal import BooterError
+
+T = TypeVar("T")
+Parser = Callable[[Any], T]  # raises ValueError with the cause
+
+MAX_FAULTS = 1000
+_MAX_SHOWN = 120
+_ABSENT: Any = object()
+
+
+class ConfigError(BooterError):
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__("\n".join(faults))
+        self.faults = faults
+
+
+def key_path(*keys: str) -> str:
+    return ".".join(key if re.fullmatch(r"[\w-]{1,120}", key, re.ASCII) else _show(key) for key in keys)
+
+
+def _show(value: object) -> str:
+    # Ip is an int, which JSON would print as a number.
+    plain = value if type(value) in (bool, int, float, list, dict) else str(value)
+    try:
+        text = json.dumps(plain, default=str)
+    except (RecursionError, ValueError):
+        return "..."
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
+
+
+class Faults:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self.lines: list[str] = []
+
+    def add(self, key: str, problem: str, value: object = _ABSENT) -> None:
+        shown = "" if value is _ABSENT else f" = {_show(value)}"
+        self.lines.append(f"{self._file}: {key}{shown}: {problem}")
+        if len(self.lines) == MAX_FAULTS:
+            raise ConfigError([*self.lines, f"{self._file}: stopped after {MAX_FAULTS} faults"])
+
+
+class Table:
+    """Keys are matched without regard to case or surrounding spaces."""
+
+    def __init__(self, values: dict[str, Any], path: str, faults: Faults) -> None:
+        self.path = path
+        self.faults = faults
+        self._known: set[str] = set()
+        self._entries: dict[str, tuple[str, Any]] = {}
+        for key, value in values.items():
+            name = key.strip()
+            if earlier := self._entries.get(name.lower()):
+                self.fault(name, f"given twice, also as {_show(earlier[0])}; letter case does not count")
+            else:
+                self._entries[name.lower()] = (name, value)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
+    def place(self, key: str) -> str:
+        return f"{self.path}.{key_path(key)}" if self.path else key_path(key)
+
+    def fault(self, key: str, problem: str, value: object = _ABSENT) -> None:
+        self.faults.add(self.place(key), problem, value)
+
+    @overload
+    def get(self, key: str, parse: Parser[T]) -> T | None: ...
+    @overload
+    def get(self, key: str, parse: Parser[T], default: T) -> T: ...
+    def get(self, key: str, parse: Parser[T], default: T | None = None) -> T | None:
+        """The parsed value; the default if the key is absent or, with a fault recorded, wrong."""
+        self._known.add(key)
+        if key not in self._entries:
+            return default
+        value = self._entries[key][1]
+        try:
+            return parse(value)
+        except ValueError as error:
+            self.fault(key, str(error), value)
+            return default
+
+    def require(self, key: str, parse: Parser[T], example: str) -> T | None:
+        if key not in self._entries:
+            self.fault(key, f"missing; add a line such as {key} = {example}")
+        return self.get(key, parse)
+
+    def each(self, key: str, parse: Parser[T]) -> tuple[T, ...]:
+        """The good items of a list. A lone value counts as a list of one."""
+        items = []
+        for value in self._list(key):
+            try:
+                items.append(parse(value))
+            except ValueError as error:
+                self.fault(key, str(error), value)
+        return tuple(items)
+
+    def table(self, key: str) -> "Table":
+        return Table(self.get(key, _mapping, {}), self.place(key), self.faults)
+
+    def tables(self, key: str) -> Iterator["Table"]:
+        """The tables of a list."""
+        for index, values in enumerate(self.each(key, _mapping)):
+            yield Table(values, f"{self.place(key)}[{index}]", self.faults)
+
+    def entries(self) -> list[tuple[str, Any]]:
+        """For a table whose keys the operator chooses: each key as spelled, with its value."""
+        self._known.update(self._entries)
+        return list(self._entries.values())
+
+    def named_tables(self, key: str) -> Iterator[tuple[str, "Table"]]:
+        """Each [key.NAME]."""
+        parent = self.table(key)
+        for name, values in parent.entries():
+            if isinstance(values, dict):
+                yield name, Table(values, parent.place(name), self.faults)
+            else:
+                parent.fault(name, f"expected a table; put this under a [{key}.NAME] line", values)
+
+    def finish(self) -> None:
+        """Report the keys that nobody asked for."""
+        for key, (spelled, value) in self._entries.items():
+            if key not in self._known:
+                known = sorted(self._known)
+                close = difflib.get_close_matches(key[:_MAX_SHOWN], known, n=1)
+                hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+                self.fault(spelled, f"unknown key; {hint}", value)
+
+    def _list(self, key: str) -> list[Any]:
+        return self.get(key, lambda value: value if isinstance(value, list) else [value], [])
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("expected a table")
+    return value

@@ -1,0 +1,150 @@
+"""Parsers for single values of the site file. Each raises ValueError with the cause."""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from booter.ipxe.script import is_url, parse_args
+from booter.model.addresses import Ip, Mac, Subnet, parse_mac
+
+E = TypeVar("E", bound=StrEnum)
+
+MAX_TEXT = 4096
+
+_DNS_NAME = re.compile(r"(?=.{1,253}$)\w[\w-]{0,62}(\.\w[\w-]{0,62})*", re.ASCII)
+
+
+def _string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("expected text in quotes")
+    if len(value) > MAX_TEXT:
+        raise ValueError(f"longer than the limit of {MAX_TEXT} characters")
+    return value.strip()
+
+
+def text(value: Any) -> str:
+    stripped = _string(value)
+    if not stripped or not stripped.isprintable():
+        raise ValueError("expected one line of printable text")
+    return stripped
+
+
+def name(value: Any) -> str:
+    """Text that may be typed as a bare number, as rack and platform names often are."""
+    return str(value) if type(value) is int else text(value)
+
+
+def boolean(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("expected true or false, without quotes")
+    return value
+
+
+def integer(lowest: int, highest: int) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        if type(value) is not int or not lowest <= value <= highest:
+            raise ValueError(f"expected a whole number from {lowest} to {highest}, without quotes")
+        return value
+
+    return parse
+
+
+port = integer(0, 65535)
+
+
+def days(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value <= 36500:
+        raise ValueError("expected a number of days from 0 to 36500, without quotes")
+    return float(value)
+
+
+def choice(kind: type[E]) -> Callable[[Any], E]:
+    def parse(value: Any) -> E:
+        try:
+            return kind(text(value).lower().replace("_", "-"))
+        except ValueError:
+            raise ValueError(f"expected one of: {', '.join(kind)}") from None
+
+    return parse
+
+
+def ip(value: Any) -> Ip:
+    return Ip.parse(text(value))
+
+
+def ipv4(value: Any) -> Ip:
+    address = ip(value)
+    if not address.is_v4:
+        raise ValueError("expected an IPv4 address")
+    return address
+
+
+def subnet(value: Any) -> Subnet:
+    return Subnet.parse(text(value))
+
+
+def mac(value: Any) -> Mac:
+    return parse_mac(text(value))
+
+
+def dns_name(value: Any) -> str:
+    stripped = text(value).removesuffix(".")
+    if not _DNS_NAME.fullmatch(stripped):
+        raise ValueError("not a DNS name; use letters, digits, '-' and '_', at most 63 between dots")
+    return stripped
+
+
+def uuid(value: Any) -> str:
+    try:
+        return str(UUID(text(value)))
+    except ValueError:
+        raise ValueError("not a UUID") from None
+
+
+def path_from(base: Path) -> Callable[[Any], Path]:
+    return lambda value: base / text(value)
+
+
+def endpoint(value: Any) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{text(value).lower().replace('localhost', '127.0.0.1')}")
+        if parts.port is not None and not parts.path:
+            return str(ipaddress.ip_address(parts.hostname or "")), parts.port
+    except ValueError:
+        pass
+    raise ValueError('expected an address and a port, such as "127.0.0.1:8067"')
+
+
+def http_url(value: Any) -> str:
+    parts = urlsplit(text(value))
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
+        raise ValueError('expected a URL such as "http://napi.example.com"')
+    return parts.geturl().rstrip("/")
+
+
+def kernel_args(value: Any) -> str:
+    return parse_args(_string(value))
+
+
+def image_under(root: Path) -> Callable[[Any], str]:
+    """A kernel or initrd: a URL, or a path that ends up relative to root."""
+
+    def parse(value: Any) -> str:
+        image = text(value)
+        if is_url(image):
+            if not re.fullmatch(r"[A-Za-z]+://[!-\[\]-~]+", image) or not urlsplit(image).netloc:
+                raise ValueError("not a URL that iPXE can fetch; write a space as %20")
+            return image
+        path = PurePosixPath(image.replace("\\", "/"))
+        if path.is_relative_to(root):
+            path = path.relative_to(root)
+        if ".." in path.parts or not path.name:
+            raise ValueError(f"expected a file under server.root ({root}), or a URL")
+        return str(path).lstrip("/")
+
+    return parse
