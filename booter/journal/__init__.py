@@ -1,0 +1,1 @@
+"""Events -> the log, each node's progress, and counters."""

@@ -1,0 +1,49 @@
+"""What the daemon reports."""
+
+from collections.abc import Mapping
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+from booter.model.addresses import Mac
+from booter.model.refusal import Reason, Refusal
+
+
+class Level(IntEnum):
+    """syslog priorities, which journald reads from a line's prefix."""
+
+    ERROR = 3
+    WARNING = 4
+    INFO = 6
+
+
+class Stage(StrEnum):
+    """How far a node has come, in the order of a boot."""
+
+    REFUSED = "refused"
+    OFFERED = "offered"
+    LEASED = "leased"
+    LOADER = "loader"
+    SCRIPT = "script"
+    KERNEL = "kernel"
+    INITRD = "initrd"
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    kind: str  # the first word of the log line
+    level: Level = Level.INFO
+    mac: Mac | None = None
+    rack: str | None = None
+    reason: Reason | None = None
+    details: Mapping[str, object] = {}
+    message: str | None = None
+    stage: Stage | None = None
+    starts_boot: bool = False  # the stage may go backwards
+
+
+def dropped(source: str, refusal: Refusal) -> Event:
+    """For a packet that never became a decision."""
+    details = {"source": source}
+    return Event(
+        kind="dropped", level=Level.WARNING, reason=refusal.reason, details=details, message=refusal.message
+    )

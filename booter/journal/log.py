@@ -1,0 +1,104 @@
+"""One line per event, written by a thread so that a stuck reader cannot stall a reply."""
+
+import json
+import os
+import re
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from booter.journal.event import Event, Level
+from booter.model.refusal import Reason
+
+MAX_LINES_PER_SECOND = 5000
+MAX_MALFORMED_LINES_PER_SECOND = 10
+MAX_WAITING_LINES = 20_000
+MAX_VALUE_LENGTH = 2000
+
+_BARE_VALUE = re.compile(r"[\w.:/+-]+", re.ASCII)
+_GATHER_SECONDS = 0.02
+
+
+def format_event(event: Event) -> str:
+    fields = {"mac": event.mac, "rack": event.rack, "reason": event.reason, **event.details}
+    fields["message"] = event.message
+    return " ".join([event.kind, *(f"{key}={_quote(v)}" for key, v in fields.items() if v is not None)])
+
+
+def _quote(value: object) -> str:
+    text = str(value)[:MAX_VALUE_LENGTH]
+    # JSON's ASCII escapes keep newlines and terminal codes from a packet out of the log.
+    return text if _BARE_VALUE.fullmatch(text) else json.dumps(text)
+
+
+def _is_journald(fd: int) -> bool:
+    stat = os.fstat(fd)
+    return os.environ.get("JOURNAL_STREAM") == f"{stat.st_dev}:{stat.st_ino}"  # systemd.exec(5)
+
+
+class Log:
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._for_journald = _is_journald(fd)
+        self._waiting: deque[str] = deque()
+        self._second = 0
+        self._timestamp = ""
+        self._lines = self._malformed_lines = self._skipped = 0
+        self._closing = False
+        self._wake = threading.Event()
+        self._writer = threading.Thread(target=self._write_lines, name="log", daemon=True)
+        self._writer.start()
+
+    def write(self, event: Event) -> None:
+        self.tick()
+        is_malformed = event.reason is Reason.MALFORMED
+        self._malformed_lines += is_malformed
+        if (
+            (is_malformed and self._malformed_lines > MAX_MALFORMED_LINES_PER_SECOND)
+            or self._lines >= MAX_LINES_PER_SECOND
+            or len(self._waiting) >= MAX_WAITING_LINES
+        ):
+            self._skipped += 1
+        else:
+            self._lines += 1
+            self._append(event)
+
+    def tick(self) -> None:
+        """Start a new second's allowance, and own up to what the last one left out."""
+        second = int(time.time())
+        if second != self._second:
+            self._second = second
+            self._timestamp = datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            self._lines = self._malformed_lines = 0
+            self._report_skipped()
+
+    def close(self) -> None:
+        self._report_skipped()
+        self._closing = True
+        self._wake.set()
+        self._writer.join(timeout=2)
+
+    def _report_skipped(self) -> None:
+        if self._skipped and len(self._waiting) < MAX_WAITING_LINES:
+            self._append(Event(kind="log-limit", level=Level.WARNING, details={"skipped": self._skipped}))
+            self._skipped = 0
+
+    def _append(self, event: Event) -> None:
+        prefix = f"<{event.level}>" if self._for_journald else f"{self._timestamp} "
+        self._waiting.append(f"{prefix}{format_event(event)}\n")
+        if not self._wake.is_set():
+            self._wake.set()
+
+    def _write_lines(self) -> None:
+        while self._waiting or not self._closing:
+            self._wake.wait()
+            time.sleep(_GATHER_SECONDS)
+            self._wake.clear()
+            data = "".join([self._waiting.popleft() for _ in range(len(self._waiting))]).encode()
+            with suppress(OSError):  # a full disk or a closed pipe costs these lines, and no more
+                while data:
+                    data = data[os.write(self._fd, data) :]
+            if self._closing:
+                self._wake.set()
