@@ -1,0 +1,1 @@
+"""Who has which address: one Protocol, with a local and a Triton implementation."""

@@ -1,0 +1,1 @@
+"""Addresses from the site file's networks, stored in a database."""

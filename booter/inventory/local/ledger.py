@@ -1,0 +1,151 @@
+"""The stored rows in memory, and the group commit that changes them.
+
+`rows` only ever holds what the store has confirmed, so an answer built from it is safe to ACK.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from booter.inventory.local.rows import Row, Store, Swap
+from booter.inventory.protocol import InventoryUnavailable
+from booter.model.addresses import Ip, Mac
+
+SEEN_FLUSH_SECONDS = 5.0
+
+
+class Change:
+    """Rows that are stored together or not at all."""
+
+    def __init__(self, swaps: list[Swap]) -> None:
+        self.swaps = swaps
+        self.keys = {key for swap in swaps for row in swap if row for key in (row.ip, row.mac) if key}
+        self.error: str | None = None
+        self.settled = asyncio.Event()
+
+    async def stored(self) -> None:
+        await self.settled.wait()
+        if self.error:
+            raise InventoryUnavailable(self.error)
+
+
+class Ledger:
+    def __init__(self, store: Store, on_row: Callable[[Ip, Row | None], None]) -> None:
+        """`on_row` hears what an address is about to be, and again if that did not come true."""
+        self.rows: dict[Ip, Row] = {}
+        self._store = store
+        self._on_row = on_row
+        self._by_mac: dict[Mac, tuple[Ip, ...]] = {}
+        self._unsettled: dict[Ip | Mac, Change] = {}
+        self._queue: list[Change] = []
+        self._seen: dict[Ip, float] = {}
+        self._wake = asyncio.Event()
+        self._closing = False
+        self._committer: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        for row in await self._store.load():
+            self._remember(row.ip, row)
+        self._committer = asyncio.create_task(self._commit_forever())
+
+    async def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        if self._committer:
+            await self._committer
+        await self._store.close()
+
+    def rows_of(self, mac: Mac) -> list[Row]:
+        return [self.rows[ip] for ip in self._by_mac.get(mac, ())]
+
+    def expected_rows(self) -> list[Row]:
+        """The rows as they will be if every write in flight succeeds."""
+        changes = set(self._unsettled.values())
+        return list((self.rows | {new.ip: new for change in changes for _, new in change.swaps}).values())
+
+    def is_unsettled(self, key: Ip | Mac) -> bool:
+        return key in self._unsettled
+
+    async def settle(self, *keys: Ip | Mac) -> None:
+        """Wait until no write in flight concerns these addresses and MACs."""
+        while self._unsettled and (busy := [self._unsettled[key] for key in keys if key in self._unsettled]):
+            await busy[0].settled.wait()
+
+    def write(self, rows: Sequence[Row]) -> Change:
+        """Queue rows for the next commit. The caller has settled them, and not yielded since."""
+        change = Change([(self.rows.get(row.ip), row) for row in rows])
+        self._unsettled.update(dict.fromkeys(change.keys, change))
+        self._queue.append(change)
+        self._wake.set()
+        for row in rows:
+            self._on_row(row.ip, row)
+        return change
+
+    def touch(self, row: Row, now: float) -> None:
+        """Record that a lease was ACKed again. Only reclaiming reads this, so nobody waits for it."""
+        self.rows[row.ip] = touched = replace(row, at=now)
+        self._seen[row.ip] = now
+        self._on_row(row.ip, touched)
+
+    async def _commit_forever(self) -> None:
+        while not self._closing:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SEEN_FLUSH_SECONDS):
+                    await self._wake.wait()
+            self._wake.clear()
+            await self._commit()
+        await self._commit()
+
+    async def _commit(self) -> None:
+        """Whatever queued up during the last commit shares this one's wait for the disk."""
+        changes, self._queue = self._queue, []
+        seen, self._seen = self._seen, {}
+        if not changes and not seen:
+            return
+        try:
+            objections = await self._store.write([change.swaps for change in changes], seen)
+        except InventoryUnavailable as error:
+            self._seen = seen | self._seen
+            for change in changes:
+                self._fail(change, str(error), self.rows)
+        else:
+            for change, stored in zip(changes, objections, strict=True):
+                if stored is None:
+                    for _, new in change.swaps:
+                        self._remember(new.ip, new)
+                    self._settle(change)
+                else:
+                    self._overruled(change, stored)
+
+    def _overruled(self, change: Change, stored: list[Row]) -> None:
+        for row in stored:
+            self._remember(row.ip, row)
+            self._on_row(row.ip, row)
+        addresses = ", ".join(str(new.ip) for _, new in change.swaps)
+        error = f"something else changed {addresses} in the database; booter has caught up, so try again"
+        self._fail(change, error, {row.ip: row for row in stored})
+
+    def _fail(self, change: Change, error: str, stored: dict[Ip, Row]) -> None:
+        change.error = error
+        for _, new in change.swaps:
+            row = stored.get(new.ip)
+            self._remember(new.ip, row)
+            self._on_row(new.ip, row)
+        self._settle(change)
+
+    def _settle(self, change: Change) -> None:
+        for key in change.keys:
+            if self._unsettled.get(key) is change:
+                del self._unsettled[key]
+        change.settled.set()
+
+    def _remember(self, ip: Ip, row: Row | None) -> None:
+        old = self.rows.pop(ip, None)
+        if old and old.mac and (rest := tuple(each for each in self._by_mac.pop(old.mac) if each != ip)):
+            self._by_mac[old.mac] = rest
+        if row:
+            self.rows[ip] = row
+            if row.mac:
+                self._by_mac[row.mac] = (*self._by_mac.get(row.mac, ()), ip)

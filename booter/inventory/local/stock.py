@@ -1,0 +1,129 @@
+"""One network's addresses, sorted by how soon each may be offered. No disk and no clock."""
+
+import zlib
+from collections import OrderedDict
+from collections.abc import Container, Iterable
+
+from msgspec import Struct
+
+from booter.inventory.local.address_set import AddressSet
+from booter.inventory.local.rows import OWNED, Kind, Row
+from booter.inventory.protocol import Usage
+from booter.model.addresses import Ip, Mac
+from booter.model.network import Network
+
+OFFER_SECONDS = 60.0
+MAX_OFFERS = 16_384  # per network
+DECLINE_SECONDS = 3600.0
+
+Shelf = OrderedDict[Ip, float]  # with the row's time, oldest first
+
+
+class _Offer(Struct, frozen=True):
+    ip: Ip
+    expires: float
+    shelf: Shelf | None  # where it goes back to; None for an address never used
+    since: float
+
+
+class Stock:
+    def __init__(self, network: Network, reserved: Iterable[Ip], pins: Container[Ip]) -> None:
+        self.network = network
+        self.leasable = AddressSet((each.start, each.end) for each in network.ranges if not each.tags)
+        for ip in reserved:
+            self.leasable.discard(ip)
+        self.relays: Shelf = OrderedDict()
+        self._pins = pins
+        self._never_used = self.leasable.copy()
+        self._freed: Shelf = OrderedDict()
+        self._leased: Shelf = OrderedDict()
+        self._declined: Shelf = OrderedDict()
+        self._shelves = {
+            Kind.FREED: self._freed,
+            Kind.LEASE: self._leased,
+            Kind.DECLINED: self._declined,
+            Kind.RELAY: self.relays,
+        }
+        self._owned: set[Ip] = set()
+        self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # oldest first
+        self._offered_to: dict[Ip, Mac] = {}
+
+    def shelve(self, ip: Ip, row: Row | None) -> None:
+        """Put an address where its row says that it belongs."""
+        if offered_to := self._offered_to.pop(ip, None):
+            del self._offers[offered_to]
+        self._never_used.discard(ip)
+        self._owned.discard(ip)
+        for shelf in self._shelves.values():
+            shelf.pop(ip, None)
+        if row and row.kind in OWNED:
+            self._owned.add(ip)
+        if row and row.kind is Kind.RELAY:
+            self.relays[ip] = row.at
+        elif ip in self.leasable and ip not in self._pins:
+            if row is None:
+                self._never_used.add(ip)
+            elif row.kind in self._shelves:
+                self._shelves[row.kind][ip] = row.at
+
+    def catch_up(self, now: float) -> None:
+        """End the offers and declines whose time is over."""
+        while self._offers and self._offers[oldest := next(iter(self._offers))].expires <= now:
+            self.withdraw(oldest)
+        while self._declined and self._declined[ip := next(iter(self._declined))] + DECLINE_SECONDS <= now:
+            self._freed[ip] = self._declined.pop(ip)
+
+    def withdraw(self, mac: Mac) -> None:
+        if (offer := self._offers.pop(mac, None)) is None:
+            return
+        del self._offered_to[offer.ip]
+        if offer.shelf is None:
+            self._never_used.add(offer.ip)
+        else:
+            offer.shelf[offer.ip] = offer.since
+            offer.shelf.move_to_end(offer.ip, last=False)
+
+    def hold(self, mac: Mac, ip: Ip, now: float) -> None:
+        """Set aside for `mac` an address that one of the methods below named."""
+        self.withdraw(mac)
+        if rival := self._offered_to.get(ip):
+            self.withdraw(rival)
+        if len(self._offers) >= MAX_OFFERS:
+            self.withdraw(next(iter(self._offers)))
+        shelf = self._freed if ip in self._freed else self._leased if ip in self._leased else None
+        self._never_used.discard(ip)
+        self._offers[mac] = _Offer(ip, now + OFFER_SECONDS, shelf, shelf.pop(ip) if shelf else 0.0)
+        self._offered_to[ip] = mac
+
+    def offered(self, mac: Mac) -> Ip | None:
+        offer = self._offers.get(mac)
+        return offer.ip if offer else None
+
+    def if_free(self, ip: Ip | None) -> Ip | None:
+        return ip if ip and (ip in self._never_used or ip in self._freed) else None
+
+    def never_used(self, mac: Mac) -> Ip | None:
+        if not self._never_used.size:
+            return None
+        # CRC-32, unlike hash(), is the same in every process: each head starts at the same address.
+        return Ip(self._never_used.next_from(self.leasable.nth(zlib.crc32(mac.encode()))))
+
+    def longest_freed(self) -> Ip | None:
+        return next(iter(self._freed), None)
+
+    def oldest_offer(self, *, of_lease: bool) -> Ip | None:
+        """Only the very oldest counts, so that this takes no scan."""
+        offer = next(iter(self._offers.values()), None)
+        return offer.ip if offer and (offer.shelf is self._leased) == of_lease else None
+
+    def lease_unseen_since(self, moment: float) -> Ip | None:
+        ip = next(iter(self._leased), None)
+        return ip if ip and self._leased[ip] < moment else None
+
+    def usage(self) -> Usage:
+        on_offer = sum(offer.shelf is not self._leased for offer in self._offers.values())
+        return Usage(free=self._never_used.size + len(self._freed) + on_offer, used=len(self._owned))
+
+    def describe_use(self) -> str:
+        declined = f", {len(self._declined)} declined" if self._declined else ""
+        return f"{self.network} has {len(self._owned)} in use{declined}"

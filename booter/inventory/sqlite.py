@@ -1,0 +1,71 @@
+"""A versioned SQLite file, used from a thread of its own so that the loop never waits for the disk."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from booter.inventory.protocol import InventoryUnavailable
+
+T = TypeVar("T")
+Migration = Sequence[str]  # statements; a released migration is never edited
+
+
+class Database:
+    def __init__(self, path: Path, migrations: Sequence[Migration]) -> None:
+        self._path = path
+        self._migrations = migrations
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
+        self._connection: sqlite3.Connection | None = None
+
+    async def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `work` in one transaction, which is on disk when this returns."""
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+        except (sqlite3.Error, OSError) as error:
+            raise InventoryUnavailable(
+                f"cannot use {self._path}: {error}; check the file, its permissions and the disk's free space"
+            ) from error
+
+    async def close(self) -> None:
+        if self._connection:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
+        self._thread.shutdown()
+
+    def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        if self._connection is None:
+            self._connection = self._connect()
+        with self._connection as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            return work(connection)
+
+    def _connect(self) -> sqlite3.Connection:
+        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+        connection = sqlite3.connect(self._path, isolation_level=None, timeout=2)
+        try:
+            self._migrate(connection)
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = FULL")  # NORMAL can lose a commit to a power cut
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        latest = len(self._migrations)
+        if version > latest:
+            raise InventoryUnavailable(
+                f"{self._path} has schema version {version}, and this booter reads up to {latest}; "
+                "upgrade booter"
+            )
+        if version < latest:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for migration in self._migrations[version:]:
+                    for statement in migration:
+                        connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {latest}")
