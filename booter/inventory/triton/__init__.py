@@ -1,0 +1,1 @@
+"""Addresses from Triton's NAPI."""

@@ -1,0 +1,1 @@
+"""Triton's NAPI over HTTP. Its JSON stops here."""
