@@ -1,0 +1,1 @@
+"""DHCP: the wire format, the decision, the reply and the listener."""

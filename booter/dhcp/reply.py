@@ -1,0 +1,151 @@
+"""A decision -> the reply's fields (RFC 2131 table 3), and where it goes (§4.1)."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from booter.dhcp.boot import NO_BOOT, Boot, boot_for
+from booter.dhcp.decision import Decision
+from booter.dhcp.request import Ask, Request
+from booter.dhcp.wire import (
+    BROADCAST_FLAG,
+    CLIENT_PORT,
+    FIXED_SIZE,
+    SERVER_PORT,
+    Message,
+    MessageType,
+    Op,
+    Option,
+    option_size,
+)
+from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
+from booter.model.network import Network
+from booter.model.site import ReplyTo, Site
+
+_IP_AND_UDP_HEADERS = 28
+_MIN_DATAGRAM, _MAX_DATAGRAM = 576, 1500  # RFC 2132 §9.10; and firmware cannot join fragments
+
+
+class Reply(Struct, frozen=True):
+    message: Message
+    to: Ip
+    port: int
+    boot: Boot
+    left_out: list[int]  # options for which there was no room
+
+
+def build_reply(request: Request, decision: Decision) -> Reply | None:
+    site, kind, asked = decision.site, decision.reply, request.message
+    if kind is None:
+        return None
+    network = decision.place.network_of(decision.ip) if decision.place else None
+    leases = network is not None and request.ask is not Ask.INFORM
+    boot = boot_for(request, decision.place, site) if decision.place and leases else NO_BOOT
+
+    essential: dict[int, bytes] = {
+        Option.MESSAGE_TYPE: bytes([kind]),
+        Option.SERVER_ID: site.server.address.packed,
+    }
+    if leases:
+        essential[Option.LEASE_TIME] = site.leases.seconds.to_bytes(4)
+    if network:
+        essential[Option.SUBNET_MASK] = network.subnet.mask.packed  # before routers, RFC 2132 §3.3
+    essential |= boot.options
+    optional = _parameters(request, network, decision.ip, site) if network else {}
+    if decision.refusal:
+        optional[Option.MESSAGE] = decision.refusal.reason.encode()
+    options, left_out = _fit(request, essential, optional)
+
+    must_broadcast = kind is MessageType.NAK and asked.giaddr  # RFC 2131 §4.3.2
+    message = Message(
+        op=Op.REPLY,
+        xid=asked.xid,
+        chaddr=asked.chaddr,
+        options=options,
+        flags=asked.flags | BROADCAST_FLAG if must_broadcast else asked.flags,
+        ciaddr=asked.ciaddr if kind is MessageType.ACK else NO_IP,
+        yiaddr=decision.ip if leases else NO_IP,
+        siaddr=site.server.address if boot.file else NO_IP,
+        giaddr=asked.giaddr,
+        file=boot.file.encode() if boot.file else b"",  # old ROMs read this field, not option 67
+    )
+    return Reply(message, *_destination(request, kind, site), boot, left_out)
+
+
+def _parameters(request: Request, network: Network, ip: Ip, site: Site) -> dict[int, bytes]:
+    """What the client asked for comes first, in its order (RFC 2132 §9.8)."""
+    asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
+    routers = network.routers(ip, site.server.address)
+    node = site.nodes.get(request.mac)
+    values: dict[int, bytes] = {
+        Option.ROUTERS: _addresses(routers),
+        Option.RESOLVERS: _addresses(network.resolvers),
+        Option.HOSTNAME: node.hostname.encode() if node else b"",
+        Option.DOMAIN: (network.domain or "").encode(),
+        Option.MTU: network.mtu.to_bytes(2) if network.mtu else b"",
+        Option.NTP_SERVERS: _addresses(network.ntp_servers),
+    }
+    if network.routes and Option.CLASSLESS_ROUTES in asked_for:
+        values[Option.CLASSLESS_ROUTES] = _classless_routes(network, routers)
+    return {code: values[code] for code in (*asked_for, *values) if values.get(code)}
+
+
+def _addresses(addresses: Iterable[Ip]) -> bytes:
+    return b"".join([ip.packed for ip in addresses if ip.is_v4])
+
+
+def _classless_routes(network: Network, routers: tuple[Ip, ...]) -> bytes:
+    routes = [(each.destination.first, each.destination.prefix, each.via) for each in network.routes]
+    # A client that gets this option ignores option 3, so the default route goes here too (RFC 3442).
+    if routers and all(prefix for _, prefix, _ in routes):
+        routes.append((NO_IP, 0, routers[0]))
+    return b"".join(
+        bytes([prefix]) + net.packed[: (prefix + 7) // 8] + via.packed for net, prefix, via in routes
+    )
+
+
+def _fit(
+    request: Request, essential: dict[int, bytes], optional: dict[int, bytes]
+) -> tuple[dict[int, bytes], list[int]]:
+    """The options that fit the client's size limit, option 82 last; and the codes left out."""
+    asked = request.message.options
+    limit = min(max(int.from_bytes(asked.get(Option.MAX_SIZE, b"")[:2]), _MIN_DATAGRAM), _MAX_DATAGRAM)
+    room = limit - _IP_AND_UDP_HEADERS - FIXED_SIZE - sum(map(option_size, essential.values()))
+    candidates = optional.copy()
+    for echoed in (Option.CLIENT_ID, Option.RELAY_INFO):  # RFC 6842 §3, RFC 3046 §2.2
+        if echoed in asked:
+            candidates[echoed] = asked[echoed]
+
+    left_out: list[int] = []
+    # Without the first the relay drops the reply, without the second the client may.
+    for code in dict.fromkeys((Option.RELAY_INFO, Option.CLIENT_ID, Option.ROUTERS, *optional)):
+        if code in candidates:
+            if (size := option_size(candidates[code])) <= room:
+                room -= size
+            else:
+                left_out.append(code)
+                del candidates[code]
+    if Option.CLASSLESS_ROUTES in candidates:
+        candidates.pop(Option.ROUTERS, None)  # RFC 3442
+    return essential | candidates, left_out
+
+
+def _destination(request: Request, kind: MessageType, site: Site) -> tuple[Ip, int]:
+    asked, (source, source_port) = request.message, request.arrival.source
+    # Off port 67 there is no agreed port for relays and clients, so answer the one that asked.
+    is_standard = site.server.dhcp_port == SERVER_PORT
+    if asked.giaddr and site.relay.reply_to is ReplyTo.SOURCE:
+        return Ip.parse(source), source_port
+    if asked.giaddr and request.ask is not Ask.INFORM:  # that goes straight to ciaddr, RFC 2131 §4.3.5
+        wants_source_port = request.relay_info and request.relay_info.wants_source_port  # RFC 8357 §5.1
+        return asked.giaddr, SERVER_PORT if is_standard and not wants_source_port else source_port
+    port = CLIENT_PORT if is_standard else source_port
+    if kind is MessageType.NAK:
+        # RFC 2131 §4.1 broadcasts it, which would never reach a node that renews from another rack.
+        network_at = site.topology.network_at
+        is_routed = request.ask is Ask.RENEW and network_at(asked.ciaddr) is not network_at(
+            request.arrival.local
+        )
+        return asked.ciaddr if is_routed else BROADCAST_IP, port
+    # Unicast to a client without an address needs a raw socket; §4.1 allows a broadcast instead.
+    return asked.ciaddr or BROADCAST_IP, port

@@ -1,0 +1,109 @@
+"""A client's message, with its options typed once."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from booter.dhcp.wire import Message, MessageType, Op, Option
+from booter.ipxe.firmware import Firmware, identify
+from booter.model.addresses import Ip, Mac
+from booter.model.refusal import Malformed
+from booter.relay82.locate import Evidence
+from booter.relay82.suboptions import RelayInfo, parse_relay_info
+from booter.sockets import Arrival
+
+
+class Ask(StrEnum):
+    """The message type, with REQUEST in the four forms of RFC 2131 §4.3.2."""
+
+    DISCOVER = "discover"
+    SELECT = "select"
+    INIT_REBOOT = "init-reboot"
+    RENEW = "renew"
+    REBIND = "rebind"
+    DECLINE = "decline"
+    RELEASE = "release"
+    INFORM = "inform"
+
+
+_SIMPLE_ASKS: dict[int, Ask] = {
+    MessageType.DISCOVER: Ask.DISCOVER,
+    MessageType.DECLINE: Ask.DECLINE,
+    MessageType.RELEASE: Ask.RELEASE,
+    MessageType.INFORM: Ask.INFORM,
+}
+
+
+class Request(Struct, frozen=True):
+    message: Message
+    arrival: Arrival
+    ask: Ask
+    mac: Mac
+    address: Ip | None  # the one that it asks for, renews, declines or releases
+    server_id: Ip | None
+    evidence: Evidence
+    firmware: Firmware | None
+
+    @property
+    def relay_info(self) -> RelayInfo | None:
+        return self.evidence.relay_info
+
+
+def read_request(message: Message, arrival: Arrival) -> Request:
+    options = message.options
+    if message.op != Op.REQUEST:
+        raise Malformed(f"op {message.op} is not a request")
+    if not any(message.chaddr):
+        raise Malformed("the hardware address is all zeros")
+    if message.giaddr >> 28 == 0xE or message.giaddr >> 24 == 0xFF:
+        raise Malformed(f"giaddr {message.giaddr} is a multicast or broadcast address")
+    requested = _address_option(options, Option.REQUESTED_ADDRESS)
+    server_id = _address_option(options, Option.SERVER_ID)
+    ask = _read_ask(message, server_id, arrival)
+    by_ciaddr = ask in (Ask.RENEW, Ask.REBIND, Ask.RELEASE, Ask.INFORM)
+    address = (message.ciaddr or None) if by_ciaddr else requested
+    if address is None and ask not in (Ask.DISCOVER, Ask.DECLINE, Ask.RELEASE):
+        raise Malformed(f"this {ask} request names no address")
+
+    info = parse_relay_info(options[Option.RELAY_INFO]) if Option.RELAY_INFO in options else None
+    link = (
+        (info and message.giaddr and info.link_selection)
+        or _address_option(options, Option.SUBNET_SELECTION)
+        or message.giaddr
+        or message.ciaddr
+        or arrival.local
+    )
+    firmware = identify(
+        options.get(Option.VENDOR_CLASS, b""),
+        options.get(Option.USER_CLASS, b""),
+        options.get(Option.CLIENT_ARCH, b""),
+        options.get(Option.IPXE),
+    )
+    mac = Mac(message.chaddr.hex(":"))
+    return Request(
+        message, arrival, ask, mac, address, server_id, Evidence(info, message.giaddr, link), firmware
+    )
+
+
+def _read_ask(message: Message, server_id: Ip | None, arrival: Arrival) -> Ask:
+    kind = message.options.get(Option.MESSAGE_TYPE)
+    if not kind:
+        raise Malformed("no message type (option 53); booter does not serve plain BOOTP")
+    if kind[0] in _SIMPLE_ASKS:
+        return _SIMPLE_ASKS[kind[0]]
+    if kind[0] != MessageType.REQUEST:
+        raise Malformed(f"message type {kind[0]} is not one that booter serves")
+    if server_id and Option.REQUESTED_ADDRESS in message.options:
+        return Ask.SELECT
+    if message.ciaddr:
+        return Ask.REBIND if message.giaddr or arrival.is_broadcast else Ask.RENEW
+    return Ask.INIT_REBOOT
+
+
+def _address_option(options: dict[int, bytes], code: Option) -> Ip | None:
+    value = options.get(code)
+    if value is None:
+        return None
+    if len(value) != 4:
+        raise Malformed(f"option {code} has {len(value)} bytes, where an address has 4")
+    return Ip.from_bytes(value) or None

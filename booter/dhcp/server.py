@@ -1,0 +1,67 @@
+"""The DHCP listener: decode, decide, send, and one event to the journal."""
+
+import asyncio
+import socket
+
+from booter.dhcp.decision import decide
+from booter.dhcp.reply import Reply, build_reply
+from booter.dhcp.report import report
+from booter.dhcp.request import Request, read_request
+from booter.dhcp.wire import decode, encode
+from booter.inventory.protocol import Inventory
+from booter.journal.event import dropped
+from booter.journal.journal import Journal
+from booter.model.addresses import BROADCAST_IP
+from booter.model.refusal import Malformed, Reason, Refusal
+from booter.sockets import Arrival, UdpListener
+
+MAX_WAITING_REQUESTS = 10_000
+STOP_GRACE_SECONDS = 2.0
+
+
+class DhcpServer:
+    def __init__(self, sock: socket.socket, inventory: Inventory, journal: Journal) -> None:
+        self._inventory = inventory
+        self._journal = journal
+        self._waiting: set[asyncio.Task[None]] = set()
+        self._listener = UdpListener(sock, self._receive)
+
+    async def close(self) -> None:
+        """Requests that wait for a commit still get their ACK."""
+        self._listener.stop_reading()
+        if self._waiting:
+            _, late = await asyncio.wait(self._waiting, timeout=STOP_GRACE_SECONDS)
+            for task in late:
+                task.cancel()
+
+    def _receive(self, data: bytes, arrival: Arrival) -> None:
+        try:
+            request = read_request(decode(data), arrival)
+        except Malformed as error:
+            self._journal.record(dropped(arrival.source[0], Refusal(Reason.MALFORMED, str(error))))
+            return
+        if len(self._waiting) >= MAX_WAITING_REQUESTS:
+            message = f"{MAX_WAITING_REQUESTS} requests are waiting for the inventory; check the disk or NAPI"
+            self._journal.record(dropped(arrival.source[0], Refusal(Reason.OVERLOADED, message)))
+            return
+        task = asyncio.create_task(self._answer(request))
+        self._waiting.add(task)
+        task.add_done_callback(self._waiting.discard)
+
+    async def _answer(self, request: Request) -> None:
+        decision = await decide(request, self._inventory)
+        reply = build_reply(request, decision)
+        send_error = self._send(reply, request.arrival) if reply else None
+        self._journal.record(report(request, decision, reply, send_error))
+
+    def _send(self, reply: Reply, arrival: Arrival) -> str | None:
+        try:
+            self._listener.reply(
+                encode(reply.message),
+                (str(reply.to), reply.port),
+                arrival,
+                same_link=reply.to == BROADCAST_IP,
+            )
+        except OSError as error:
+            return f"the reply to {reply.to} was not sent: {error.strerror}; check this host's route to it"
+        return None

@@ -1,0 +1,154 @@
+"""DHCP messages to and from bytes (RFC 2131 §2)."""
+
+import struct
+from enum import IntEnum
+
+from msgspec import Struct
+
+from booter.model.addresses import NO_IP, Ip
+from booter.model.refusal import Malformed
+from booter.sockets import MAX_DATAGRAM
+
+SERVER_PORT = 67
+CLIENT_PORT = 68
+BROADCAST_FLAG = 0x8000  # RFC 2131 §2
+MIN_MESSAGE = 300  # RFC 1542 §2.1; some relays drop a shorter reply
+
+_HEADER = struct.Struct("!BBBxI2xHIIII16s64s128s4s")  # hops and secs are skipped, and sent as 0
+_COOKIE = bytes([99, 130, 83, 99])  # RFC 2131 §3
+_ETHERNET, _MAC_LENGTH = 1, 6
+_PAD, _END = 0, 255
+_MAX_VALUE = 255
+
+FIXED_SIZE = _HEADER.size + 1  # all but the options: the header and the end byte
+
+
+class Op(IntEnum):
+    REQUEST = 1
+    REPLY = 2
+
+
+class MessageType(IntEnum):  # RFC 2132 §9.6
+    DISCOVER = 1
+    OFFER = 2
+    REQUEST = 3
+    DECLINE = 4
+    ACK = 5
+    NAK = 6
+    RELEASE = 7
+    INFORM = 8
+
+
+class Option(IntEnum):
+    SUBNET_MASK = 1  # RFC 2132 §3.3
+    ROUTERS = 3  # RFC 2132 §3.5
+    RESOLVERS = 6  # RFC 2132 §3.8
+    HOSTNAME = 12  # RFC 2132 §3.14
+    DOMAIN = 15  # RFC 2132 §3.17
+    MTU = 26  # RFC 2132 §5.1
+    NTP_SERVERS = 42  # RFC 2132 §8.3
+    REQUESTED_ADDRESS = 50  # RFC 2132 §9.1
+    LEASE_TIME = 51  # RFC 2132 §9.2
+    OVERLOAD = 52  # RFC 2132 §9.3
+    MESSAGE_TYPE = 53  # RFC 2132 §9.6
+    SERVER_ID = 54  # RFC 2132 §9.7
+    PARAMETER_LIST = 55  # RFC 2132 §9.8
+    MESSAGE = 56  # RFC 2132 §9.9
+    MAX_SIZE = 57  # RFC 2132 §9.10
+    VENDOR_CLASS = 60  # RFC 2132 §9.13
+    CLIENT_ID = 61  # RFC 2132 §9.14
+    USER_CLASS = 77  # RFC 3004 §4
+    RELAY_INFO = 82  # RFC 3046 §2.0
+    CLIENT_ARCH = 93  # RFC 4578 §2.1
+    SUBNET_SELECTION = 118  # RFC 3011 §2
+    CLASSLESS_ROUTES = 121  # RFC 3442
+    IPXE = 175  # iPXE's own
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    op: int
+    xid: int
+    chaddr: bytes
+    options: dict[int, bytes]  # in the order of the wire
+    flags: int = 0
+    ciaddr: Ip = NO_IP
+    yiaddr: Ip = NO_IP
+    siaddr: Ip = NO_IP
+    giaddr: Ip = NO_IP
+    file: bytes = b""
+
+
+def decode(data: bytes) -> Message:
+    if not _HEADER.size <= len(data) <= MAX_DATAGRAM:
+        size = f"over {MAX_DATAGRAM}" if len(data) > MAX_DATAGRAM else len(data)
+        raise Malformed(f"{size} bytes, where a DHCP message has {_HEADER.size} to {MAX_DATAGRAM}")
+    op, htype, hlen, xid, flags, ciaddr, yiaddr, siaddr, giaddr, chaddr, sname, file, cookie = (
+        _HEADER.unpack_from(data)
+    )
+    if cookie != _COOKIE:
+        raise Malformed(f"the magic cookie is {cookie.hex()}, not DHCP's")
+    if htype != _ETHERNET or hlen != _MAC_LENGTH:
+        raise Malformed(f"hardware type {htype} with a {hlen}-byte address; booter serves Ethernet only")
+    options: dict[int, bytes] = {}
+    _read_options(data, _HEADER.size, options)
+    if overload := options.get(Option.OVERLOAD):  # file before sname, RFC 2131 §4.1
+        if overload[0] & 1:
+            _read_options(file, 0, options)
+            file = b""
+        if overload[0] & 2:
+            _read_options(sname, 0, options)
+    return Message(
+        op=op,
+        xid=xid,
+        chaddr=chaddr[:_MAC_LENGTH],
+        options=options,
+        flags=flags,
+        ciaddr=Ip(ciaddr),
+        yiaddr=Ip(yiaddr),
+        siaddr=Ip(siaddr),
+        giaddr=Ip(giaddr),
+        file=file.partition(b"\0")[0],
+    )
+
+
+def _read_options(data: bytes, at: int, options: dict[int, bytes]) -> None:
+    size = len(data)
+    while at < size and (code := data[at]) != _END:
+        if code == _PAD:
+            at += 1
+            continue
+        if at + 2 > size or (end := at + 2 + data[at + 1]) > size:
+            raise Malformed(f"option {code} runs past the end of the message")
+        value = data[at + 2 : end]
+        options[code] = options[code] + value if code in options else value  # RFC 3396 §7
+        at = end
+
+
+def encode(message: Message) -> bytes:
+    header = _HEADER.pack(
+        message.op,
+        _ETHERNET,
+        _MAC_LENGTH,
+        message.xid,
+        message.flags,
+        message.ciaddr,
+        message.yiaddr,
+        message.siaddr,
+        message.giaddr,
+        message.chaddr,
+        b"",
+        message.file,
+        _COOKIE,
+    )
+    data = bytearray(header)
+    for code, value in message.options.items():
+        for at in range(0, len(value) or 1, _MAX_VALUE):  # RFC 3396 §6
+            part = value[at : at + _MAX_VALUE]
+            data += bytes((code, len(part))) + part
+    data.append(_END)
+    return bytes(data).ljust(MIN_MESSAGE, b"\0")
+
+
+def option_size(value: bytes) -> int:
+    """The bytes that `encode` spends on an option."""
+    return len(value) + 2 * (-(-len(value) // _MAX_VALUE) or 1)

@@ -1,0 +1,107 @@
+"""Listening sockets, and a UDP reader that knows where each datagram came in."""
+
+import asyncio
+import errno
+import fcntl
+import socket
+import struct
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from booter.model.addresses import NO_IP, Ip
+from booter.model.refusal import BooterError
+
+MAX_DATAGRAM = 4096
+
+_IP_PKTINFO = 8  # ip(7); the socket module names it only from Python 3.12
+_SIOCGIFADDR = 0x8915  # netdevice(7)
+_PKTINFO = struct.Struct("=i4s4s")  # interface index, local address, header destination
+_PKTINFO_SPACE = socket.CMSG_SPACE(_PKTINFO.size)
+_RECEIVE_BUFFER = 8 << 20  # Linux cuts this down to net.core.rmem_max
+_READS_PER_WAKEUP = 256
+
+Endpoint = tuple[str, int]
+
+
+def bind_udp(address: Endpoint, setting: str) -> socket.socket:
+    # No SO_REUSEADDR: on UDP it would let two servers split one port's packets in silence.
+    sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    sock.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+    return _bind(sock, address, "UDP", setting)
+
+
+def bind_tcp(address: Endpoint, setting: str) -> socket.socket:
+    sock = socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET, socket.SOCK_STREAM)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return _bind(sock, address, "TCP", setting)
+
+
+def _bind(sock: socket.socket, address: Endpoint, protocol: str, setting: str) -> socket.socket:
+    host, port = address
+    try:
+        sock.bind(address)
+        if sock.type == socket.SOCK_STREAM:
+            sock.listen()
+    except OSError as error:
+        sock.close()
+        finder = f"ss -lnp --{protocol.lower()} sport = :{port}"
+        cause = {
+            errno.EADDRINUSE: f"the port is in use; stop what '{finder}' shows, or change {setting}",
+            errno.EACCES: f"the port needs root or CAP_NET_BIND_SERVICE; grant it, or change {setting}",
+            errno.EADDRNOTAVAIL: "this host does not have that address; correct it in [server]",
+        }.get(error.errno or 0, error.strerror)
+        raise BooterError(f"cannot listen on {protocol} {host}:{port}: {cause}") from error
+    sock.setblocking(False)
+    return sock
+
+
+class Arrival(Struct, frozen=True):
+    source: Endpoint
+    local: Ip  # our address that it was sent to; for a broadcast, the interface's, if it has one
+    interface: int
+    is_broadcast: bool
+
+
+class UdpListener:
+    """Reads with recvmsg, since asyncio's datagram transport drops IP_PKTINFO."""
+
+    def __init__(self, sock: socket.socket, on_datagram: Callable[[bytes, Arrival], None]) -> None:
+        self._sock = sock
+        self._on_datagram = on_datagram
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(sock, self._read)
+
+    def stop_reading(self) -> None:
+        self._loop.remove_reader(self._sock)
+
+    def reply(self, data: bytes, to: Endpoint, arrival: Arrival, *, same_link: bool = False) -> None:
+        """Send from the address that was asked; with `same_link`, out of that interface too."""
+        info = _PKTINFO.pack(arrival.interface if same_link else 0, arrival.local.packed, bytes(4))
+        self._sock.sendmsg([data], [(socket.IPPROTO_IP, _IP_PKTINFO, info)], 0, to)
+
+    def _read(self) -> None:
+        for _ in range(_READS_PER_WAKEUP):
+            try:
+                # One byte over the limit, so that the decoder can tell a longer datagram.
+                data, control, _, source = self._sock.recvmsg(MAX_DATAGRAM + 1, _PKTINFO_SPACE)
+            except OSError:
+                return
+            interface, local, destination = _PKTINFO.unpack(control[0][2])
+            is_broadcast = local != destination
+            is_bare = is_broadcast and not self._has_address(interface)
+            self._on_datagram(
+                data, Arrival(source, NO_IP if is_bare else Ip.from_bytes(local), interface, is_broadcast)
+            )
+
+    def _has_address(self, interface: int) -> bool:
+        # For an interface without one, such as a VLAN trunk, Linux reports another interface's.
+        try:
+            fcntl.ioctl(
+                self._sock, _SIOCGIFADDR, struct.pack("40s", socket.if_indextoname(interface).encode())
+            )
+        except OSError:
+            return False
+        return True
