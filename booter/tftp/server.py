@@ -1,0 +1,109 @@
+"""The TFTP listener: one socket and one task per transfer."""
+
+import asyncio
+import socket
+from collections import Counter
+from contextlib import closing, suppress
+from typing import cast
+
+import asyncio_dgram
+from asyncio_dgram.aio import DatagramClient
+
+from booter.bootfiles import BootFiles, Denial, Fetch
+from booter.model.addresses import Ip
+from booter.model.refusal import Malformed
+from booter.sockets import Arrival, Endpoint, UdpListener
+from booter.tftp import wire
+from booter.tftp.transfer import SizeProbe, TransferFailed, send_file
+from booter.tftp.wire import ErrorCode, Opcode, ReadRequest
+
+MAX_TRANSFERS = 2048
+MAX_TRANSFERS_PER_CLIENT = 256
+
+_DENIALS = {
+    Denial.NOT_FOUND: (ErrorCode.NOT_FOUND, "file not found"),
+    Denial.FORBIDDEN: (ErrorCode.ACCESS_VIOLATION, "access denied"),
+    Denial.UNAVAILABLE: (ErrorCode.OTHER, "the inventory is unavailable; try again"),
+}
+
+
+class TftpServer:
+    def __init__(self, sock: socket.socket, files: BootFiles) -> None:
+        self._files = files
+        self._transfers: dict[tuple[Endpoint, bytes], asyncio.Task[None]] = {}
+        self._per_client: Counter[str] = Counter()
+        self._listener = UdpListener(sock, self._receive)
+
+    async def close(self) -> None:
+        self._listener.stop_reading()
+        transfers = list(self._transfers.values())
+        for transfer in transfers:
+            transfer.cancel()
+        await asyncio.gather(*transfers, return_exceptions=True)
+
+    def _receive(self, packet: bytes, arrival: Arrival) -> None:
+        host, key = arrival.source[0], (arrival.source, packet)
+        if arrival.is_broadcast or key in self._transfers:  # the latter is a retransmit
+            return
+        if wire.opcode_of(packet) == Opcode.WRITE:
+            self._files.report(Fetch("tftp", Ip.parse(host), ""), "denied", "booter takes no uploads")
+            self._refuse(arrival, ErrorCode.ACCESS_VIOLATION, "this server is read-only")
+            return
+        try:
+            request = wire.parse_read_request(packet)
+        except Malformed as error:
+            self._files.report_malformed(host, str(error))
+            if wire.opcode_of(packet) == Opcode.READ:  # answering anything else could start a loop
+                self._refuse(arrival, ErrorCode.ILLEGAL_OPERATION, str(error))
+            return
+        fetch = Fetch("tftp", Ip.parse(host), request.name)
+        if len(self._transfers) >= MAX_TRANSFERS or self._per_client[host] >= MAX_TRANSFERS_PER_CLIENT:
+            # Firmware retries after silence, but gives up for good after an error.
+            limits = f"{MAX_TRANSFERS} transfers in all and {MAX_TRANSFERS_PER_CLIENT} per client"
+            self._files.report(fetch, "deferred", f"at the limit of {limits}; the client will ask again")
+            return
+        self._per_client[host] += 1
+        self._transfers[key] = asyncio.create_task(self._serve(request, fetch, arrival))
+        self._transfers[key].add_done_callback(lambda _: self._forget(key))
+
+    def _forget(self, key: tuple[Endpoint, bytes]) -> None:
+        del self._transfers[key]
+        host = key[0][0]
+        self._per_client[host] -= 1
+        if not self._per_client[host]:
+            del self._per_client[host]
+
+    def _refuse(self, arrival: Arrival, code: ErrorCode, message: str) -> None:
+        with suppress(OSError):
+            self._listener.reply(wire.error_packet(code, message), arrival.source, arrival)
+
+    async def _serve(self, request: ReadRequest, fetch: Fetch, arrival: Arrival) -> None:
+        content = await self._files.find(fetch)
+        if isinstance(content, Denial):
+            self._refuse(arrival, *_DENIALS[content])
+            return
+        try:
+            with closing(await _connect(arrival)) as client:
+                try:
+                    await send_file(client, request, content)
+                except TransferFailed as error:
+                    await client.send(wire.error_packet(ErrorCode.OTHER, str(error)))
+                    raise
+        except SizeProbe:
+            self._files.report(fetch, "probe")
+        except (TransferFailed, OSError) as error:
+            self._files.report(fetch, "failed", str(error))
+        else:
+            self._files.report(fetch, "sent")
+
+
+async def _connect(arrival: Arrival) -> DatagramClient:
+    """A new port on the address that was asked, which hears only that client (RFC 1350 §4)."""
+    sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    try:
+        sock.bind((str(arrival.local), 0))
+        sock.connect(arrival.source)
+    except OSError:
+        sock.close()
+        raise
+    return cast(DatagramClient, await asyncio_dgram.from_socket(sock))

@@ -1,0 +1,68 @@
+"""Sends one file to one client, in lock step."""
+
+import asyncio
+import io
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from asyncio_dgram.aio import DatagramClient
+
+from booter.tftp import wire
+from booter.tftp.wire import Opcode, ReadRequest
+
+SENDS_PER_PACKET = 6
+MAX_NETASCII_BYTES = 1 << 20  # it is converted in memory, and meant for text
+
+
+class TransferFailed(Exception):
+    pass
+
+
+class SizeProbe(Exception):
+    """The client only wanted the size, as firmware does before the real request."""
+
+
+async def send_file(client: DatagramClient, request: ReadRequest, content: Path | bytes) -> None:
+    with _open(content, request.netascii) as file:
+        terms = wire.negotiate(request, file.seek(0, os.SEEK_END))
+        file.seek(0)
+        if terms.option_ack:
+            await _send_until_acked(client, terms.option_ack, 0, terms.timeout)
+        block, data = 0, None
+        while data is None or len(data) == terms.block_size:  # a short block, even an empty one, is the last
+            block, data = block + 1, file.read(terms.block_size)
+            await _send_until_acked(client, wire.data_packet(block, data), block, terms.timeout)
+
+
+def _open(content: Path | bytes, netascii: bool) -> BinaryIO:
+    file = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+    if not netascii:
+        return file
+    with file:
+        text = file.read(MAX_NETASCII_BYTES + 1)
+    if len(text) > MAX_NETASCII_BYTES:
+        raise TransferFailed(
+            f"netascii mode is limited to {MAX_NETASCII_BYTES >> 20} MiB; use octet (binary) mode"
+        )
+    return io.BytesIO(wire.to_netascii(text))
+
+
+async def _send_until_acked(client: DatagramClient, packet: bytes, block: int, timeout: int) -> None:
+    ack = wire.ack_packet(block)
+    for _ in range(SENDS_PER_PACKET):
+        await client.send(packet)
+        try:
+            async with asyncio.timeout(timeout):
+                # Resending on an old ACK would double every packet from then on (RFC 1123 §4.2.3.1).
+                while not (answer := (await client.recv())[0]).startswith(ack):
+                    if wire.opcode_of(answer) == Opcode.ERROR:
+                        if block == 0:
+                            raise SizeProbe
+                        text = answer[4:104].partition(b"\0")[0].decode("ascii", "replace")
+                        raise TransferFailed(f"the client gave up at block {block}: {text}")
+                return
+        except TimeoutError:
+            continue
+    hint = "; a firewall must let UDP through from booter's high ports" if block <= 1 else ""
+    raise TransferFailed(f"block {block} was never acknowledged{hint}")

@@ -1,0 +1,96 @@
+"""TFTP packets (RFC 1350) and their options (RFC 2347 to 2349)."""
+
+import os
+import struct
+from enum import IntEnum
+
+from msgspec import Struct
+
+from booter.model.refusal import Malformed
+
+DEFAULT_BLOCK_SIZE = 512
+MAX_BLOCK_SIZE = 1468  # fills a 1500-byte packet; firmware cannot join fragments
+DEFAULT_TIMEOUT_SECONDS = 1
+
+_TWO_WORDS = struct.Struct("!HH")
+
+
+class Opcode(IntEnum):
+    READ = 1  # RFC 1350 §5
+    WRITE = 2
+    DATA = 3
+    ACK = 4
+    ERROR = 5
+    OPTION_ACK = 6  # RFC 2347
+
+
+class ErrorCode(IntEnum):  # RFC 1350, appendix
+    OTHER = 0
+    NOT_FOUND = 1
+    ACCESS_VIOLATION = 2
+    ILLEGAL_OPERATION = 4
+
+
+class ReadRequest(Struct, frozen=True):
+    name: str
+    netascii: bool
+    options: dict[bytes, int]
+
+
+class Terms(Struct, frozen=True):
+    block_size: int
+    timeout: int
+    option_ack: bytes | None
+
+
+def opcode_of(packet: bytes) -> int:
+    return int.from_bytes(packet[:2])
+
+
+def parse_read_request(packet: bytes) -> ReadRequest:
+    if opcode_of(packet) != Opcode.READ:
+        raise Malformed(f"TFTP opcode {opcode_of(packet)} is not a read request")
+    fields = packet[2:].split(b"\0")[:-1]
+    if len(fields) < 2:
+        raise Malformed("the TFTP request has no file name and mode")
+    name, mode, *rest = fields
+    if mode.lower() not in (b"octet", b"netascii"):
+        raise Malformed("the TFTP mode is neither octet nor netascii")
+    pairs = zip(rest[::2], rest[1::2], strict=False)  # some ROMs pad the request with NULs
+    options = {key.lower(): int(value) for key, value in pairs if value.isdigit() and len(value) < 20}
+    # Some ROMs read on past the file name in the DHCP reply, into its end byte.
+    return ReadRequest(os.fsdecode(name.rstrip(b"\xff")), mode.lower() == b"netascii", options)
+
+
+def negotiate(request: ReadRequest, file_size: int) -> Terms:
+    """An option that is unknown or out of range is left out of the answer, which declines it."""
+    agreed = {}
+    for key, value in request.options.items():
+        if key == b"blksize" and value >= 8:  # RFC 2348
+            agreed[key] = min(value, MAX_BLOCK_SIZE)
+        elif key == b"timeout" and 1 <= value <= 255:  # RFC 2349
+            agreed[key] = value
+        elif key == b"tsize" and file_size:  # curl refuses a size of 0
+            agreed[key] = file_size
+    option_ack = Opcode.OPTION_ACK.to_bytes(2) + b"".join(b"%s\0%d\0" % pair for pair in agreed.items())
+    return Terms(
+        agreed.get(b"blksize", DEFAULT_BLOCK_SIZE),
+        agreed.get(b"timeout", DEFAULT_TIMEOUT_SECONDS),
+        option_ack if agreed else None,
+    )
+
+
+def to_netascii(text: bytes) -> bytes:
+    return text.replace(b"\r", b"\r\0").replace(b"\n", b"\r\n")
+
+
+def data_packet(block: int, data: bytes) -> bytes:
+    return _TWO_WORDS.pack(Opcode.DATA, block & 0xFFFF) + data  # 0 follows 65535
+
+
+def ack_packet(block: int) -> bytes:
+    return _TWO_WORDS.pack(Opcode.ACK, block & 0xFFFF)
+
+
+def error_packet(code: ErrorCode, message: str) -> bytes:
+    return _TWO_WORDS.pack(Opcode.ERROR, code) + message.encode("ascii", "replace") + b"\0"

@@ -1,0 +1,1 @@
+"""HTTP: boot files for nodes, and the management API."""

@@ -1,0 +1,61 @@
+"""What nodes fetch by HTTP."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from aiohttp import hdrs, web
+from aiohttp.abc import AbstractStreamWriter
+
+from booter.bootfiles import BootFiles, Denial, Fetch
+from booter.model.addresses import Ip
+
+MAX_CONNECTIONS = 4096
+
+_DENIALS: dict[Denial, type[web.HTTPException]] = {
+    Denial.NOT_FOUND: web.HTTPNotFound,
+    Denial.FORBIDDEN: web.HTTPForbidden,
+    Denial.UNAVAILABLE: web.HTTPServiceUnavailable,
+}
+
+
+class _ReportedFile(web.FileResponse):
+    """Says how its download ended, which the handler has returned too soon to know."""
+
+    def __init__(self, path: Path, report: Callable[..., None]) -> None:
+        super().__init__(path)
+        self._report = report
+
+    async def prepare(self, request: web.BaseRequest) -> AbstractStreamWriter | None:
+        # Offered gzip, aiohttp would answer for "initrd" with "initrd.gz", which is another file.
+        headers = request.headers.copy()
+        headers.popall(hdrs.ACCEPT_ENCODING, None)
+        try:
+            writer = await super().prepare(request.clone(headers=headers))
+        except OSError as error:
+            self._report("failed", f"the download broke off: {error}")
+            raise ConnectionResetError from error
+        self._report(_outcome(request, self.status))
+        return writer
+
+
+def _outcome(request: web.BaseRequest, status: int) -> str:
+    if request.method == hdrs.METH_HEAD:
+        return "probe"
+    return "sent" if status == web.HTTPOk.status_code else f"status-{status}"
+
+
+def boot_app(files: BootFiles) -> web.Application:
+    async def serve(request: web.Request) -> web.StreamResponse:
+        fetch = Fetch("http", Ip.parse(request.remote or "0.0.0.0"), request.path)
+        found = await files.find(fetch)
+        if isinstance(found, Denial):
+            raise _DENIALS[found]()
+        if isinstance(found, Path):
+            return _ReportedFile(found, partial(files.report, fetch))
+        files.report(fetch, _outcome(request, web.HTTPOk.status_code))
+        return web.Response(body=found, content_type="text/plain", headers={hdrs.CACHE_CONTROL: "no-store"})
+
+    app = web.Application()
+    app.router.add_get("/{name:(?s:.*)}", serve)
+    return app

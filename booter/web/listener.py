@@ -1,0 +1,49 @@
+"""Runs an aiohttp application on a socket, with a bound on its connections."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import cast
+
+from aiohttp import web
+
+IDLE_SECONDS = 75
+STALLED_SECONDS = 120  # a client that stops reading, or vanishes, in mid-download
+STOP_GRACE_SECONDS = 1.0
+BACKLOG = 1024
+
+
+class _TurnAway(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        answer = b"HTTP/1.1 503 Too Many Connections\r\nRetry-After: 5\r\nContent-Length: 0\r\n\r\n"
+        cast(asyncio.Transport, transport).write(answer)
+        transport.close()
+
+
+class HttpListener:
+    def __init__(self, app: web.Application, max_connections: int, on_full: Callable[[str], None]) -> None:
+        self._runner = web.AppRunner(
+            app, access_log=None, keepalive_timeout=IDLE_SECONDS, shutdown_timeout=STOP_GRACE_SECONDS
+        )
+        self._max_connections = max_connections
+        self._on_full = on_full
+        self._server: asyncio.Server | None = None
+
+    async def start(self, sock: socket.socket) -> None:
+        await self._runner.setup()
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_SECONDS * 1000)
+        self._server = await asyncio.get_running_loop().create_server(
+            self._accept, sock=sock, backlog=BACKLOG
+        )
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+        await self._runner.cleanup()
+
+    def _accept(self) -> asyncio.Protocol:
+        server = cast(web.Server, self._runner.server)
+        if len(server.connections) < self._max_connections:
+            return server()
+        self._on_full(f"an HTTP connection was turned away at the limit of {self._max_connections}")
+        return _TurnAway()

@@ -1,0 +1,87 @@
+"""The inventory and the journal as the JSON documents of `booter nodes` and `booter racks`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from booter.inventory.protocol import Usage
+from booter.journal.event import Stage
+from booter.journal.journal import Journal
+from booter.model.addresses import Mac
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.place import Assignment, Standing
+from booter.model.site import Site
+
+Document = dict[str, Any]
+
+DECLARED = "declared"  # the stage of a node that is in the site file, and has not been heard
+_PREFERENCE = {Standing.PIN: 0, Standing.LEASE: 1}
+
+
+def node_documents(
+    site: Site, assignments: Sequence[Assignment], journal: Journal, *, strangers: bool
+) -> list[Document]:
+    held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
+    for assignment in assignments:
+        held[assignment.mac].append(assignment)
+    macs = {*held, *site.nodes, *(journal.strangers() if strangers else ())}
+    documents = [_node_document(site, mac, held[mac], journal) for mac in macs]
+    return sorted(
+        documents, key=lambda each: (_natural(each["rack"]), _natural(each["hostname"]), each["mac"])
+    )
+
+
+def _node_document(site: Site, mac: Mac, held: list[Assignment], journal: Journal) -> Document:
+    held.sort(key=lambda each: (each.tag.purpose != ADMIN, _PREFERENCE.get(each.standing, 2)))
+    main, node, progress = next(iter(held), None), site.nodes.get(mac), journal.progress(mac)
+    rack_id = main.tag.rack if main else progress.rack if progress else None
+    rack = site.topology.racks.get(rack_id.lower()) if rack_id else None
+    unheard = Stage.LEASED if main and main.standing is not Standing.PIN else DECLARED
+    misfit = "its address no longer fits the site file" if main and main.standing is Standing.MISFIT else None
+    return {
+        "mac": mac,
+        "hostname": node.hostname if node else None,
+        "rack": rack.id if rack else rack_id,
+        "ip": str(main.ip) if main else None,
+        "addresses": [str(each.ip) for each in held],
+        "platform": site.platform_name(mac, rack) if main is None or main.tag.purpose == ADMIN else None,
+        "stage": progress.stage if progress else unheard,
+        "reason": progress.reason if progress else None,
+        "message": (progress and progress.message) or misfit,
+    }
+
+
+def rack_documents(site: Site, usage: Mapping[str, Usage]) -> list[Document]:
+    def network_document(network: Network) -> Document:
+        use = usage.get(network.name, Usage(0, 0))
+        return {
+            "name": network.name,
+            "nic_tag": str(network.tag),
+            "subnet": str(network.subnet),
+            "gateways": [str(ip) for ip in network.gateways],
+            "free": use.free,
+            "used": use.used,
+        }
+
+    def rack_document(rack: Rack) -> Document:
+        admin = [network_document(each) for each in site.topology.dhcp_networks(rack, ADMIN)]
+        return {
+            "rack": rack.id,
+            "free": sum(each["free"] for each in admin),
+            "switches": rack.switches,
+            "backplanes": rack.backplanes,
+            "relays": [str(ip) for ip in rack.relays],
+            "ip_helpers": [str(ip) for ip in rack.ip_helpers],
+            "networks": [network_document(each) for each in site.topology.networks_in(rack)],
+        }
+
+    return [
+        rack_document(rack) for rack in sorted(site.topology.racks.values(), key=lambda r: _natural(r.id))
+    ]
+
+
+def _natural(name: str | None) -> str:
+    """A sort key that puts r2 before r10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.lower()) if name else "~"
