@@ -1,0 +1,3 @@
+from booter.cli import main
+
+main()

@@ -1,0 +1,65 @@
+"""Asks the running daemon through its management API."""
+
+import json
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from booter.cli.options import Options
+from booter.config.site_file import state_dir_of
+from booter.config.state_dir import TOKEN_FILE, URL_FILE
+from booter.config.table import ConfigError
+from booter.model.refusal import BooterError
+
+TIMEOUT_SECONDS = 60
+
+
+class BadRequest(BooterError):
+    """The daemon could not make sense of an argument."""
+
+
+def find_state_dir(options: Options) -> Path:
+    try:
+        return options.state_dir or state_dir_of(options.config)
+    except ConfigError as error:
+        hint = "booter: to reach a running daemon without the site file, give --state-dir DIR"
+        raise ConfigError([*error.faults, hint]) from error
+
+
+def ask(state_dir: Path, method: str, path: str, body: object = None) -> Any:
+    not_running = (
+        f"no daemon is running on {state_dir}; start it with 'systemctl start booter' or 'booter serve'"
+    )
+    try:
+        url, token = ((state_dir / name).read_text("utf-8-sig").strip() for name in (URL_FILE, TOKEN_FILE))
+    except (FileNotFoundError, NotADirectoryError):
+        raise BooterError(not_running) from None
+    except PermissionError:
+        raise BooterError(
+            f"cannot read the API token in {state_dir}; run this as root or as booter's user"
+        ) from None
+
+    connection = HTTPConnection(urlsplit(url).netloc, timeout=TIMEOUT_SECONDS)
+    try:
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        connection.request(method, path, None if body is None else json.dumps(body), headers)
+        response = connection.getresponse()
+        document = json.load(response)
+    except ConnectionRefusedError:
+        raise BooterError(not_running) from None
+    except (OSError, HTTPException, ValueError) as error:
+        raise BooterError(f"the daemon at {url} gave no usable answer ({error}); see its log") from error
+    finally:
+        connection.close()
+
+    if response.status == 200:
+        return document
+    if response.status == 401:
+        raise BooterError(
+            f"the daemon at {url} does not take the token in {state_dir}; it has another state_dir"
+        )
+    if "faults" in document:
+        raise ConfigError([*document["faults"], "booter: not reloaded; the old site stays in force"])
+    failure = BadRequest if response.status == 400 else BooterError
+    raise failure(f"{document['reason']}: {document['message']}")

@@ -1,0 +1,59 @@
+"""The commands that ask the running daemon."""
+
+from urllib.parse import urlencode
+
+import click
+
+from booter.cli import output
+from booter.cli.client import ask, find_state_dir
+from booter.cli.options import Options, with_options
+
+
+@click.command()
+@with_options
+def reload(options: Options) -> None:
+    """Put the edited site file in force.
+
+    A file with faults leaves the old site in force.
+    """
+    result = ask(find_state_dir(options), "POST", "/v1/reload")
+    if options.json:
+        output.print_json(result)
+    else:
+        output.print_warnings(result["warnings"])
+        click.echo("reloaded")
+
+
+@click.command()
+@click.option("--rack", metavar="ID", help="Only this rack.")
+@click.option("--all", "everyone", is_flag=True, help="Also MACs that were only refused or made an offer.")
+@with_options
+def nodes(options: Options, rack: str | None, everyone: bool) -> None:
+    """List nodes, and how far each has booted."""
+    query = ({} if rack is None else {"rack": rack}) | ({"all": "true"} if everyone else {})
+    found = ask(find_state_dir(options), "GET", f"/v1/nodes?{urlencode(query, errors='replace')}")
+    (output.print_json if options.json else output.print_nodes)(found)
+
+
+@click.command()
+@with_options
+def racks(options: Options) -> None:
+    """List racks, their networks and their free addresses."""
+    found = ask(find_state_dir(options), "GET", "/v1/racks")
+    (output.print_json if options.json else output.print_racks)(found)
+
+
+@click.command()
+@click.argument("node")
+@click.option("--address", metavar="IP", help="Only this one of its addresses.")
+@with_options
+def release(options: Options, node: str, address: str | None) -> None:
+    """Free a node's addresses.
+
+    NODE is a hostname, or a MAC in any common spelling.
+    """
+    result = ask(find_state_dir(options), "POST", "/v1/release", {"node": node, "address": address})
+    if options.json:
+        output.print_json(result)
+    else:
+        click.echo(f"released {', '.join(result['released'])} from {result['mac']}")

@@ -1,0 +1,49 @@
+"""The commands that work from the site file."""
+
+import sys
+
+import click
+
+from booter.cli import output
+from booter.cli.options import Options, with_options
+from booter.config.table import ConfigError
+from booter.config.warnings import site_warnings
+
+
+@click.command()
+@with_options
+def serve(options: Options) -> None:
+    """Run the daemon: DHCP, TFTP, HTTP and the management API."""
+    from booter.daemon.serve import serve  # loads aiohttp, which the quick commands do without
+
+    serve(options.load_site)
+
+
+@click.command()
+@click.option("--no-files", is_flag=True, help="Do not look for loaders, kernels and initrds.")
+@with_options
+def check(options: Options, no_files: bool) -> None:
+    """List every fault and warning in the site file."""
+    try:
+        site = options.load_site()
+    except ConfigError as error:
+        if not options.json:
+            raise
+        output.print_json({"faults": error.faults, "warnings": []})
+        sys.exit(2)
+    warnings = site_warnings(site, files=not no_files)
+    if options.json:
+        output.print_json({"faults": [], "warnings": warnings})
+        return
+    output.print_warnings(warnings)
+    racks, networks = (
+        output.count(len(site.topology.racks), "rack"),
+        output.count(len(site.networks), "network"),
+    )
+    contents = [
+        "networks from NAPI" if site.napi else f"{racks}, {networks}",
+        output.count(len(site.platforms), "platform"),
+        output.count(len(site.nodes), "declared node"),
+    ]
+    verdict = f"no faults, {output.count(len(warnings), 'warning')}"
+    click.echo(output.printable(f"{options.config}: {verdict} ({', '.join(contents)})"))

@@ -1,0 +1,48 @@
+"""The options that every command takes, before or after its name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from os import environ
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from booter.config.site_file import DEFAULT_SITE_FILE, load_site
+from booter.model.site import Site
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass
+class Options:
+    config: Path = field(default_factory=lambda: Path(environ.get("BOOTER_CONFIG") or DEFAULT_SITE_FILE))
+    state_dir: Path | None = None
+    json: bool = False
+
+    def load_site(self) -> Site:
+        return load_site(self.config, self.state_dir)
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    options = context.ensure_object(Options)
+    if value:
+        setattr(options, parameter.name or "", value)
+
+
+def shared_options(command: F) -> F:
+    kept: dict[str, Any] = {"expose_value": False, "callback": _remember}
+    path = click.Path(path_type=Path, readable=False)
+    where = f"The site file; by default $BOOTER_CONFIG, then {DEFAULT_SITE_FILE}."
+    for option in (
+        click.option("--json", is_flag=True, help="Print one JSON document.", **kept),
+        click.option("--state-dir", type=path, metavar="DIR", help="Overrides server.state_dir.", **kept),
+        click.option("-c", "--config", type=path, metavar="FILE", help=where, **kept),
+    ):
+        command = option(command)
+    return command
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the shared options, as its first argument."""
+    return shared_options(click.pass_obj(command))

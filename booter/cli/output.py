@@ -1,0 +1,63 @@
+"""Results as JSON or as tables."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+
+def printable(text: str) -> str:
+    """Text from a packet or a file, with what a terminal would act on spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [
+        list(header),
+        *([printable(str(cell)) if cell not in (None, "") else "-" for cell in row] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def print_nodes(nodes: list[dict[str, Any]]) -> None:
+    keys = ("rack", "mac", "hostname", "ip", "platform", "stage")
+    print_table([key.upper() for key in keys], ([node[key] for key in keys] for node in nodes))
+    troubled = [node for node in nodes if node["message"]]
+    if troubled:
+        click.echo()
+    for node in troubled:
+        click.echo(printable(": ".join(filter(None, (node["mac"], node["reason"], node["message"])))))
+
+
+def print_racks(racks: list[dict[str, Any]]) -> None:
+    rows: list[list[object]] = []
+    for rack in racks:
+        switches = ",".join(rack["switches"])
+        rows += [
+            [
+                rack["rack"],
+                each["name"],
+                each["subnet"],
+                ",".join(each["gateways"]),
+                each["used"],
+                each["free"],
+                switches,
+            ]
+            for each in rack["networks"]
+        ] or [[rack["rack"], None, None, None, 0, 0, switches]]
+    print_table(["RACK", "NETWORK", "SUBNET", "GATEWAYS", "USED", "FREE", "SWITCHES"], rows)

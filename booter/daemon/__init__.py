@@ -1,0 +1,1 @@
+"""Wiring, signals and systemd."""

@@ -1,0 +1,150 @@
+"""Puts the parts together. This is the one place that chooses the inventory."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from booter.bootfiles import BootFiles
+from booter.config.table import ConfigError
+from booter.config.warnings import site_warnings
+from booter.daemon import state_dir
+from booter.daemon.transfers import Transfers
+from booter.dhcp.server import DhcpServer
+from booter.inventory.local.inventory import LocalInventory
+from booter.inventory.local.sqlite_store import SqliteStore
+from booter.inventory.protocol import Inventory
+from booter.inventory.triton.inventory import TritonInventory
+from booter.journal.event import Event, Level
+from booter.journal.journal import Journal
+from booter.model.refusal import BooterError
+from booter.model.site import Site
+from booter.sockets import Endpoint, bind_tcp, bind_udp
+from booter.web import api
+from booter.web.listener import HttpListener
+
+RESTART_KEYS = ("address", "listen", "dhcp_port", "tftp_port", "http_port", "api", "state_dir")
+
+
+class Daemon:
+    """Listens while it is entered with `async with`."""
+
+    def __init__(self, site: Site, journal: Journal, load: Callable[[], Site]) -> None:
+        self._as_started = site
+        self._journal = journal
+        self._load = load
+        self._reloading = asyncio.Lock()
+        self._stack = AsyncExitStack()
+
+    @property
+    def site(self) -> Site:
+        return self._inventory.site
+
+    async def __aenter__(self) -> "Daemon":
+        async with AsyncExitStack() as stack:
+            await self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def _start(self, stack: AsyncExitStack) -> None:
+        server, journal = self._as_started.server, self._journal
+        stack.enter_context(state_dir.locked(server.state_dir))
+        token = state_dir.api_token(server.state_dir)
+        host = str(server.listen)
+        dhcp = stack.enter_context(bind_udp((host, server.dhcp_port), "server.dhcp_port"))
+        tftp = stack.enter_context(bind_udp((host, server.tftp_port), "server.tftp_port"))
+        http = stack.enter_context(bind_tcp((host, server.http_port), "server.http_port"))
+        management = stack.enter_context(bind_tcp(server.api, "server.api"))
+        # Port 0 has become a real one, which URLs must name.
+        server = replace(server, dhcp_port=_port(dhcp), tftp_port=_port(tftp), http_port=_port(http))
+        site = replace(self._as_started, server=server)
+
+        self._inventory = inventory = _inventory_for(site, journal)
+        stack.push_async_callback(inventory.close)
+        for warning in (*site_warnings(site), *_address_warnings(site), *await inventory.open()):
+            journal.warn(warning)
+
+        self._transfers = Transfers(BootFiles(inventory, journal), journal.warn)
+        stack.push_async_callback(self._transfers.close)
+        await self._transfers.start(tftp, http)
+        stack.push_async_callback(DhcpServer(dhcp, inventory, journal).close)
+
+        api_url = _url_to_reach((server.api[0], _port(management)))
+        state_dir.publish_api_url(server.state_dir, api_url)
+        listener = HttpListener(
+            api.Api(inventory, journal, token, self.reload).app, api.MAX_CONNECTIONS, journal.warn
+        )
+        stack.push_async_callback(listener.close)
+        await listener.start(management)
+        ports = {"dhcp_port": server.dhcp_port, "tftp_port": server.tftp_port, "http_port": server.http_port}
+        journal.record(
+            Event(kind="ready", details={"address": server.address, **ports, "api": api_url, **self._size()})
+        )
+
+    async def ping(self) -> None:
+        """Returns only while both loops are turning."""
+        await self._transfers.ping()
+
+    async def reload(self) -> list[str]:
+        """Returns warnings. On ConfigError the old site stays in force."""
+        async with self._reloading:
+            try:
+                site, warnings = await asyncio.to_thread(self._read_again)
+            except ConfigError as error:
+                for fault in error.faults:
+                    self._journal.record(Event(kind="reload-refused", level=Level.ERROR, message=fault))
+                raise
+            warnings += await self._inventory.apply(site)
+            for warning in warnings:
+                self._journal.warn(warning)
+            self._journal.record(Event(kind="reloaded", details=self._size()))
+            return warnings
+
+    def _read_again(self) -> tuple[Site, list[str]]:
+        """The file's site, with the keys that a running daemon cannot change put back."""
+        new, old, running = self._load(), self._as_started, self.site
+        if bool(new.napi) != bool(old.napi):
+            raise ConfigError([f"{new.source}: napi: adding or removing it needs a restart"])
+        changed = [
+            f"server.{key}" for key in RESTART_KEYS if getattr(new.server, key) != getattr(old.server, key)
+        ]
+        changed += ["napi"] if new.napi != old.napi else []
+        server = replace(new.server, **{key: getattr(running.server, key) for key in RESTART_KEYS})
+        site = replace(new, server=server, napi=old.napi)
+        return site, [
+            *(f"{new.source}: {key}: the change needs a restart" for key in changed),
+            *site_warnings(site),
+        ]
+
+    def _size(self) -> dict[str, int]:
+        return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}
+
+
+def _inventory_for(site: Site, journal: Journal) -> Inventory:
+    if site.napi:
+        return TritonInventory(site, site.napi, journal.warn)
+    return LocalInventory(site, SqliteStore(site.server.state_dir))
+
+
+def _address_warnings(site: Site) -> list[str]:
+    try:
+        bind_udp((str(site.server.address), 0), "server.address").close()
+    except BooterError:
+        return [
+            f"server.address {site.server.address} is not on this host, yet nodes are sent there for files"
+        ]
+    return []
+
+
+def _port(sock: socket.socket) -> int:
+    return int(sock.getsockname()[1])
+
+
+def _url_to_reach(listener: Endpoint) -> str:
+    host, port = listener
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,71 @@
+"""The state directory: one daemon at a time, and how to reach that daemon."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from booter.config.state_dir import LOCK_FILE, TOKEN_FILE, URL_FILE
+from booter.model.refusal import BooterError
+
+
+@contextmanager
+def _writing(state_dir: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BooterError(
+            f"cannot write to the state directory {state_dir}: {error.strerror}; "
+            "correct that, or choose another with server.state_dir or --state-dir"
+        ) from error
+
+
+@contextmanager
+def locked(state_dir: Path) -> Iterator[None]:
+    """The kernel drops the lock with the process, so a crash leaves nothing to clean up."""
+    with _writing(state_dir):
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(state_dir / LOCK_FILE, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            pid = os.read(lock, 16).decode("ascii", "replace").strip() or "unknown"
+            raise BooterError(
+                f"another booter (pid {pid}) is already running on the state directory {state_dir}; "
+                "stop it, or give this one its own with --state-dir"
+            ) from None
+        with suppress(OSError):  # only for the message above
+            os.pwrite(lock, f"{os.getpid():<16}".encode(), 0)
+        yield
+    finally:
+        os.close(lock)
+
+
+def api_token(state_dir: Path) -> str:
+    """Made once and kept, so that scripts outlive a restart."""
+    token = _read(state_dir / TOKEN_FILE) or secrets.token_urlsafe(32)
+    _store(state_dir / TOKEN_FILE, token)
+    return token
+
+
+def publish_api_url(state_dir: Path, url: str) -> None:
+    _store(state_dir / URL_FILE, url)
+
+
+def _read(file: Path) -> str:
+    with _writing(file.parent), suppress(FileNotFoundError):
+        return file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    return ""
+
+
+def _store(file: Path, text: str) -> None:
+    with _writing(file.parent):
+        if _read(file) != text:  # a restart on a full disk then writes nothing
+            draft = file.with_suffix(".new")
+            draft.touch(mode=0o600)
+            draft.write_text(f"{text}\n")
+            draft.replace(file)
+        file.chmod(0o600)

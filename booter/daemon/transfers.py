@@ -1,0 +1,49 @@
+"""TFTP and boot HTTP on a loop and thread of their own, so that downloads never hold up DHCP."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from booter.bootfiles import BootFiles
+from booter.tftp.server import TftpServer
+from booter.web.boot import MAX_CONNECTIONS, boot_app
+from booter.web.listener import HttpListener
+
+
+class Transfers:
+    def __init__(self, files: BootFiles, warn: Callable[[str], None]) -> None:
+        main_loop = asyncio.get_running_loop()
+
+        def warn_on_main_loop(message: str) -> None:
+            main_loop.call_soon_threadsafe(warn, message)
+
+        self._files = files
+        self._http = HttpListener(boot_app(files), MAX_CONNECTIONS, warn_on_main_loop)
+        self._tftp: TftpServer | None = None
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="transfers", daemon=True)
+        self._thread.start()
+
+    async def start(self, tftp: socket.socket, http: socket.socket) -> None:
+        async def listen() -> None:
+            self._tftp = TftpServer(tftp, self._files)
+            await self._http.start(http)
+
+        await self._run(listen())
+
+    async def ping(self) -> None:
+        """Returns once the transfer loop has had a turn."""
+        await self._run(asyncio.sleep(0))
+
+    async def close(self) -> None:
+        if self._tftp:
+            await self._run(self._tftp.close())
+        await self._run(self._http.close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _run(self, work: Coroutine[Any, Any, None]) -> None:
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

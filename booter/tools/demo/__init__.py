@@ -1,0 +1,1 @@
+"""A real server and simulated racks, all on loopback."""

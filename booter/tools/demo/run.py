@@ -1,0 +1,65 @@
+"""Starts the demo's server and powers its racks on."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+
+from booter.config.site_file import load_site
+from booter.daemon.daemon import Daemon
+from booter.journal.journal import Journal
+from booter.journal.log import Log
+from booter.model.addresses import Mac
+from booter.model.refusal import BooterError
+from booter.model.site import Server
+from booter.tools.demo import node
+from booter.tools.demo.relay import Relay
+from booter.tools.demo.site import RACKS, SimulatedRack, write_site
+
+_BOOT_SECONDS = 60
+
+
+class Demo(Struct, frozen=True):
+    site_file: Path
+    log_file: Path
+    server: Server
+    files: set[bytes]
+
+
+@asynccontextmanager
+async def running_demo() -> AsyncIterator[Demo]:
+    with TemporaryDirectory(prefix="booter-demo-") as directory:
+        site_file, files = write_site(Path(directory))
+        load, log_file = partial(load_site, site_file), Path(directory, "booter.log")
+        with log_file.open("w") as stream, closing(Log(stream.fileno())) as log:
+            async with Daemon(load(), Journal(log.write), load) as daemon:
+                yield Demo(site_file, log_file, daemon.site.server, files)
+
+
+async def power_on(demo: Demo) -> dict[Mac, str]:
+    """Boots every rack at once. Returns the kernel arguments of each machine that booted."""
+    try:
+        async with asyncio.timeout(_BOOT_SECONDS):
+            racks = await asyncio.gather(*(_power_on_rack(rack, demo) for rack in RACKS))
+    except TimeoutError:
+        raise BooterError(f"the demo's racks did not boot in {_BOOT_SECONDS} s") from None
+    return {mac: args for rack in racks for mac, args in rack.items()}
+
+
+async def _power_on_rack(rack: SimulatedRack, demo: Demo) -> dict[Mac, str]:
+    server = demo.server
+    async with Relay.running(rack.giaddr, rack.circuit_id, (str(server.address), server.dhcp_port)) as relay:
+        boots = [node.boot(mac, firmware, relay, server.tftp_port) for mac, firmware in rack.machines.items()]
+        results = dict(zip(rack.machines, await asyncio.gather(*boots), strict=True))
+    for mac, booted in results.items():
+        if (booted is not None) != rack.is_in_site:
+            raise BooterError(f"{mac} in rack {rack.circuit_id} {'booted' if booted else 'got no lease'}")
+        if booted and (
+            set(booted.downloads) - demo.files or f"rack={rack.circuit_id}" not in booted.kernel_args
+        ):
+            raise BooterError(f"{mac} in rack {rack.circuit_id} was sent a wrong file or wrong arguments")
+    return {mac: booted.kernel_args for mac, booted in results.items() if booted}
