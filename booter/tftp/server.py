@@ -20,6 +20,8 @@ from booter.tftp.wire import ErrorCode, Opcode, ReadRequest
 MAX_TRANSFERS = 2048
 MAX_TRANSFERS_PER_CLIENT = 256
 
+_Key = tuple[Endpoint, bytes]  # who asked, and the request
+
 _DENIALS = {
     Denial.NOT_FOUND: (ErrorCode.NOT_FOUND, "file not found"),
     Denial.FORBIDDEN: (ErrorCode.ACCESS_VIOLATION, "access denied"),
@@ -30,7 +32,8 @@ _DENIALS = {
 class TftpServer:
     def __init__(self, sock: socket.socket, files: BootFiles) -> None:
         self._files = files
-        self._transfers: dict[tuple[Endpoint, bytes], asyncio.Task[None]] = {}
+        self._transfers: dict[_Key, asyncio.Task[str]] = {}
+        self._asked_again: set[_Key] = set()
         self._per_client: Counter[str] = Counter()
         self._listener = UdpListener(sock, self._receive)
 
@@ -43,7 +46,10 @@ class TftpServer:
 
     def _receive(self, packet: bytes, arrival: Arrival) -> None:
         host, key = arrival.source[0], (arrival.source, packet)
-        if arrival.is_broadcast or key in self._transfers:  # the latter is a retransmit
+        if arrival.is_broadcast:
+            return
+        if key in self._transfers:  # a retransmit, unless it has overtaken the end of a size probe
+            self._asked_again.add(key)
             return
         if wire.opcode_of(packet) == Opcode.WRITE:
             self._files.report(Fetch("tftp", Ip.parse(host), ""), "denied", "booter takes no uploads")
@@ -64,37 +70,39 @@ class TftpServer:
             return
         self._per_client[host] += 1
         self._transfers[key] = asyncio.create_task(self._serve(request, fetch, arrival))
-        self._transfers[key].add_done_callback(lambda _: self._forget(key))
+        self._transfers[key].add_done_callback(lambda _: self._finish(key, arrival))
 
-    def _forget(self, key: tuple[Endpoint, bytes]) -> None:
-        del self._transfers[key]
-        host = key[0][0]
+    def _finish(self, key: _Key, arrival: Arrival) -> None:
+        transfer = self._transfers.pop(key)
+        (host, _), packet = key
         self._per_client[host] -= 1
         if not self._per_client[host]:
             del self._per_client[host]
+        if key in self._asked_again:
+            self._asked_again.remove(key)
+            if not transfer.cancelled() and transfer.result() == "probe":
+                self._receive(packet, arrival)
 
     def _refuse(self, arrival: Arrival, code: ErrorCode, message: str) -> None:
         with suppress(OSError):
             self._listener.reply(wire.error_packet(code, message), arrival.source, arrival)
 
-    async def _serve(self, request: ReadRequest, fetch: Fetch, arrival: Arrival) -> None:
+    async def _serve(self, request: ReadRequest, fetch: Fetch, arrival: Arrival) -> str:
+        """Returns the outcome, as the log names it."""
         content = await self._files.find(fetch)
         if isinstance(content, Denial):
             self._refuse(arrival, *_DENIALS[content])
-            return
+            return "denied"
+        outcome, problem = "sent", None
         try:
             with closing(await _connect(arrival)) as client:
-                try:
-                    await send_file(client, request, content)
-                except TransferFailed as error:
-                    await client.send(wire.error_packet(ErrorCode.OTHER, str(error)))
-                    raise
+                await send_file(client, request, content)
         except SizeProbe:
-            self._files.report(fetch, "probe")
+            outcome = "probe"
         except (TransferFailed, OSError) as error:
-            self._files.report(fetch, "failed", str(error))
-        else:
-            self._files.report(fetch, "sent")
+            outcome, problem = "failed", str(error)
+        self._files.report(fetch, outcome, problem)
+        return outcome
 
 
 async def _connect(arrival: Arrival) -> DatagramClient:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from asyncio_dgram.aio import DatagramClient
 
 from booter.tftp import wire
-from booter.tftp.wire import Opcode, ReadRequest
+from booter.tftp.wire import ErrorCode, Opcode, ReadRequest
 
 SENDS_PER_PACKET = 6
 MAX_NETASCII_BYTES = 1 << 20  # it is converted in memory, and meant for text
@@ -24,7 +24,11 @@ class SizeProbe(Exception):
 
 
 async def send_file(client: DatagramClient, request: ReadRequest, content: Path | bytes) -> None:
-    with _open(content, request.netascii) as file:
+    if (file := _open(content, request.netascii)) is None:
+        problem = f"netascii mode is limited to {MAX_NETASCII_BYTES >> 20} MiB; use octet (binary) mode"
+        await client.send(wire.error_packet(ErrorCode.OTHER, problem))
+        raise TransferFailed(problem)
+    with file:
         terms = wire.negotiate(request, file.seek(0, os.SEEK_END))
         file.seek(0)
         if terms.option_ack:
@@ -35,16 +39,15 @@ async def send_file(client: DatagramClient, request: ReadRequest, content: Path 
             await _send_until_acked(client, wire.data_packet(block, data), block, terms.timeout)
 
 
-def _open(content: Path | bytes, netascii: bool) -> BinaryIO:
+def _open(content: Path | bytes, netascii: bool) -> BinaryIO | None:
+    """None for a file too large for netascii."""
     file = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
     if not netascii:
         return file
     with file:
         text = file.read(MAX_NETASCII_BYTES + 1)
     if len(text) > MAX_NETASCII_BYTES:
-        raise TransferFailed(
-            f"netascii mode is limited to {MAX_NETASCII_BYTES >> 20} MiB; use octet (binary) mode"
-        )
+        return None
     return io.BytesIO(wire.to_netascii(text))
 
 

@@ -12,12 +12,17 @@ STALLED_SECONDS = 120  # a client that stops reading, or vanishes, in mid-downlo
 STOP_GRACE_SECONDS = 1.0
 BACKLOG = 1024
 
+_FULL = b"HTTP/1.1 503 Too Many Connections\r\nRetry-After: 5\r\nContent-Length: 0\r\n\r\n"
 
-class _TurnAway(asyncio.Protocol):
+
+class _Gate(asyncio.Protocol):
+    """Decides once a connection is made: by then aiohttp has counted all those before it."""
+
+    def __init__(self, admit: Callable[[asyncio.Transport], None]) -> None:
+        self._admit = admit
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        answer = b"HTTP/1.1 503 Too Many Connections\r\nRetry-After: 5\r\nContent-Length: 0\r\n\r\n"
-        cast(asyncio.Transport, transport).write(answer)
-        transport.close()
+        self._admit(cast(asyncio.Transport, transport))
 
 
 class HttpListener:
@@ -33,7 +38,7 @@ class HttpListener:
         await self._runner.setup()
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_SECONDS * 1000)
         self._server = await asyncio.get_running_loop().create_server(
-            self._accept, sock=sock, backlog=BACKLOG
+            lambda: _Gate(self._admit), sock=sock, backlog=BACKLOG
         )
 
     async def close(self) -> None:
@@ -41,9 +46,13 @@ class HttpListener:
             self._server.close()
         await self._runner.cleanup()
 
-    def _accept(self) -> asyncio.Protocol:
+    def _admit(self, transport: asyncio.Transport) -> None:
         server = cast(web.Server, self._runner.server)
         if len(server.connections) < self._max_connections:
-            return server()
-        self._on_full(f"an HTTP connection was turned away at the limit of {self._max_connections}")
-        return _TurnAway()
+            handler = server()
+            transport.set_protocol(handler)
+            handler.connection_made(transport)
+        else:
+            self._on_full(f"an HTTP connection was turned away at the limit of {self._max_connections}")
+            transport.write(_FULL)
+            transport.close()
