@@ -1,5 +1,6 @@
 """Reads the TOML site file. docs/site-file.md is its reference."""
 
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from booter.config import values
 from booter.config.networks import read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
-from booter.config.table import ConfigError, Faults, Table
+from booter.config.table import ConfigError, Faults, Table, show_value
 from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
 from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
 from booter.model.site import (
@@ -29,6 +30,11 @@ DEFAULT_SITE_FILE = Path("/etc/booter/booter.toml")
 DEFAULT_STATE_DIR = Path("/var/lib/booter")
 DEFAULT_ROOT = Path("/srv/booter")
 MAX_FILE_BYTES = 16 << 20
+MAX_KEY_PARTS = 64
+
+# tomllib takes quadratic time and memory over a dotted key.
+_KEY_PART = rb"""(?:[\w-]++|"(?:[^"\\\n]|\\.){0,255}+"|'[^'\n]{0,255}+')"""
+_DEEP_KEY = re.compile(rb"(?:\.[ \t]*+%s[ \t]*+){%d}" % (_KEY_PART, MAX_KEY_PARTS))
 
 
 def load_site(file: Path, state_dir: Path | None = None) -> Site:
@@ -84,9 +90,13 @@ def _read_toml(file: Path) -> Table:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
-        if len(data) <= MAX_FILE_BYTES:
+        if len(data) > MAX_FILE_BYTES:
+            problem = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
+        elif deep := _DEEP_KEY.search(data):
+            line = data.count(b"\n", 0, deep.start()) + 1
+            problem = f"line {line}: a key has more than {MAX_KEY_PARTS} parts"
+        else:
             return Table(tomllib.loads(data.decode("utf-8-sig")), "", Faults(file))
-        problem = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
     except OSError as error:
         problem = f"cannot read the site file: {error.strerror}; name it with -c FILE or $BOOTER_CONFIG"
     except UnicodeDecodeError as error:
@@ -95,8 +105,16 @@ def _read_toml(file: Path) -> Table:
     except RecursionError:
         problem = "nested too deeply; a site file needs no more than five levels"
     except ValueError as error:
-        problem = f"not valid TOML: {error}"
+        problem = f"not valid TOML: {error}{_quote_line(data, str(error))}"
     raise ConfigError([f"{file}: {problem}"])
+
+
+def _quote_line(data: bytes, error: str) -> str:
+    """With escapes, since the cause is often a pasted space or quote that looks right."""
+    if (place := re.search(r"at line (\d+)", error)) is None:
+        return ""
+    line = data.split(b"\n")[int(place[1]) - 1]
+    return f": {show_value(line.decode('utf-8-sig').strip(' '))}"
 
 
 def _read_state_dir(server: Table, base: Path) -> Path:

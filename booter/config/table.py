@@ -14,6 +14,7 @@ Parser = Callable[[Any], T]  # raises ValueError with the cause
 
 MAX_FAULTS = 1000
 _MAX_SHOWN = 120
+_URL_PASSWORD = re.compile(r'[^\s"/:]*:[^\s"/]*@')
 _ABSENT: Any = object()
 
 
@@ -24,16 +25,17 @@ class ConfigError(BooterError):
 
 
 def key_path(*keys: str) -> str:
-    return ".".join(key if re.fullmatch(r"[\w-]{1,120}", key, re.ASCII) else _show(key) for key in keys)
+    return ".".join(key if re.fullmatch(r"[\w-]{1,120}", key, re.ASCII) else show_value(key) for key in keys)
 
 
-def _show(value: object) -> str:
+def show_value(value: object) -> str:
     # Ip is an int, which JSON would print as a number.
     plain = value if type(value) in (bool, int, float, list, dict) else str(value)
     try:
         text = json.dumps(plain, default=str)
     except (RecursionError, ValueError):
         return "..."
+    text = _URL_PASSWORD.sub("***@", text[: 10 * _MAX_SHOWN])
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
@@ -43,7 +45,7 @@ class Faults:
         self.lines: list[str] = []
 
     def add(self, key: str, problem: str, value: object = _ABSENT) -> None:
-        shown = "" if value is _ABSENT else f" = {_show(value)}"
+        shown = "" if value is _ABSENT else f" = {show_value(value)}"
         self.lines.append(f"{self._file}: {key}{shown}: {problem}")
         if len(self.lines) == MAX_FAULTS:
             raise ConfigError([*self.lines, f"{self._file}: stopped after {MAX_FAULTS} faults"])
@@ -60,7 +62,7 @@ class Table:
         for key, value in values.items():
             name = key.strip()
             if earlier := self._entries.get(name.lower()):
-                self.fault(name, f"given twice, also as {_show(earlier[0])}; letter case does not count")
+                self.fault(name, f"given twice, also as {show_value(earlier[0])}; letter case does not count")
             else:
                 self._entries[name.lower()] = (name, value)
 

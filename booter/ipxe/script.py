@@ -34,7 +34,9 @@ def parse_args(text: str) -> str:
     """Kernel arguments on one line, checked for what iPXE would not hand to the kernel."""
     words = text.split()
     for word in words:
-        if word in ("||", "&&", ";") or word.startswith("#") or word.endswith("\\") or not word.isprintable():
+        if not word.isprintable():
+            raise ValueError(f"{word!a} has an invisible character; remove it")
+        if word in ("||", "&&", ";") or word.startswith("#") or word.endswith("\\"):
             raise ValueError(f"iPXE would read {word!r} as script, not as a kernel argument; remove it")
     for name in _PLACEHOLDER.findall(text):
         if name.lower() not in PLACEHOLDERS:
@@ -68,8 +70,9 @@ def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
 
     initrds = _name_initrds([url(image) for image in platform.initrd])
     # Under UEFI the kernel loads each initrd itself, by name, and panics without this argument.
-    initrd_args = [f"initrd={each}" for each in initrds if f"initrd={each}" not in args]
-    kernel_line = " ".join(["kernel", url(platform.kernel), *initrd_args, *args])
+    initrd_args = [f"initrd={each}" for each in initrds]
+    other_args = [each for each in args if each not in initrd_args]
+    kernel_line = " ".join(["kernel", url(platform.kernel), *initrd_args, *other_args])
     return "\n".join(["#!ipxe", kernel_line, *initrds.values(), "boot", ""])
 
 
