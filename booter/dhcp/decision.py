@@ -88,7 +88,7 @@ async def _serve(request: Request, site: Site, place: Place, inventory: Inventor
     if not (site.leases.enroll or held or request.mac in site.nodes):
         message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
         return Decision(site, place, refusal=Refusal(Reason.UNKNOWN_NODE, message))
-    remark = f"served despite a rack-conflict: {place.conflict.message}" if place.conflict else None
+    remark = _remark(request, place, inventory)
 
     if request.ask is Ask.DISCOVER:
         offer = current.ip if current else _barred_move(held, place, site)
@@ -112,6 +112,15 @@ async def _serve(request: Request, site: Site, place: Place, inventory: Inventor
                 site, place, MessageType.NAK if _naks(request, refusal) else None, refusal=refusal
             )
     return Decision(site, place, MessageType.ACK, ip, remark=remark)
+
+
+def _remark(request: Request, place: Place, inventory: Inventory) -> str | None:
+    if place.conflict:
+        return f"served despite a rack-conflict: {place.conflict.message}"
+    giaddr = request.evidence.giaddr
+    if holder := inventory.holder(giaddr):
+        return f"the relay's address {giaddr} is also given to {holder}; run 'booter release {holder}'"
+    return None
 
 
 def _current(held: Sequence[Assignment], place: Place) -> Assignment | None:

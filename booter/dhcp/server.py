@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections import OrderedDict
 
 from booter.dhcp.decision import decide
 from booter.dhcp.reply import Reply, build_reply
@@ -23,7 +24,7 @@ class DhcpServer:
     def __init__(self, sock: socket.socket, inventory: Inventory, journal: Journal) -> None:
         self._inventory = inventory
         self._journal = journal
-        self._waiting: set[asyncio.Task[None]] = set()
+        self._waiting: OrderedDict[asyncio.Task[None], Arrival] = OrderedDict()
         self._listener = UdpListener(sock, self._receive)
 
     async def close(self) -> None:
@@ -41,12 +42,17 @@ class DhcpServer:
             self._journal.record(dropped(arrival.source[0], Refusal(Reason.MALFORMED, str(error))))
             return
         if len(self._waiting) >= MAX_WAITING_REQUESTS:
+            self._drop_oldest()
+        task = asyncio.create_task(self._answer(request))
+        self._waiting[task] = arrival
+        task.add_done_callback(lambda _: self._waiting.pop(task, None))
+
+    def _drop_oldest(self) -> None:
+        """Not the newest, which may be from a known node that has nothing to wait for."""
+        task, arrival = self._waiting.popitem(last=False)
+        if task.cancel():
             message = f"{MAX_WAITING_REQUESTS} requests are waiting for the inventory; check the disk or NAPI"
             self._journal.record(dropped(arrival.source[0], Refusal(Reason.OVERLOADED, message)))
-            return
-        task = asyncio.create_task(self._answer(request))
-        self._waiting.add(task)
-        task.add_done_callback(self._waiting.discard)
 
     async def _answer(self, request: Request) -> None:
         decision = await decide(request, self._inventory)

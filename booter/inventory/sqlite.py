@@ -25,7 +25,7 @@ class Database:
         """Run `work` in one transaction, which is on disk when this returns."""
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, ValueError) as error:  # the last from a row edited by hand
             raise InventoryUnavailable(
                 f"cannot use {self._path}: {error}; check the file, its permissions and the disk's free space"
             ) from error

@@ -38,6 +38,7 @@ def _node_document(site: Site, mac: Mac, held: list[Assignment], journal: Journa
     main, node, progress = next(iter(held), None), site.nodes.get(mac), journal.progress(mac)
     rack_id = main.tag.rack if main else progress.rack if progress else None
     rack = site.topology.racks.get(rack_id.lower()) if rack_id else None
+    boots = main.tag.purpose == ADMIN if main else node is not None
     unheard = Stage.LEASED if main and main.standing is not Standing.PIN else DECLARED
     misfit = "its address no longer fits the site file" if main and main.standing is Standing.MISFIT else None
     return {
@@ -46,7 +47,7 @@ def _node_document(site: Site, mac: Mac, held: list[Assignment], journal: Journa
         "rack": rack.id if rack else rack_id,
         "ip": str(main.ip) if main else None,
         "addresses": [str(each.ip) for each in held],
-        "platform": site.platform_name(mac, rack) if main is None or main.tag.purpose == ADMIN else None,
+        "platform": site.platform_name(mac, rack) if boots else None,
         "stage": progress.stage if progress else unheard,
         "reason": progress.reason if progress else None,
         "message": (progress and progress.message) or misfit,

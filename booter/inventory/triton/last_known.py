@@ -32,10 +32,10 @@ class LastKnown:
         self._saver: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        query = "SELECT key, json FROM answers"
-        for key, text in await self._database.transact(
-            lambda connection: connection.execute(query).fetchall()
-        ):
+        await self._database.transact(self._load)
+
+    def _load(self, connection: sqlite3.Connection) -> None:
+        for key, text in connection.execute("SELECT key, json FROM answers"):
             if key == _NETWORKS_KEY:
                 self.networks = msgspec.json.decode(text, type=AdminNetworks)
             else:
