@@ -1,0 +1,54 @@
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.daemon import Daemon
+from tests.support.head import Head
+from tests.support.napi import Napi
+from tests.support.relay import Relay
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+async def head(tmp_path):
+    head = Head(tmp_path)
+    yield head
+    await head.stop()
+
+
+@pytest.fixture
+def start_daemon(tmp_path, cleanup):
+    def start(text, **keys):
+        daemon = Daemon(tmp_path, text, **keys)
+        cleanup.callback(daemon.stop)
+        return daemon
+
+    return start
+
+
+@pytest.fixture
+def relay_for(cleanup):
+    def make(daemon, rack, giaddr=None):
+        relay = Relay(daemon.dhcp, giaddr or f"127.65.{rack}.1", str(rack))
+        cleanup.callback(relay.sock.close)
+        return relay
+
+    return make
+
+
+@pytest.fixture
+def napi(cleanup):
+    napi = Napi()
+    cleanup.callback(napi.close)
+    return napi

@@ -1,0 +1,65 @@
+"""QEMU guests with real firmware, and a Linux that says what it was booted with."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support.daemon import wait_for
+from tests.support.needs import REPOSITORY, need, need_programs
+
+KERNEL = REPOSITORY / ".cache/vmlinuz"
+KERNEL_ARGS = "console=ttyS0 quiet panic=-1 cryptomgr.notests"
+OVMF = Path("/usr/share/OVMF")
+
+_INIT = """#!/bin/busybox sh
+/bin/busybox mount -t proc proc /proc
+echo "BOOTED $(/bin/busybox cat /proc/cmdline) END"
+/bin/busybox poweroff -f
+"""
+
+
+def need_guests():
+    need_programs({"qemu-system-x86_64": "qemu-system-x86", "cpio": "cpio"})
+    need((OVMF / "OVMF_CODE_4M.fd").exists(), "UEFI firmware (Debian package ovmf)")
+    need(Path("/usr/lib/ipxe/snponly.efi").exists(), "iPXE (Debian package ipxe)")
+    need(Path("/usr/lib/ipxe/qemu").exists(), "QEMU's boot ROMs (Debian package ipxe-qemu)")
+    need(KERNEL.exists(), "a kernel (run tests/lab/fetch-kernel)")
+
+
+def install_linux(root):
+    """Replaces the stand-in files, so that the loaders come from the ipxe package."""
+    for loader in ("undionly.kpxe", "snponly.efi"):
+        (root / loader).unlink()
+    shutil.copy(KERNEL, root / "linux/vmlinuz")
+    tree = root.parent / "initrd"
+    (tree / "bin").mkdir(parents=True)
+    (tree / "proc").mkdir()
+    shutil.copy(shutil.which("busybox"), tree / "bin")
+    (tree / "init").write_text(_INIT)
+    (tree / "init").chmod(0o755)
+    with open(root / "linux/initrd.img", "wb") as initrd:
+        subprocess.run("find . | cpio --quiet -o -H newc", shell=True, cwd=tree, stdout=initrd, check=True)
+
+
+def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
+    """Returns the match of `until` on the guest's console."""
+    nic = f"-device virtio-net-pci,netdev=n0,mac={mac},bootindex=1"
+    uefi = (
+        f"{nic},romfile= -device virtio-rng-pci -boot menu=on,splash-time=0"  # no ROM: OVMF's own stack boots
+        f" -drive if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE_4M.fd"
+        f" -drive if=pflash,format=raw,snapshot=on,file={OVMF}/OVMF_VARS_4M.fd"
+        " -fw_cfg name=opt/org.tianocore/IPv6PXESupport,string=no"
+        " -fw_cfg name=opt/org.tianocore/IPv4PXESupport,string="
+    )
+    command = (
+        "qemu-system-x86_64 -accel tcg -machine q35,graphics=off -m 512 -nodefaults -display none"
+        f" -serial stdio -no-reboot -netdev tap,id=n0,ifname={lab.tap(rack)},script=no,downscript=no {extra} "
+    ) + {"bios": nic, "uefi-pxe": f"{uefi}yes", "uefi-http": f"{uefi}no"}[firmware]
+    console = lab.directory / "console.log"
+    lab.router.spawn(*command.split(), log=console)
+
+    def text():
+        return re.sub(r"\x1b\[[0-9;=?]*[A-Za-z]|\r", "", console.read_text(errors="replace"))
+
+    return wait_for(lambda: re.search(until, text()), lambda: f"the guest, which printed:\n{text()}", 200)

@@ -1,0 +1,108 @@
+"""booter as users run it: a process, its command and its API."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+from tests.support.sites import write_site
+
+BOOTER = [sys.executable, "-m", "booter"]
+
+
+def run_booter(*args, prefix=(), **keys):
+    result = subprocess.run(
+        [*prefix, *BOOTER, *map(str, args)], capture_output=True, text=True, timeout=60, **keys
+    )
+    assert "Traceback" not in result.stderr and "BOOTER_DEBUG" not in result.stderr, result.stderr
+    return result
+
+
+def wait_for(condition, what, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(0.02)
+    return result
+
+
+def http(address, method, path, body=None, headers=None, source=None):
+    connection = HTTPConnection(*address, timeout=20, source_address=(source, 0) if source else None)
+    try:
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        response.body = response.read()
+        return response
+    finally:
+        connection.close()
+
+
+class Daemon:
+    def __init__(self, directory, text, prefix=(), env=None):
+        """`prefix` is a command that runs another, such as nsenter."""
+        self.directory = directory
+        self.root, self.state = directory / "root", directory / "state"
+        self.site_file = write_site(directory, text)
+        self._prefix = prefix
+        self._env = os.environ | (env or {})
+        self.start()
+
+    def start(self):
+        with open(self.directory / "log", "w") as log:
+            command = [*self._prefix, *BOOTER, "-c", str(self.site_file), "serve"]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
+        wait_for(lambda: "ready address=" in self.log or self.process.poll() is not None, lambda: self.log)
+        assert self.process.poll() is None, self.log
+        ready = dict(word.split("=") for word in self.logged("ready address=").split() if "=" in word)
+        self.address = ready["address"]
+        self.dhcp, self.tftp, self.http = (
+            (self.address, int(ready[f"{name}_port"])) for name in ("dhcp", "tftp", "http")
+        )
+        self.api_address = urlsplit(ready["api"]).hostname, urlsplit(ready["api"]).port
+
+    @property
+    def log(self):
+        return (self.directory / "log").read_text()
+
+    def logged(self, *parts):
+        """Waits for the first line that has all of `parts`."""
+
+        def first_line():
+            return next((line for line in self.log.splitlines() if all(part in line for part in parts)), None)
+
+        return wait_for(first_line, lambda: f"{parts} in the log:\n{self.log[-3000:]}")
+
+    def run(self, *args):
+        return run_booter("-c", self.site_file, *args, prefix=self._prefix)
+
+    def json(self, *args):
+        result = self.run(*args, "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def api(self, method, path, body=None):
+        token = (self.state / "api-token").read_text().strip()
+        response = http(self.api_address, method, path, body, {"Authorization": f"Bearer {token}"})
+        return response.status, json.loads(response.body)
+
+    def reload(self, text):
+        self.site_file.write_text(text)
+        return self.run("reload")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Every test's daemon must stop cleanly, with no fault of ours in its log."""
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGTERM)
+            try:
+                assert self.process.wait(15) == 0, self.log
+            finally:
+                self.kill()
+            assert " error " not in "".join(line[:30] for line in self.log.splitlines()), self.log

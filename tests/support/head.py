@@ -1,0 +1,82 @@
+"""The daemon's path from bytes to bytes, with a real database, no sockets and a clock to turn."""
+
+from booter.config.site_file import load_site
+from booter.dhcp.decision import decide
+from booter.dhcp.reply import build_reply
+from booter.dhcp.report import report
+from booter.dhcp.request import read_request
+from booter.dhcp.wire import decode, encode
+from booter.inventory.local.inventory import LocalInventory
+from booter.inventory.local.sqlite_store import SqliteStore
+from booter.inventory.triton.inventory import TritonInventory
+from booter.model.addresses import Ip
+from booter.sockets import Arrival
+from tests.support.packets import UEFI, Seen, packet
+from tests.support.sites import SERVER, write_site
+
+RACK_100 = {"giaddr": "192.168.100.1", "circuit": "100"}
+RACK_222 = {"giaddr": "192.168.222.1", "circuit": "222"}
+
+
+class Head:
+    def __init__(self, directory):
+        self.directory = directory
+        self.now = 1_800_000_000.0
+        self.inventory = None
+        self.event = None
+
+    async def start(self, text):
+        await self.stop()
+        self.text = text
+        site = load_site(write_site(self.directory, text))
+        site.server.state_dir.mkdir(exist_ok=True)
+        self.warnings = []
+        if site.napi:
+            self.inventory = TritonInventory(site, site.napi, self.warnings.append)
+        else:
+            self.inventory = LocalInventory(site, SqliteStore(site.server.state_dir), lambda: self.now)
+        self.warnings += await self.inventory.open()
+
+    async def restart(self):
+        await self.start(self.text)
+
+    async def reload(self, text):
+        self.text = text
+        self.warnings = await self.inventory.apply(load_site(write_site(self.directory, text)))
+
+    async def stop(self):
+        if self.inventory:
+            inventory, self.inventory = self.inventory, None
+            await inventory.close()
+
+    @property
+    def reason(self):
+        return self.event.reason
+
+    async def handle(self, data, source=("10.64.0.1", 67), broadcast=False):
+        request = read_request(decode(data), Arrival(source, Ip.parse(SERVER), 1, broadcast))
+        decision = await decide(request, self.inventory)
+        reply = build_reply(request, decision)
+        self.event = report(request, decision, reply, None)
+        return reply and Seen(encode(reply.message), (str(reply.to), reply.port))
+
+    async def ask(self, kind, mac, source=("10.64.0.1", 67), broadcast=False, **fields):
+        return await self.handle(packet(kind, mac, **fields), source, broadcast)
+
+    async def select(self, mac, ip, **fields):
+        return await self.ask("request", mac, ip=ip, server=SERVER, **fields)
+
+    async def lease(self, mac, options=UEFI, **fields):
+        fields = fields or RACK_100
+        offer = await self.ask("discover", mac, options=options, **fields)
+        assert offer, self.event
+        ack = await self.select(mac, offer.ip, options=options, **fields)
+        assert ack and (ack.kind, ack.ip) == ("ack", offer.ip), self.event
+        return ack
+
+    async def held(self):
+        """Each MAC's addresses."""
+        held = {}
+        for each in await self.inventory.assignments():
+            held.setdefault(each.mac, set()).add(str(each.ip))
+        return held

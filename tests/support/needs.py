@@ -1,0 +1,32 @@
+"""What a test needs beyond Python. A user without it gets a skip; CI gets a failure."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def need(is_there, what):
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+def need_root():
+    need(os.geteuid() == 0, "root, to make namespaces")
+
+
+def need_programs(packages):
+    """`packages` maps each program to its Debian package."""
+    for program, package in packages.items():
+        need(shutil.which(program), f"{program} (Debian package {package})")
+
+
+def reference(path):
+    """A recording that is not ours to publish."""
+    base = os.environ.get("BOOTER_REFERENCE_DATA")
+    if not base:
+        pytest.skip("needs the recordings in $BOOTER_REFERENCE_DATA")
+    return Path(base, path)

@@ -1,0 +1,54 @@
+"""Site files for tests."""
+
+SERVER = "10.64.0.9"
+
+PLATFORM = """
+[platforms.linux]
+kernel = "linux/vmlinuz"
+initrd = ["linux/initrd.img"]
+args = "rack={rack} ip={ip}"
+"""
+
+FREE_PORTS = 'dhcp_port = 0\ntftp_port = 0\nhttp_port = 0\napi = "127.0.0.1:0"\n'
+
+
+def network(tag, prefix, extra=""):
+    return f'\n[networks.{tag}]\nsubnet = "{prefix}.0/24"\ngateways = ["{prefix}.1"]\n{extra}\n'
+
+
+def ranges(prefix, first, last):
+    return f'ranges = [{{ start = "{prefix}.{first}", end = "{prefix}.{last}" }}]'
+
+
+def node(name, mac, extra=""):
+    return f'\n[nodes.{name}]\nmac = "{mac}"\n{extra}\n'
+
+
+def site(*sections, address=SERVER, server="", platform=PLATFORM):
+    head = f'[server]\naddress = "{address}"\nroot = "root"\nstate_dir = "state"\n{server}\n'
+    return head + platform + "\n".join(sections)
+
+
+def two_racks(*sections, rack_100="", **keys):
+    racks = network("admin_rack_100", "192.168.100", rack_100), network("admin_rack_222", "192.168.222")
+    return site(*racks, *sections, **keys)
+
+
+def loopback_site(*sections, server=FREE_PORTS, **keys):
+    """Rack N is 127.65.N.0/24."""
+    return site(*sections, address="127.64.0.9", server=server, **keys)
+
+
+def loopback_rack(number, extra=""):
+    return network(f"admin_rack_{number}", f"127.65.{number}", extra)
+
+
+def write_site(directory, text):
+    """With stand-ins for the files that a boot fetches."""
+    for name in ("undionly.kpxe", "snponly.efi", "linux/vmlinuz", "linux/initrd.img"):
+        file = directory / "root" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if not file.exists():
+            file.write_bytes(f"this is {name}\n".encode() * 100)
+    (directory / "booter.toml").write_text(text)
+    return directory / "booter.toml"
