@@ -1,0 +1,30 @@
+"""booter works outside its checkout. These install its dependencies, so they need a package index."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.needs import REPOSITORY, need, need_programs
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, cwd):
+    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_demo_runs_when_installed_from(source, tmp_path):
+    if source == "git":
+        need_programs({"git": "git"})
+        need((REPOSITORY / ".git").exists(), "a git clone")
+        package = f"git+{REPOSITORY.as_uri()}"
+    else:
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", REPOSITORY, cwd=tmp_path)
+        (package,) = tmp_path.glob("booter-*.whl")
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    run(tmp_path / "env/bin/pip", "install", package, cwd=tmp_path)
+    assert "9 nodes in 3 racks" in run(tmp_path / "env/bin/booter", "demo", cwd=tmp_path)

@@ -1,0 +1,46 @@
+"""The log's form and limits."""
+
+import os
+import re
+
+from booter.journal import log
+from booter.journal.event import Event, Level
+from booter.model.refusal import Reason
+
+
+def written(tmp_path, monkeypatch, events, journald=False):
+    with open(tmp_path / "log", "w") as file:
+        stat = os.fstat(file.fileno())
+        monkeypatch.setenv("JOURNAL_STREAM", f"{stat.st_dev}:{stat.st_ino + (not journald)}")
+        writer = log.Log(file.fileno())
+        for event in events:
+            writer.write(event)
+        writer.close()
+    return (tmp_path / "log").read_text().splitlines()
+
+
+def test_journald_gets_a_priority_and_a_terminal_a_time(tmp_path, monkeypatch):
+    event = Event(kind="refused", level=Level.WARNING, rack="7", details={"a": None}, message='x\n\x1b\x9b"')
+    line = r'refused rack=7 message="x\n\u001b\u009b\""'
+    assert written(tmp_path, monkeypatch, [event], journald=True) == [f"<4>{line}"]
+    assert re.fullmatch(r"[\d-]{10}T[\d:]{8}Z " + re.escape(line), written(tmp_path, monkeypatch, [event])[0])
+
+
+def test_a_flood_is_cut_and_owned_up_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(log.time, "time", lambda: 1e9)
+    events = [Event(kind="dropped", reason=Reason.MALFORMED)] * 100 + [Event(kind="offer")] * 6000
+    lines = written(tmp_path, monkeypatch, events, journald=True)
+    assert (lines.count("<6>dropped reason=malformed"), lines.count("<6>offer")) == (10, 4990)
+    assert lines[-1] == "<4>log-limit skipped=1100"
+
+
+def test_a_reader_that_never_reads_stalls_nothing_and_costs_bounded_memory(monkeypatch):
+    monkeypatch.setattr(log, "MAX_LINES_PER_SECOND", 10**9)
+    reader, writer = os.pipe()
+    stuck = log.Log(writer)
+    for _ in range(4 * log.MAX_WAITING_LINES):
+        stuck.write(Event(kind="offer"))
+    assert len(stuck._waiting) <= log.MAX_WAITING_LINES + 1
+    os.close(reader)
+    stuck.close()
+    os.close(writer)

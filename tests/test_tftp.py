@@ -1,0 +1,146 @@
+"""TFTP against a real daemon: with real clients, and packet by packet with scapy."""
+
+import random
+import socket
+import subprocess
+
+import pytest
+from scapy.layers.tftp import TFTP, TFTP_ACK, TFTP_DATA, TFTP_ERROR, TFTP_OACK, TFTP_RRQ, TFTP_WRQ
+
+from booter.tftp.server import MAX_TRANSFERS_PER_CLIENT
+from tests.support.needs import need_programs
+from tests.support.sites import loopback_rack, loopback_site
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon(loopback_site(loopback_rack(100)))
+
+
+class Client:
+    def __init__(self, server):
+        self.peer = self.server = server
+        self.sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+
+    def request(self, name, mode=b"octet", tail=b""):
+        self.sock.sendto(bytes(TFTP() / TFTP_RRQ(filename=name, mode=mode)) + tail, self.server)
+
+    def send(self, packet):
+        self.sock.sendto(bytes(TFTP() / packet), self.peer)
+
+    def receive(self, seconds=10):
+        self.sock.settimeout(seconds)
+        try:
+            data, self.peer = self.sock.recvfrom(2048)
+        except TimeoutError:
+            return None
+        return TFTP(data)
+
+
+@pytest.fixture
+def client(daemon, cleanup):
+    client = Client(daemon.tftp)
+    cleanup.callback(client.sock.close)
+    return client
+
+
+def put(daemon, name, size):
+    (daemon.root / name).write_bytes(content := random.Random(size).randbytes(size))
+    return content
+
+
+def test_curl_fetches_every_awkward_size(daemon):
+    need_programs({"curl": "curl"})
+    cases = [(size, ["--tftp-no-options"]) for size in (0, 511, 512, 1024)]
+    cases += [(0, []), (2 * 1468, ["--tftp-blksize", "9000"]), (8 * 66_000, ["--tftp-blksize", "8"])]
+    for size, flags in cases:  # the last one passes block 65535
+        content = put(daemon, "file", size)
+        url = "tftp://{}:{}/file".format(*daemon.tftp)
+        assert subprocess.check_output(["curl", "-sS", "--noproxy", "*", *flags, url], timeout=90) == content
+
+
+@pytest.mark.parametrize("mode", ["netascii", "octet"])
+def test_tftp_hpa(daemon, tmp_path, mode):
+    need_programs({"tftp": "tftp-hpa"})
+    (daemon.root / "text").write_bytes(content := b"one\ntwo\r\nthree\r" * 200)
+    subprocess.run(
+        ["tftp", "-m", mode, *map(str, daemon.tftp), "-c", "get", "text"],
+        cwd=tmp_path,
+        check=True,
+        timeout=30,
+    )
+    assert (tmp_path / "text").read_bytes() == content
+
+
+def test_options_are_bounded_and_unknown_ones_left_out(daemon, client):
+    put(daemon, "file", 5000)
+    client.request(
+        b"file", b"OCTET", b"TSIZE\x000\0blksize\x0065464\0windowsize\x004\0timeout\x003\0x\0y\0\0\0"
+    )
+    answer = client.receive()
+    assert TFTP_OACK in answer and bytes(answer)[2:] == b"tsize\x005000\0blksize\x001468\0timeout\x003\0"
+    assert client.peer[0] == daemon.address and client.peer != daemon.tftp
+
+
+def test_size_probe_is_no_failure_and_the_same_port_may_ask_again_at_once(daemon, client):
+    for _ in range(20):
+        client.request(b"snponly.efi", tail=b"tsize\x000\0timeout\x0060\0")
+        assert TFTP_OACK in client.receive()
+        client.send(TFTP_ERROR(errorcode=8, errormsg=b"User aborted the transfer"))
+    client.request(b"snponly.efi")
+    assert client.receive()[TFTP_DATA].block == 1
+    daemon.logged("tftp-probe")
+    assert "tftp-failed" not in daemon.log
+
+
+def test_lost_block_is_resent_and_duplicates_cause_nothing(daemon, client):
+    content = put(daemon, "file", 1200)
+    client.request(b"file")
+    client.request(b"file")
+    first, port = client.receive(), client.peer
+    assert bytes(client.receive()) == bytes(first) and client.peer == port
+    client.send(TFTP_ACK(block=1))
+    client.send(TFTP_ACK(block=1))
+    assert bytes(client.receive()[TFTP_DATA].payload) == content[512:1024]
+    client.send(TFTP_ACK(block=2))
+    assert client.receive()[TFTP_DATA].block == 3
+    client.send(TFTP_ACK(block=3))
+    daemon.logged("tftp-sent", "file=file")
+
+
+def test_names_as_firmware_spells_them(daemon, client):
+    for name in (b"/linux/vmlinuz", b"\\linux\\vmlinuz", b"linux/vmlinuz\xff", b"./linux//vmlinuz"):
+        client.request(name)
+        assert bytes(client.receive()[TFTP_DATA].payload).startswith(b"this is linux/vmlinuz")
+        client.send(TFTP_ERROR())
+
+
+def test_errors(daemon, client):
+    put(daemon, "big", 2 << 20)
+    for name, mode, code in (
+        (b"no\x1b[2J\nfile", b"octet", 1),
+        (b"..\\booter.toml", b"octet", 2),
+        (b"f", b"mail", 4),
+        (b"big", b"netascii", 0),
+    ):
+        client.request(name, mode)
+        assert client.receive()[TFTP_ERROR].errorcode == code
+    client.peer = client.server
+    client.send(TFTP_WRQ(filename=b"upload", mode=b"octet"))
+    assert client.receive()[TFTP_ERROR].errorcode == 2
+    assert not (daemon.root / "upload").exists()
+    daemon.logged("tftp-denied", r'file="no\u001b[2J\nfile"')
+
+
+def test_silent_client_is_given_up_on(daemon, client):
+    client.request(b"linux/vmlinuz")
+    daemon.logged("tftp-failed", "never acknowledged")
+
+
+def test_transfers_per_client_are_limited(daemon, cleanup):
+    for index in range(MAX_TRANSFERS_PER_CLIENT + 1):
+        client = Client(daemon.tftp)
+        cleanup.callback(client.sock.close)
+        client.request(b"linux/vmlinuz", tail=b"timeout\x0060\0")
+        assert index == MAX_TRANSFERS_PER_CLIENT or TFTP_OACK in client.receive()
+    daemon.logged("tftp-deferred")
