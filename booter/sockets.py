@@ -7,6 +7,7 @@ import socket
 import struct
 from collections.abc import Callable
 
+import ifaddr
 from msgspec import Struct
 
 from booter.model.addresses import NO_IP, Ip
@@ -56,6 +57,12 @@ def _bind(sock: socket.socket, address: Endpoint, protocol: str, setting: str) -
         raise BooterError(f"cannot listen on {protocol} {host}:{port}: {cause}") from error
     sock.setblocking(False)
     return sock
+
+
+def host_addresses() -> list[Ip]:
+    """The IPv4 addresses that this host has on its links."""
+    links = [adapter for adapter in ifaddr.get_adapters() if adapter.name != "lo"]
+    return [Ip.parse(each.ip) for adapter in links for each in adapter.ips if isinstance(each.ip, str)]
 
 
 class Arrival(Struct, frozen=True):

@@ -20,7 +20,7 @@ from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.model.refusal import BooterError
 from booter.model.site import Site
-from booter.sockets import Endpoint, bind_tcp, bind_udp
+from booter.sockets import Endpoint, bind_tcp, bind_udp, host_addresses
 from booter.web import api
 from booter.web.listener import HttpListener
 
@@ -67,6 +67,7 @@ class Daemon:
         stack.push_async_callback(inventory.close)
         for warning in (*site_warnings(site), *_address_warnings(site), *await inventory.open()):
             journal.warn(warning)
+        self._keep_own_addresses_out()
 
         self._transfers = Transfers(BootFiles(inventory, journal), journal.warn)
         stack.push_async_callback(self._transfers.close)
@@ -99,6 +100,7 @@ class Daemon:
                     self._journal.record(Event(kind="reload-refused", level=Level.ERROR, message=fault))
                 raise
             warnings += await self._inventory.apply(site)
+            self._keep_own_addresses_out()
             for warning in warnings:
                 self._journal.warn(warning)
             self._journal.record(Event(kind="reloaded", details=self._size()))
@@ -119,6 +121,10 @@ class Daemon:
             *(f"{new.source}: {key}: the change needs a restart" for key in changed),
             *site_warnings(site),
         ]
+
+    def _keep_own_addresses_out(self) -> None:
+        for ip in host_addresses():
+            self._inventory.keep_out(ip)
 
     def _size(self) -> dict[str, int]:
         return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}

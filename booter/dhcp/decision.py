@@ -34,8 +34,7 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
             site = inventory.site
             located = locate(request.evidence, site)
         place = located if isinstance(located, Place) else None
-        if request.evidence.giaddr:
-            inventory.note_relay(request.evidence.giaddr)
+        inventory.keep_out(request.evidence.giaddr or request.arrival.local)
 
         if request.ask is not Ask.DISCOVER and request.server_id not in (None, site.server.address):
             if place:

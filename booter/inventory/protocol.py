@@ -55,7 +55,8 @@ class Inventory(Protocol):
     async def decline(self, assignment: Assignment) -> str:
         """The holder found its address in use. Returns what was done about it."""
 
-    def note_relay(self, giaddr: Ip) -> None: ...
+    def keep_out(self, ip: Ip) -> None:
+        """A relay or a head node has this address, so no new node may be given it."""
 
     def end_boot(self, mac: Mac) -> None:
         """The node has its script, so what was remembered for this boot may go."""

@@ -7,7 +7,7 @@ import pytest
 from tests.lab.clients import dhclient, udhcpc
 from tests.lab.network import Host
 from tests.support.packets import mac
-from tests.support.sites import network, node, two_racks
+from tests.support.sites import network, node, ranges, two_racks
 
 DETAILS = """
 [defaults.admin]
@@ -101,3 +101,11 @@ def test_a_missing_route_to_the_relay_is_named(lab, start_head):
     lab.head.sh("ip route del 192.168.100.0/24")
     udhcpc(lab, lab.plug_in(100, mac(5)))
     daemon.logged("the reply to 192.168.100.1 was not sent", "route")
+
+
+def test_the_head_nodes_other_addresses_are_never_given_out(lab, start_head):
+    lab.head.sh("ip addr add 10.64.0.10/24 dev head0")
+    daemon = start_head(two_racks(network("admin", "10.64.0", ranges("10.64.0", 9, 11))))
+    assert udhcpc(lab, lab.plug_in("core", mac(1))).lease()["ip"] == "10.64.0.11"
+    udhcpc(lab, lab.plug_in("core", mac(2)))
+    daemon.logged("pool-exhausted")

@@ -19,7 +19,7 @@ from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 
 MAX_MISFITS_LISTED = 100
-MIN_RELAYS = 4  # a network remembers this many, or an eighth of its addresses if that is more
+MIN_EQUIPMENT = 4  # a network keeps this many out, or an eighth of its addresses if that is more
 
 _STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLINED: Standing.DECLINED}
 _stored_tag = lru_cache(maxsize=1024)(NicTag.parse)
@@ -136,20 +136,20 @@ class LocalInventory:
         await self._ledger.write([replace(row, kind=Kind.DECLINED, at=self._clock())]).stored()
         return "it is set aside for an hour"
 
-    def note_relay(self, giaddr: Ip) -> None:
-        stock = self._stock_at(giaddr)
-        if stock is None or giaddr not in stock.leasable:
+    def keep_out(self, ip: Ip) -> None:
+        stock = self._stock_at(ip)
+        if stock is None or ip not in stock.leasable:
             return
-        if giaddr in stock.relays:
-            stock.relays.move_to_end(giaddr)
+        if ip in stock.equipment:
+            stock.equipment.move_to_end(ip)
             return
-        if self.holder(giaddr) or giaddr in self.site.pins or self._ledger.is_unsettled(giaddr):
+        if self.holder(ip) or ip in self.site.pins or self._ledger.is_unsettled(ip):
             return
         now = self._clock()
-        rows = [Row.on(stock.network, giaddr, Kind.RELAY, None, now)]
+        rows = [Row.on(stock.network, ip, Kind.EQUIPMENT, None, now)]
         # Any sender can write a giaddr, so without a limit this would be a way to drain the network.
-        if len(stock.relays) >= max(MIN_RELAYS, stock.leasable.size // 8):
-            longest_silent = next(iter(stock.relays))
+        if len(stock.equipment) >= max(MIN_EQUIPMENT, stock.leasable.size // 8):
+            longest_silent = next(iter(stock.equipment))
             if self._ledger.is_unsettled(longest_silent):
                 return
             rows.append(self._ledger.rows[longest_silent].disowned(now))
@@ -222,8 +222,8 @@ class LocalInventory:
             return None
         if row.kind is Kind.DECLINED:
             return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
-        if row.kind is Kind.RELAY:
-            return "a relay's"
+        if row.kind is Kind.EQUIPMENT:
+            return "a relay's or a head node's"
         is_stale = row.kind is Kind.LEASE and row.at < self._reclaim_before(now)
         if is_stale and not any(stock.usage().free for stock in self._stocks_in(place)):
             return None

@@ -16,7 +16,7 @@ class Kind(StrEnum):
     PIN = "pin"
     RETIRED = "retired"  # its node has a pin now, but may still be using this
     DECLINED = "declined"
-    RELAY = "relay"
+    EQUIPMENT = "equipment"  # seen in use by a relay or a head node
     FREED = "freed"
 
 

@@ -32,7 +32,7 @@ class Stock:
         self.leasable = AddressSet((each.start, each.end) for each in network.ranges if not each.tags)
         for ip in reserved:
             self.leasable.discard(ip)
-        self.relays: Shelf = OrderedDict()
+        self.equipment: Shelf = OrderedDict()
         self._pins = pins
         self._never_used = self.leasable.copy()
         self._freed: Shelf = OrderedDict()
@@ -42,7 +42,7 @@ class Stock:
             Kind.FREED: self._freed,
             Kind.LEASE: self._leased,
             Kind.DECLINED: self._declined,
-            Kind.RELAY: self.relays,
+            Kind.EQUIPMENT: self.equipment,
         }
         self._owned: set[Ip] = set()
         self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # oldest first
@@ -58,8 +58,8 @@ class Stock:
             shelf.pop(ip, None)
         if row and row.kind in OWNED:
             self._owned.add(ip)
-        if row and row.kind is Kind.RELAY:
-            self.relays[ip] = row.at
+        if row and row.kind is Kind.EQUIPMENT:
+            self.equipment[ip] = row.at
         elif ip in self.leasable and ip not in self._pins:
             if row is None:
                 self._never_used.add(ip)

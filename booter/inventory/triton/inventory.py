@@ -104,7 +104,7 @@ class TritonInventory:
     def withdraw_offer(self, mac: Mac, place: Place) -> None:
         """What NAPI gave at DISCOVER stays given."""
 
-    def note_relay(self, giaddr: Ip) -> None:
+    def keep_out(self, ip: Ip) -> None:
         """NAPI alone decides which addresses to skip."""
 
     async def decline(self, assignment: Assignment) -> str:
