@@ -182,6 +182,23 @@ async def test_new_rack_is_served_at_its_first_request(head, napi, monkeypatch):
     assert (await discover(head, 1, **RACK_222)).ip == "192.168.222.20"
 
 
+async def test_node_of_a_new_rack_is_not_put_on_the_flat_network_of_its_relay(triton, napi):
+    napi.add_network("admin_rack_300", "192.168.30")
+    assert (await discover(triton, 1, giaddr="10.64.0.1", circuit="300")).ip == "192.168.30.20"
+    assert (await discover(triton, 2, giaddr="10.64.0.1", circuit="vlan7")).ip == "10.64.0.20"
+
+
+async def test_cache_forgets_a_nic_whose_address_napi_gave_to_another(triton, napi):
+    first = await triton.lease(mac(1), **RACK_222)
+    await triton.lease(mac(2), **RACK_222)
+    del napi.nics[mac(1)]
+    assert (await triton.lease(mac(3), **RACK_222)).ip == first.ip
+    napi.outage = OUTAGES["503"]
+    for _ in ("from memory", "from disk"):
+        assert await discover(triton, 1, **RACK_222) is None
+        await triton.restart()
+
+
 async def test_unknown_racks_refresh_at_a_bounded_rate(triton, napi):
     started = time.monotonic()
     for number in range(100):

@@ -30,7 +30,7 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
     try:
         located = locate(request.evidence, site)
         if _may_be_new_rack(request, located):
-            await inventory.look_again(request.mac)
+            await inventory.look_again(request.mac, is_last_chance=isinstance(located, Place))
             site = inventory.site
             located = locate(request.evidence, site)
         place = located if isinstance(located, Place) else None
@@ -65,7 +65,7 @@ def _may_be_new_rack(request: Request, located: Place | Refusal) -> bool:
     if isinstance(located, Refusal):
         return located.reason is Reason.UNKNOWN_RACK
     info = request.relay_info
-    return located.rack is None and info is not None and info.circuit_id is not None
+    return bool(located.rack is None and info and info.circuit_id and request.firmware)
 
 
 async def _decline(request: Request, site: Site, place: Place | None, inventory: Inventory) -> Decision:

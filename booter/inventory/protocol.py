@@ -35,8 +35,11 @@ class Inventory(Protocol):
 
     async def close(self) -> None: ...
 
-    async def look_again(self, mac: Mac) -> None:
-        """A request named an unknown rack: bring `site` up to date, if it can be behind."""
+    async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
+        """A request named an unknown rack: bring `site` up to date, if it can be behind.
+
+        `is_last_chance` says that the node will otherwise be given a site-wide address.
+        """
 
     async def find(self, mac: Mac) -> Sequence[Assignment]:
         """Every address stored for a NIC; none for a stranger."""

@@ -54,7 +54,7 @@ class LocalInventory:
     async def close(self) -> None:
         await self._ledger.close()
 
-    async def look_again(self, mac: Mac) -> None:
+    async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         """The site file is the only source of racks."""
 
     def end_boot(self, mac: Mac) -> None:

@@ -1,6 +1,7 @@
 """The admin pool and its networks: asked for seldom, and never forgotten."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,8 @@ from booter.napi_client.flights import Flights
 from booter.napi_client.records import AdminNetworks
 
 REFRESH_SECONDS = 60.0
-EARLY_REFRESH_SECONDS = 5.0  # the least time between two refreshes, whatever relays send
+EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknown racks send
+ANEW_SECONDS = 1.0  # the same, when a stale answer would give a node the wrong network for good
 PATIENCE_SECONDS = 2.0
 
 _POOL = "admin"
@@ -38,6 +40,7 @@ class AdminPool:
         self._warn = warn
         self._recent: TTLCache[str, AdminNetworks | None] = TTLCache(1, EARLY_REFRESH_SECONDS)
         self._flights: Flights[None] = Flights()
+        self._asked_at = float("-inf")
         self._refresher: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
@@ -56,6 +59,14 @@ class AdminPool:
             with suppress(NapiError):  # out of patience: the old networks stand meanwhile
                 await self._flights.share(_POOL, self._fetch, patience)
 
+    async def refresh_anew(self, patience: float) -> None:
+        """Wait for an answer that NAPI gives after this call began."""
+        began = time.monotonic()
+        await asyncio.sleep(max(0, self._asked_at + ANEW_SECONDS - began))
+        if self._asked_at < began or _POOL in self._flights:
+            self._recent.clear()
+            await self.refresh(patience)
+
     def target(self, place: Place) -> str:
         """What to provision from: the pool for a rack, so that NAPI tries each of its networks."""
         pool = self._last_known.networks and self._last_known.networks.pool
@@ -70,6 +81,7 @@ class AdminPool:
             await self.refresh()
 
     async def _fetch(self) -> None:
+        self._asked_at = time.monotonic()
         try:
             answer = self._recent[_POOL] = await self._client.admin_networks()
         except NapiError as error:

@@ -58,9 +58,14 @@ class TritonInventory:
         await self._client.close()
         await self._last_known.close()
 
-    async def look_again(self, mac: Mac) -> None:
+    async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         is_known = mac in self._last_known.nics
-        await self._pool.refresh(KNOWN_NODE_PATIENCE_SECONDS / 2 if is_known else NEW_NODE_PATIENCE_SECONDS)
+        if is_known:
+            await self._pool.refresh(KNOWN_NODE_PATIENCE_SECONDS / 2)
+        elif is_last_chance:
+            await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
+        else:
+            await self._pool.refresh(NEW_NODE_PATIENCE_SECONDS)
         if self._pool.failure and not is_known:
             raise InventoryUnavailable(self._pool.failure)
 
@@ -162,12 +167,12 @@ class TritonInventory:
             return nic
         if mac in self._provisions or mac in self._no_address:
             return self._no_address.get(mac)
-        known = self._last_known.nics.get(mac)
-        patience = KNOWN_NODE_PATIENCE_SECONDS if known else NEW_NODE_PATIENCE_SECONDS
+        is_known = mac in self._last_known.nics
+        patience = KNOWN_NODE_PATIENCE_SECONDS if is_known else NEW_NODE_PATIENCE_SECONDS
         try:
             return await self._lookups.share(mac, lambda: self._look_up(mac), patience)
         except NapiError as error:
-            if known is None:
+            if (known := self._last_known.nics.get(mac)) is None:
                 raise InventoryUnavailable(str(error)) from error
             return self._booting.setdefault(mac, known)
 
@@ -189,6 +194,10 @@ class TritonInventory:
         return nic
 
     def _learn(self, mac: Mac, nic: NicRecord | None) -> None:
+        # NAPI has given the address to this NIC, so what we remember of its last holder is out of date.
+        if nic and (address := nic.address) and (earlier := self.holder(address)) and earlier != mac:
+            self._last_known.set_nic(earlier, None)
+            self._booting.pop(earlier, None)
         self._last_known.set_nic(mac, nic)
         if nic and nic.ip:
             self._booting[mac] = nic

@@ -32,7 +32,10 @@ class LastKnown:
         self._saver: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        await self._database.transact(self._load)
+        try:
+            await self._database.transact(self._load)
+        except InventoryUnavailable as error:
+            raise InventoryUnavailable(f"{error}, or delete it: it is only a cache") from error
 
     def _load(self, connection: sqlite3.Connection) -> None:
         for key, text in connection.execute("SELECT key, json FROM answers"):
