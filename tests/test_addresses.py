@@ -175,6 +175,34 @@ async def test_reclaim_never_takes_a_running_lease_or_one_whose_node_came_back(h
     assert (await head.select(mac(2), ip, **RACK_100)).kind == "nak"
 
 
+async def test_reclaim_honours_the_lease_that_was_granted_not_todays_setting(head):
+    await head.start(small(10, f"[leases]\nreclaim_after_days = 1\nseconds = {7 * DAY}"))
+    await head.lease(mac(1))
+    await head.start(small(10, "[leases]\nreclaim_after_days = 1\nseconds = 60"))
+    head.now += 2 * DAY
+    assert await offered(head, 2) is Reason.POOL_EXHAUSTED
+
+
+async def test_return_of_a_long_absent_node_is_on_disk_before_its_ack(head):
+    await head.start(small(10, "[leases]\nreclaim_after_days = 7"))
+    await head.lease(mac(1))
+    head.now += 30 * DAY
+    await head.lease(mac(1))
+    with database(head) as db:
+        assert db.execute("SELECT expires FROM addresses").fetchall() == [(head.now + DAY,)]
+
+
+@pytest.mark.parametrize("pins", [["100.10"], ["100.10", "100.11"], ["222.10"], ["100.10", "222.10"]])
+async def test_undoing_a_pin_that_was_never_taken_up_changes_nothing(head, pins):
+    await head.start(two_racks())
+    ip = (await head.lease(mac(1))).ip
+    for each in pins:
+        await head.reload(two_racks(pin(1, f"192.168.{each}")))
+    await head.reload(two_racks())
+    assert (head.warnings, await head.held()) == ([], {mac(1): {ip}})
+    assert (await head.ask("request", mac(1), ciaddr=ip)).kind == "ack"
+
+
 async def test_move_commits_at_the_ack(head):
     await head.start(two_racks())
     old = (await head.lease(mac(1))).ip
@@ -226,7 +254,6 @@ async def test_a_newly_pinned_node_keeps_its_old_address_until_it_takes_the_pin(
     assert await offered(head, 3) is Reason.POOL_EXHAUSTED
     assert (await head.ask("request", mac(1), ciaddr=old)).kind == "nak"
     assert (await head.lease(mac(1))).ip == "192.168.100.50"
-    await head.inventory.find(mac(1))  # waits for the write that frees the old address
     assert (await head.lease(mac(2))).ip == old
 
 
@@ -270,7 +297,7 @@ async def test_the_database_has_the_last_word(head):
     ip = await offered(head, 1)
     with database(head) as db:
         db.execute(
-            "INSERT INTO addresses VALUES (?, 'lease', ?, '192.168.100.0/24', 'admin_rack_100', 0)",
+            "INSERT INTO addresses VALUES (?, 'lease', ?, '192.168.100.0/24', 'admin_rack_100', 0, 0)",
             (ip, mac(2)),
         )
     assert await head.select(mac(1), ip, **RACK_100) is None

@@ -62,15 +62,16 @@ def test_schema_version_1_opens_whole(start_daemon, tmp_path):
     with closing(sqlite3.connect(tmp_path / "state/booter.db")) as database:
         database.executescript(
             """CREATE TABLE addresses (address TEXT PRIMARY KEY NOT NULL, kind TEXT NOT NULL, mac TEXT,
-                subnet TEXT NOT NULL, nic_tag TEXT NOT NULL, at DOUBLE PRECISION NOT NULL);
+                subnet TEXT NOT NULL, nic_tag TEXT NOT NULL, at DOUBLE PRECISION NOT NULL,
+                expires DOUBLE PRECISION NOT NULL);
             CREATE UNIQUE INDEX one_dhcp_address ON addresses (mac, subnet) WHERE kind IN ('lease', 'pin');
             INSERT INTO addresses VALUES
-                ('127.65.100.5', 'lease', '52:54:00:00:00:01', '127.65.100.0/24', 'admin_rack_100', 1.5),
-                ('127.65.100.6', 'pin', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5),
-                ('127.65.100.7', 'retired', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5),
-                ('127.65.100.8', 'declined', '52:54:00:00:00:03', '127.65.100.0/24', 'admin_rack_100', 9e9),
-                ('127.65.100.9', 'equipment', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5),
-                ('127.65.100.10', 'freed', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5);
+                ('127.65.100.5', 'lease', '52:54:00:00:00:01', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+                ('127.65.100.6', 'pin', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+                ('127.65.100.7', 'retired', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+                ('127.65.100.8', 'declined', '52:54:00:00:00:03', '127.65.100.0/24', 'admin_rack_100', 9e9, 9),
+                ('127.65.100.9', 'equipment', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+                ('127.65.100.10', 'freed', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9);
             PRAGMA user_version = 1;"""
         )
     daemon = start_daemon(SITE)

@@ -81,7 +81,7 @@ class LocalInventory:
             lambda stock: stock.never_used(mac),
             lambda stock: stock.longest_freed(),
             lambda stock: stock.oldest_offer(of_lease=False),
-            lambda stock: stock.lease_unseen_since(self._reclaim_before(now)),
+            lambda stock: self._if_reclaimable(stock.longest_unseen(), now),
             lambda stock: stock.oldest_offer(of_lease=True),
         )
         for choose in choices:
@@ -110,9 +110,7 @@ class LocalInventory:
             if each.ip != ip and each.tag.purpose == place.tag.purpose and each.standing is not Standing.PIN
         ]
         if row and any(each.ip == ip and each.is_usable for each in held):
-            self._ledger.touch(row, now)
-            if outdated:  # a known node waits for no write; should this one fail, its next ACK tries again
-                self._ledger.write(outdated)
+            await self._renew(row, outdated, now)
             return None
 
         stock = self._stock_at(ip)
@@ -123,8 +121,29 @@ class LocalInventory:
         if stock is None or ip not in stock.leasable:
             return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which is outside the ranges of {place}")
         self.withdraw_offer(mac, place)
-        await self._ledger.write([*outdated, Row.on(stock.network, ip, Kind.LEASE, mac, now)]).stored()
+        lease = self._granted(Row.on(stock.network, ip, Kind.LEASE, mac, now), now)
+        await self._ledger.write([*outdated, lease]).stored()
         return None
+
+    async def _renew(self, row: Row, outdated: list[Row], now: float) -> None:
+        """Waits for no write, unless a crash that lost it could give the address to a second node."""
+        renewed = self._granted(row, now)
+        if outdated:
+            await self._ledger.write([*outdated, renewed]).stored()
+        elif self._if_reclaimable(row.ip, renewed.expires):
+            change = self._ledger.write([renewed])
+            await change.settled.wait()
+            if (
+                change.error and self._ledger.rows.get(row.ip) is row
+            ):  # a full disk: the address is still its own
+                self._ledger.touch(renewed)
+            else:
+                await change.stored()
+        else:
+            self._ledger.touch(renewed)
+
+    def _granted(self, row: Row, now: float) -> Row:
+        return replace(row, at=now, expires=max(row.expires, now + self.site.leases.seconds))
 
     async def decline(self, assignment: Assignment) -> str:
         await self._ledger.settle(assignment.mac, assignment.ip)
@@ -203,12 +222,12 @@ class LocalInventory:
         standing = _STANDINGS.get(row.kind) or (Standing.LEASE if fits else Standing.MISFIT)
         return Assignment(mac, row.ip, stock.network.tag, standing)
 
-    def _reclaim_before(self, now: float) -> float:
-        """A lease last ACKed before this may go to another node. One still running never does."""
-        leases = self.site.leases
-        if leases.reclaim_after_days is None:
-            return float("-inf")
-        return now - max(leases.reclaim_after_days * 86400, leases.seconds)
+    def _if_reclaimable(self, ip: Ip | None, moment: float) -> Ip | None:
+        """`ip`, if at that moment its lease is over and its node has been away long enough."""
+        days, row = self.site.leases.reclaim_after_days, self._ledger.rows.get(ip) if ip else None
+        if days is None or row is None or row.kind is not Kind.LEASE:
+            return None
+        return ip if max(row.at + days * 86400, row.expires) < moment else None
 
     def _taken_by(self, mac: Mac, place: Place, ip: Ip, now: float) -> str | None:
         row = self._ledger.rows.get(ip)
@@ -224,8 +243,7 @@ class LocalInventory:
             return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
         if row.kind is Kind.EQUIPMENT:
             return "a relay's or a head node's"
-        is_stale = row.kind is Kind.LEASE and row.at < self._reclaim_before(now)
-        if is_stale and not any(stock.usage().free for stock in self._stocks_in(place)):
+        if self._if_reclaimable(ip, now) and not any(stock.usage().free for stock in self._stocks_in(place)):
             return None
         return f"held by {row.mac}"
 

@@ -7,8 +7,6 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from booter.inventory.local.rows import Row, Store, Swap
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
@@ -40,7 +38,7 @@ class Ledger:
         self._by_mac: dict[Mac, tuple[Ip, ...]] = {}
         self._unsettled: dict[Ip | Mac, Change] = {}
         self._queue: list[Change] = []
-        self._seen: dict[Ip, float] = {}
+        self._seen: dict[Ip, Row] = {}
         self._wake = asyncio.Event()
         self._closing = False
         self._committer: asyncio.Task[None] | None = None
@@ -83,11 +81,10 @@ class Ledger:
             self._on_row(row.ip, row)
         return change
 
-    def touch(self, row: Row, now: float) -> None:
-        """Record that a lease was ACKed again. Only reclaiming reads this, so nobody waits for it."""
-        self.rows[row.ip] = touched = replace(row, at=now)
-        self._seen[row.ip] = now
-        self._on_row(row.ip, touched)
+    def touch(self, row: Row) -> None:
+        """Record a lease's new times. Only reclaiming reads them, so nobody waits for this."""
+        self.rows[row.ip] = self._seen[row.ip] = row
+        self._on_row(row.ip, row)
 
     async def _commit_forever(self) -> None:
         while not self._closing:
@@ -105,7 +102,7 @@ class Ledger:
         if not changes and not seen:
             return
         try:
-            objections = await self._store.write([change.swaps for change in changes], seen)
+            objections = await self._store.write([change.swaps for change in changes], seen.values())
         except InventoryUnavailable as error:
             self._seen = seen | self._seen
             for change in changes:
@@ -115,6 +112,7 @@ class Ledger:
                 if stored is None:
                     for _, new in change.swaps:
                         self._remember(new.ip, new)
+                        self._seen.pop(new.ip, None)
                     self._settle(change)
                 else:
                     self._overruled(change, stored)

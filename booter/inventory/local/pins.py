@@ -17,18 +17,32 @@ def pin_changes(
     macs |= {row.mac for row in rows.values() if row.kind is Kind.PIN and row.mac}
     for mac in macs:
         pin = new_pin(site, mac, rows, now)
-        change = []
-        for row in rows_of(mac):
-            if row.kind not in (Kind.LEASE, Kind.PIN) or (pin and row.ip == pin.ip):
-                continue
-            if pin and row.subnet == pin.subnet:
-                change.append(replace(row, kind=Kind.RETIRED, at=now))
-            elif row.kind is Kind.PIN and not is_pinned(site, row):
-                change.append(replace(row, kind=Kind.LEASE, at=now))
-        if pin:
-            change.append(pin)  # last, since the MAC may have only one DHCP address in the subnet
-        if change:
-            yield change
+        held = [row for row in rows_of(mac) if row.kind in OWNED]
+        change = [
+            changed
+            for row in held
+            if not (pin and row.ip == pin.ip) and (changed := _beside(pin, row, held, site, now))
+        ]
+        # What gives up being the MAC's one DHCP address in a subnet goes before what becomes it.
+        change.sort(key=lambda row: row.kind is Kind.LEASE)
+        if change or pin:
+            yield [*change, pin] if pin else change
+
+
+def _beside(pin: Row | None, row: Row, held: list[Row], site: Site, now: float) -> Row | None:
+    """What one of a MAC's rows becomes, given its new pin if it has one. None if it stays."""
+    if row.kind is Kind.PIN and is_pinned(site, row):
+        return None
+    if row.kind is Kind.PIN and any(
+        each.kind is not Kind.PIN and each.purpose == row.purpose for each in held
+    ):
+        return row.disowned(now)  # its first ACK would have freed that other address, so it is unused
+    if pin and row.subnet == pin.subnet:
+        return None if row.kind is Kind.RETIRED else replace(row, kind=Kind.RETIRED, at=now)
+    stays_pinned = any(
+        each.subnet == row.subnet and each.kind is Kind.PIN and is_pinned(site, each) for each in held
+    )
+    return None if row.kind is Kind.LEASE or stays_pinned else replace(row, kind=Kind.LEASE, at=now)
 
 
 def is_pinned(site: Site, row: Row) -> bool:

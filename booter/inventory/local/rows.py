@@ -1,6 +1,6 @@
 """What is stored about an address, and what a store must do with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network
+from booter.model.nic_tag import NicTag
 
 
 class Kind(StrEnum):
@@ -30,16 +31,21 @@ class Row(Struct, frozen=True, gc=False):
     subnet: str  # with nic_tag, where it was given out: the site file may forget that network
     nic_tag: str
     at: float  # a lease's last ACK; for the other kinds, when the row became one
+    expires: float = 0.0  # the end of the longest lease that its holder was granted
 
     @classmethod
     def on(cls, network: Network, ip: Ip, kind: Kind, mac: Mac | None, now: float) -> "Row":
         return cls(ip, kind, mac, str(network.subnet), str(network.tag), now)
 
+    @property
+    def purpose(self) -> str:
+        return NicTag.parse(self.nic_tag).purpose
+
     def disowned(self, now: float) -> "Row":
         """This row once its MAC has no more to do with it."""
         if self.kind is Kind.DECLINED:
             return replace(self, mac=None)
-        return replace(self, kind=Kind.FREED, mac=None, at=now)
+        return replace(self, kind=Kind.FREED, mac=None, at=now, expires=0.0)
 
 
 Swap = tuple[Row | None, Row]  # the row that we believe is stored, and the one to store in its place
@@ -48,9 +54,7 @@ Swap = tuple[Row | None, Row]  # the row that we believe is stored, and the one 
 class Store(Protocol):
     async def load(self) -> list[Row]: ...
 
-    async def write(
-        self, changes: Sequence[Sequence[Swap]], seen: Mapping[Ip, float]
-    ) -> list[list[Row] | None]:
+    async def write(self, changes: Sequence[Sequence[Swap]], seen: Collection[Row]) -> list[list[Row] | None]:
         """Commit, in one go, each change whose beliefs all hold, and the times of leases seen.
 
         Per change: None if it is stored, else the stored rows of its addresses and MACs.

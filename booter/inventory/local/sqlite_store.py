@@ -1,7 +1,7 @@
 """The address table in SQLite. Its SQL keeps to what PostgreSQL also accepts."""
 
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from sys import intern
 from typing import Any
@@ -21,17 +21,19 @@ MIGRATIONS = [
             mac TEXT,
             subnet TEXT NOT NULL,
             nic_tag TEXT NOT NULL,
-            at DOUBLE PRECISION NOT NULL
+            at DOUBLE PRECISION NOT NULL,
+            expires DOUBLE PRECISION NOT NULL
         )""",
         "CREATE UNIQUE INDEX one_dhcp_address ON addresses (mac, subnet) WHERE kind IN ('lease', 'pin')",
     ],
 ]
 
-_SELECT = "SELECT address, kind, mac, subnet, nic_tag, at FROM addresses"
-_INSERT = "INSERT INTO addresses (kind, mac, subnet, nic_tag, at, address) VALUES (?, ?, ?, ?, ?, ?)"
-_UPDATE = """UPDATE addresses SET kind = ?, mac = ?, subnet = ?, nic_tag = ?, at = ?
+_SELECT = "SELECT address, kind, mac, subnet, nic_tag, at, expires FROM addresses"
+_INSERT = """INSERT INTO addresses (kind, mac, subnet, nic_tag, at, expires, address)
+    VALUES (?, ?, ?, ?, ?, ?, ?)"""
+_UPDATE = """UPDATE addresses SET kind = ?, mac = ?, subnet = ?, nic_tag = ?, at = ?, expires = ?
     WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"""
-_SEEN = "UPDATE addresses SET at = ? WHERE address = ? AND kind = 'lease'"
+_SEEN = "UPDATE addresses SET at = ?, expires = ? WHERE address = ? AND mac = ?"
 
 
 class SqliteStore:
@@ -41,11 +43,9 @@ class SqliteStore:
     async def load(self) -> list[Row]:
         return await self._database.transact(lambda connection: _rows(connection.execute(_SELECT)))
 
-    async def write(
-        self, changes: Sequence[Sequence[Swap]], seen: Mapping[Ip, float]
-    ) -> list[list[Row] | None]:
+    async def write(self, changes: Sequence[Sequence[Swap]], seen: Collection[Row]) -> list[list[Row] | None]:
         def work(connection: sqlite3.Connection) -> list[list[Row] | None]:
-            connection.executemany(_SEEN, [(at, str(ip)) for ip, at in seen.items()])
+            connection.executemany(_SEEN, [(row.at, row.expires, str(row.ip), row.mac) for row in seen])
             return [None if _apply(connection, swaps) else _stored(connection, swaps) for swaps in changes]
 
         return await self._database.transact(work)
@@ -66,7 +66,7 @@ def _apply(connection: sqlite3.Connection, swaps: Sequence[Swap]) -> bool:
 
 
 def _swap(connection: sqlite3.Connection, old: Row | None, new: Row) -> bool:
-    values = (new.kind.value, new.mac, new.subnet, new.nic_tag, new.at, str(new.ip))
+    values = (new.kind.value, new.mac, new.subnet, new.nic_tag, new.at, new.expires, str(new.ip))
     try:
         if old is None:
             return connection.execute(_INSERT, values).rowcount == 1
@@ -82,6 +82,6 @@ def _stored(connection: sqlite3.Connection, swaps: Sequence[Swap]) -> list[Row]:
 
 def _rows(records: Iterable[Any]) -> list[Row]:
     return [
-        Row(Ip.parse(address), Kind(kind), mac and Mac(mac), intern(subnet), intern(nic_tag), at)
-        for address, kind, mac, subnet, nic_tag, at in records
+        Row(Ip.parse(address), Kind(kind), mac and Mac(mac), intern(subnet), intern(nic_tag), at, expires)
+        for address, kind, mac, subnet, nic_tag, at, expires in records
     ]

@@ -64,7 +64,10 @@ class Stock:
             if row is None:
                 self._never_used.add(ip)
             elif row.kind in self._shelves:
-                self._shelves[row.kind][ip] = row.at
+                shelf = self._shelves[row.kind]
+                is_oldest = row.at < next(iter(shelf.values()), row.at)  # it is back after a failed write
+                shelf[ip] = row.at
+                shelf.move_to_end(ip, last=not is_oldest)
 
     def catch_up(self, now: float) -> None:
         """End the offers and declines whose time is over."""
@@ -116,9 +119,8 @@ class Stock:
         offer = next(iter(self._offers.values()), None)
         return offer.ip if offer and (offer.shelf is self._leased) == of_lease else None
 
-    def lease_unseen_since(self, moment: float) -> Ip | None:
-        ip = next(iter(self._leased), None)
-        return ip if ip and self._leased[ip] < moment else None
+    def longest_unseen(self) -> Ip | None:
+        return next(iter(self._leased), None)
 
     def usage(self) -> Usage:
         on_offer = sum(offer.shelf is not self._leased for offer in self._offers.values())
