@@ -279,6 +279,38 @@ async def test_assignment_that_no_longer_fits_is_kept_reported_and_not_acked(hea
     assert (await head.ask("request", mac(1), ciaddr=ip)).kind == "ack"
 
 
+async def test_a_typo_in_a_subnet_naks_no_running_node(head):
+    await head.start(two_racks())
+    ip = (await head.lease(mac(1))).ip
+    await head.reload(two_racks().replace("192.168.100.", "192.168.10."))
+    assert await head.ask("request", mac(1), ciaddr=ip, **RACK_100) is None
+    assert await head.ask("request", mac(1), ip=ip, **RACK_100) is None
+    assert (await head.ask("request", mac(1), ip=ip, giaddr="192.168.10.1")).kind == "nak"
+
+
+async def test_a_pin_in_another_rack_is_reported_while_the_node_stays_put(head):
+    await head.start(two_racks())
+    ip = (await head.lease(mac(1))).ip
+    await head.reload(two_racks(pin(1, "192.168.222.10")))
+    assert (await head.lease(mac(1))).ip == ip and "pinned to 192.168.222.10" in head.event.message
+    assert (await head.lease(mac(1), **RACK_222)).ip == "192.168.222.10"
+
+
+async def test_a_request_that_waits_through_a_reload_is_answered_from_one_site(head):
+    await head.start(two_racks())
+    ip = (await head.lease(mac(1))).ip
+    with database(head) as db:
+        db.execute("BEGIN IMMEDIATE")
+        asks = [
+            asyncio.create_task(head.ask(kind, mac(1), ip=ip, **RACK_100)) for kind in ("decline", "discover")
+        ]
+        await asyncio.sleep(0.05)
+        await head.reload(two_racks().replace("192.168.100.", "10.100.0."))
+        db.execute("ROLLBACK")
+    _, offer = await asyncio.gather(*asks)
+    assert offer.ip.startswith("10.100.0.") and offer.options["router"] == "10.100.0.1"
+
+
 async def test_renumbered_rack_is_no_move(head):
     refuse = '[leases]\non_move = "refuse"'
     await head.start(two_racks(refuse))

@@ -101,6 +101,15 @@ async def test_a_rack_spills_into_its_second_admin_network(head):
     assert second.ip.startswith("192.168.101.") and second.options["router"] == "192.168.101.1"
 
 
+async def test_another_purpose_does_not_spill_since_it_may_be_another_vlan(head):
+    bmc = 'nic_tag = "bmc_rack_100"\ndhcp = true\n'
+    await head.start(
+        two_racks(network("a", "10.1.1", bmc + ranges("10.1.1", 5, 5)), network("b", "10.1.2", bmc))
+    )
+    await head.lease(mac(1), giaddr="10.1.1.1")
+    assert await head.ask("discover", mac(2), giaddr="10.1.1.1") is None
+
+
 async def test_outside_an_admin_network_even_firmware_gets_only_a_lease(head):
     await head.start(site())
     admin = await head.lease(mac(1))
@@ -120,4 +129,6 @@ async def test_untrusted_relay(head):
     ack = await head.lease(mac(1))
     assert await head.ask("discover", mac(1), source=("10.65.0.1", 67), **RACK_100) is None
     assert head.reason is Reason.UNTRUSTED_RELAY
+    selection = [(118, socket.inet_aton("192.168.222.0"))]
+    assert await head.ask("discover", mac(2), source=("10.65.0.1", 68), options=selection) is None
     assert (await head.ask("request", mac(1), source=(ack.ip, 68), ciaddr=ack.ip)).kind == "ack"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from booter.dhcp.request import Ask, Request
-from booter.dhcp.wire import MessageType
+from booter.dhcp.wire import MessageType, Option
 from booter.inventory.protocol import Inventory, InventoryUnavailable
 from booter.model.addresses import NO_IP, Ip
 from booter.model.place import Assignment, Place, Standing
@@ -47,13 +47,17 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
             return await _decline(request, site, place, inventory)
         if isinstance(located, Refusal):
             return Decision(site, refusal=located)
-        return await _serve(request, site, located, inventory)
+        held = await inventory.find(request.mac)
+        if inventory.site is not site:  # a reload came in between
+            return await decide(request, inventory)
+        return await _serve(request, site, located, held, inventory)
     except InventoryUnavailable as error:
         return Decision(site, place, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
 
 
 def _distrust(request: Request, site: Site) -> Refusal | None:
-    if site.relay.trusted is None or not request.evidence.giaddr:
+    chooses_link = request.evidence.giaddr or Option.SUBNET_SELECTION in request.message.options
+    if site.relay.trusted is None or not chooses_link:
         return None
     source = Ip.parse(request.arrival.source[0])
     if any(source in subnet for subnet in site.relay.trusted):
@@ -79,15 +83,16 @@ async def _decline(request: Request, site: Site, place: Place | None, inventory:
     return Decision(site, place, refusal=Refusal(Reason.WRONG_ADDRESS, message))
 
 
-async def _serve(request: Request, site: Site, place: Place, inventory: Inventory) -> Decision:
-    held = await inventory.find(request.mac)
+async def _serve(
+    request: Request, site: Site, place: Place, held: Sequence[Assignment], inventory: Inventory
+) -> Decision:
     current = _current(held, place)
     if place.conflict and (current is None or not _asks_for(request, current.ip)):
         return Decision(site, place, refusal=place.conflict)
     if not (site.leases.enroll or held or request.mac in site.nodes):
         message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
         return Decision(site, place, refusal=Refusal(Reason.UNKNOWN_NODE, message))
-    remark = _remark(request, place, inventory)
+    remark = _remark(request, held, place, inventory)
 
     if request.ask is Ask.DISCOVER:
         offer = current.ip if current else _barred_move(held, place, site)
@@ -99,6 +104,8 @@ async def _serve(request: Request, site: Site, place: Place, inventory: Inventor
         return Decision(site, place, MessageType.OFFER, offer, remark=remark)
 
     ip = request.address or NO_IP
+    if refusal := _misfit(request, held, place):
+        return Decision(site, place, refusal=refusal)
     if place.network_of(ip) is None:
         nak = None if request.ask is Ask.INFORM else MessageType.NAK
         return Decision(site, place, nak, refusal=_off_link(ip, held, place))
@@ -113,9 +120,12 @@ async def _serve(request: Request, site: Site, place: Place, inventory: Inventor
     return Decision(site, place, MessageType.ACK, ip, remark=remark)
 
 
-def _remark(request: Request, place: Place, inventory: Inventory) -> str | None:
+def _remark(request: Request, held: Sequence[Assignment], place: Place, inventory: Inventory) -> str | None:
     if place.conflict:
         return f"served despite a rack-conflict: {place.conflict.message}"
+    for each in _elsewhere(held, place):
+        if each.standing is Standing.PIN:
+            return f"it is pinned to {each.ip} in {each.tag}, but is in {place}; move it, or correct its ip"
     giaddr = request.evidence.giaddr
     if holder := inventory.holder(giaddr):
         return f"the relay's address {giaddr} is also given to {holder}; run 'booter release {holder}'"
@@ -156,6 +166,21 @@ def _barred_move(held: Sequence[Assignment], place: Place, site: Site) -> Refusa
     return None
 
 
+def _misfit(request: Request, held: Sequence[Assignment], place: Place) -> Refusal | None:
+    """The node's own address has left the site file, which may be a slip: that earns no NAK."""
+    for each in held:
+        if each.ip == request.address and each.standing is Standing.MISFIT and each.tag == place.tag:
+            if _current(held, place) or (
+                place.network_of(request.evidence.link) and not place.network_of(each.ip)
+            ):
+                return None  # it has another address, or the link itself shows that the rack was renumbered
+            message = (
+                f"its address {each.ip} no longer fits the site file; restore the range, or let it ask anew"
+            )
+            return Refusal(Reason.WRONG_ADDRESS, message)
+    return None
+
+
 def _off_link(ip: Ip, held: Sequence[Assignment], place: Place) -> Refusal:
     for old in _elsewhere(held, place):
         if old.ip == ip:
@@ -174,9 +199,6 @@ def _objection(
         if current.ip == ip:
             return None
         return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, but its address is {current.ip}")
-    if any(each.ip == ip and each.standing is Standing.MISFIT for each in held):
-        message = f"its address {ip} no longer fits the site file; restore the range, or let it ask anew"
-        return Refusal(Reason.WRONG_ADDRESS, message)
     if request.ask is Ask.SELECT:
         return _barred_move(held, place, site)
     # Only an exchange that began with DISCOVER moves a node: a late renewal must not move it back.

@@ -69,8 +69,8 @@ def _by_link(evidence: Evidence, topology: Topology) -> Place | Refusal | None:
 def _link_place(network: Network, link: Ip, topology: Topology) -> Place | Refusal:
     rack = topology.rack_of(network)
     usable = [network] if network.dhcp else []
-    if rack and (network.dhcp or network.tag.purpose == ADMIN):
-        usable += [each for each in topology.dhcp_networks(rack, network.tag.purpose) if each is not network]
+    if rack and network.tag.purpose == ADMIN:
+        usable += [each for each in topology.dhcp_networks(rack, ADMIN) if each is not network]
     if usable:
         return Place(tuple(usable), rack, "link")
     return Refusal(

@@ -17,7 +17,7 @@ from booter.model.site import Site
 Document = dict[str, Any]
 
 DECLARED = "declared"  # the stage of a node that is in the site file, and has not been heard
-_PREFERENCE = {Standing.PIN: 0, Standing.LEASE: 1}
+_PREFERENCE = {Standing.LEASE: 0, Standing.PIN: 1}  # a node that has both has not taken up its pin
 
 
 def node_documents(
