@@ -134,21 +134,21 @@ def _find_file(name: str, site: Site) -> Path | Denied:
         loader = find_loader(name, site.loader_dirs)
         if loader is None:
             return Denied(Denial.NOT_FOUND, missing_loader_advice(arch))
-        return _unless_private(Path(os.path.realpath(loader)), site)
+        return _if_readable(loader)
     if len(name) > MAX_NAME_LENGTH or "\0" in name:
         return Denied(Denial.NOT_FOUND, f"a file name has no NUL, and at most {MAX_NAME_LENGTH} characters")
     root = os.path.realpath(site.server.root)
     path = Path(os.path.realpath(f"{root}/{name}"))
     if not path.is_relative_to(root):
         return Denied(Denial.FORBIDDEN, f"this leads outside server.root ({root}); copy the file there")
-    return _unless_private(path, site)
-
-
-def _unless_private(path: Path, site: Site) -> Path | Denied:
-    if path.is_relative_to(os.path.realpath(site.server.state_dir)) or str(path) == os.path.realpath(
-        site.source
-    ):
+    state_dir = Path(os.path.realpath(site.server.state_dir))
+    is_state = path.is_relative_to(state_dir) and state_dir.is_relative_to(root)  # root may lie within it
+    if is_state or str(path) == os.path.realpath(site.source):
         return Denied(Denial.FORBIDDEN, "booter's state and site file are never served")
+    return _if_readable(path)
+
+
+def _if_readable(path: Path) -> Path | Denied:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             return Denied(Denial.NOT_FOUND, f"{path} is not a regular file")

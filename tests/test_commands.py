@@ -114,6 +114,9 @@ def test_reload(daemon, relay_for):
     assert refused.returncode == 2 and "mtu = 1" in refused.stderr and "old site stays" in refused.stderr
     assert len(daemon.json("racks")) == 2, "the command still finds the daemon"
 
+    no_server = daemon.reload(loopback_site(*SECTIONS).replace("[server]", "[servr]"))
+    assert no_server.returncode == 2 and "server: missing" in no_server.stderr
+
     moved = daemon.reload(
         loopback_site(*SECTIONS, loopback_rack(7)).replace("http_port = 0", "http_port = 1")
     )

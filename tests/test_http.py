@@ -35,6 +35,7 @@ def test_head_then_get_on_one_connection_then_ranges(daemon):
     assert ask("GET", Range="bytes=5-9") == (206, "5", content[5:10])
     assert ask("GET", Range="bytes=-4") == (206, "4", content[-4:])
     assert ask("GET", Range="bytes=999999-")[0] == 416
+    assert ask("GET", Range="bytes=0-1,5-6") == ask("GET", Range="lines=1-2") == ask("GET")
     connection.close()
 
 
@@ -96,6 +97,12 @@ def test_state_and_site_file_are_not_served_even_from_inside_root(start_daemon):
     for path in ("/state/api-token", "/state/booter.db", "/root/../state/api-token", "/booter.toml"):
         assert http(daemon.http, "GET", path).status == 403
     assert http(daemon.http, "GET", "/root/linux/vmlinuz").status == 200
+
+
+def test_root_may_lie_within_the_state_directory(start_daemon):
+    daemon = start_daemon(SITE.replace('state_dir = "state"', 'state_dir = "."'))
+    assert http(daemon.http, "GET", "/linux/vmlinuz").status == 200
+    assert http(daemon.http, "GET", "/../api-token").status == 403
 
 
 def test_the_sites_own_loaders_come_first(daemon):

@@ -163,6 +163,14 @@ def platform(line):
             "not valid TOML: Expected newline or end of document after a statement (at line 2",
         ),
         ("[server]\naddress =\xa0'x'", 'column 10): "address =\\u00a0'),
+        (CLEAN.replace('"state"', '"root"'), "also the state directory"),
+        (two_racks(server="tftp_port = 67"), "server.tftp_port = 67: also the DHCP port"),
+        (two_racks('[racks.100]\nrelays = "192.168.222.1"'), '100.relays = "192.168.222.1": lies in'),
+        (two_racks(node("a", "00:00:00:00:00:00")), "no NIC has this address"),
+        (two_racks(rack_100="ranges = [5]"), "ranges[0] = 5: expected a table"),
+        (CLEAN.replace("100.0/24", "100.0/42"), "not a subnet"),
+        (site(NAPI.replace("napi.example", "napi..example")), "not a DNS name"),
+        (site(NAPI.replace("//", "//u:p%E2%82%AC@")), '"http://***@napi.example": its host, user'),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a" + ".a" * 50_000 + " = 1", "line 1: a key has more than"),
@@ -224,6 +232,8 @@ def test_warnings(load, tmp_path, monkeypatch):
     ):
         assert part in warnings
     assert len(site_warnings(loaded, files=False)) == 3
+    deaf = load(site(network("admin", "10.64.0", "dhcp = false"), server='listen = "10.64.0.8"'))
+    assert [each.split(": ")[1] for each in site_warnings(deaf)] == ["server.listen", "networks"]
 
 
 @pytest.mark.parametrize(

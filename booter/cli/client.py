@@ -29,7 +29,8 @@ def find_state_dir(options: Options) -> Path:
 
 def ask(state_dir: Path, method: str, path: str, body: object = None) -> Any:
     not_running = (
-        f"no daemon is running on {state_dir}; start it with 'systemctl start booter' or 'booter serve'"
+        f"no daemon is running on {state_dir}; start it with 'systemctl start booter' or 'booter serve', "
+        "or name a running one's state directory with --state-dir"
     )
     try:
         url, token = ((state_dir / name).read_text("utf-8-sig").strip() for name in (URL_FILE, TOKEN_FILE))

@@ -5,10 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 from booter.config import values
-from booter.config.table import Table, key_path
+from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Subnet
 from booter.model.network import Network, Rack, Range, Route
 from booter.model.nic_tag import ADMIN, NicTag, parse_rack_id
+from booter.model.site import Site
 
 
 def read_networks(top: Table) -> tuple[Network, ...]:
@@ -166,3 +167,12 @@ def read_racks(top: Table, platform: Callable[[Any], str]) -> tuple[Rack, ...]:
                 if (owner := owners.setdefault(f"{key} {item}".lower(), table.path)) != table.path:
                     table.fault(key, f"also in {owner}, so it cannot tell the two racks apart", item)
     return tuple(racks)
+
+
+def check_relays(site: Site, faults: Faults) -> None:
+    for rack in site.declared_racks:
+        for relay in rack.relays:
+            network = site.topology.network_at(relay)
+            if network and network.tag.rack_key not in (None, rack.key):
+                problem = f"lies in {network}, whose nodes would get this rack's addresses"
+                faults.add(key_path("racks", rack.id, "relays"), problem, relay)

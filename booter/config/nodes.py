@@ -9,7 +9,8 @@ from booter.model.addresses import Ip, Mac
 from booter.model.site import Node, Site
 
 
-def read_nodes(top: Table, platform: Callable[[Any], str]) -> dict[Mac, Node]:
+def read_nodes(top: Table, platform: Callable[[Any], str]) -> tuple[dict[Mac, Node], dict[Ip, str]]:
+    """The nodes, and each pin with its place in the file."""
     nodes: dict[Mac, Node] = {}
     pinned: dict[Ip, str] = {}
     for hostname, table in top.named_tables("nodes"):
@@ -29,13 +30,16 @@ def read_nodes(top: Table, platform: Callable[[Any], str]) -> dict[Mac, Node]:
             table.fault("mac", problem, table.get("mac", str))
         elif mac:
             nodes[mac] = Node(hostname, mac, pin, own_platform, args)
-    return nodes
+    return nodes, pinned
 
 
-def check_pins(site: Site, faults: Faults) -> None:
-    for node in site.nodes.values():
-        if node.pin is not None and (problem := _pin_problem(node.pin, site)):
-            faults.add(key_path("nodes", node.hostname, "ip"), problem, node.pin)
+def check_pins(site: Site, pins: dict[Ip, str], faults: Faults) -> None:
+    has_bad_subnet = any(key.endswith(".subnet") for key in faults.keys)
+    for pin, place in pins.items():
+        if has_bad_subnet and site.topology.network_at(pin) is None:
+            continue  # it may well lie in that one
+        if problem := _pin_problem(pin, site):
+            faults.add(f"{place}.ip", problem, pin)
 
 
 def _pin_problem(pin: Ip, site: Site) -> str | None:

@@ -1,5 +1,6 @@
 """Reads the TOML site file. docs/site-file.md is its reference."""
 
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from booter.config import values
-from booter.config.networks import read_networks, read_racks
+from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
 from booter.config.table import ConfigError, Faults, Table, show_value
 from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
@@ -54,6 +55,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     boot.finish()
     loader_dirs = tuple(each for each in (own_loaders, server.root, SYSTEM_LOADERS) if each)
 
+    nodes, pins = read_nodes(top, platform)
     site = Site(
         source=file.absolute(),
         server=server,
@@ -68,10 +70,11 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         ),
         networks=() if napi else read_networks(top),
         declared_racks=read_racks(top, platform),
-        nodes=read_nodes(top, platform),
+        nodes=nodes,
     )
     top.finish()
-    check_pins(site, top.faults)
+    check_relays(site, top.faults)
+    check_pins(site, pins, top.faults)
     if top.faults.lines:
         raise ConfigError(top.faults.lines)
     return site
@@ -80,6 +83,8 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
 def state_dir_of(file: Path) -> Path:
     """Reads that one key, so that a fault elsewhere does not cut the command off from the daemon."""
     top = _read_toml(file)
+    if "server" not in top:
+        top.fault("server", "missing; a site file starts with a [server] table")
     state_dir = _read_state_dir(top.table("server"), file.absolute().parent)
     if top.faults.lines:
         raise ConfigError(top.faults.lines)
@@ -144,6 +149,10 @@ def _read_server(table: Table, base: Path, state_dir: Path | None) -> Server:
         node_files=table.get("node_files", values.choice(NodeFiles), NodeFiles.OWNER),
     )
     table.finish()
+    if os.path.realpath(server.root) == os.path.realpath(server.state_dir):
+        table.fault("root", "also the state directory, which is never served; choose another", server.root)
+    if server.dhcp_port and server.dhcp_port == server.tftp_port:
+        table.fault("tftp_port", "also the DHCP port", server.tftp_port)
     return server
 
 

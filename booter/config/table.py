@@ -43,10 +43,12 @@ class Faults:
     def __init__(self, file: Path) -> None:
         self._file = file
         self.lines: list[str] = []
+        self.keys: set[str] = set()
 
     def add(self, key: str, problem: str, value: object = _ABSENT) -> None:
         shown = "" if value is _ABSENT else f" = {show_value(value)}"
         self.lines.append(f"{self._file}: {key}{shown}: {problem}")
+        self.keys.add(key)
         if len(self.lines) == MAX_FAULTS:
             raise ConfigError([*self.lines, f"{self._file}: stopped after {MAX_FAULTS} faults"])
 
@@ -111,8 +113,12 @@ class Table:
 
     def tables(self, key: str) -> Iterator["Table"]:
         """The tables of a list."""
-        for index, values in enumerate(self.each(key, _mapping)):
-            yield Table(values, f"{self.place(key)}[{index}]", self.faults)
+        for index, values in enumerate(self._list(key)):
+            place = f"{self.place(key)}[{index}]"
+            if isinstance(values, dict):
+                yield Table(values, place, self.faults)
+            else:
+                self.faults.add(place, "expected a table in { }", values)
 
     def entries(self) -> list[tuple[str, Any]]:
         """For a table whose keys the operator chooses: each key as spelled, with its value."""

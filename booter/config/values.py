@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
 from booter.ipxe.script import is_url, parse_args
@@ -89,7 +89,10 @@ def subnet(value: Any) -> Subnet:
 
 
 def mac(value: Any) -> Mac:
-    return parse_mac(text(value))
+    address = parse_mac(text(value))
+    if address in ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff"):
+        raise ValueError("no NIC has this address")
+    return address
 
 
 def dns_name(value: Any) -> str:
@@ -124,6 +127,10 @@ def http_url(value: Any) -> str:
     parts = urlsplit(text(value))
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
         raise ValueError('expected a URL such as "http://napi.example.com"')
+    if not unquote(parts.netloc).isascii():
+        raise ValueError("its host, user and password must be ASCII")
+    if ":" not in parts.hostname:
+        dns_name(parts.hostname)
     return parts.geturl().rstrip("/")
 
 

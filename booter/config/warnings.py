@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from booter.config.table import key_path
 from booter.ipxe.loaders import PACKAGED, missing_loader_advice
 from booter.ipxe.script import is_url
+from booter.model.addresses import NO_IP
 from booter.model.nic_tag import ADMIN
 from booter.model.site import Site
 
@@ -24,6 +25,10 @@ def _platform_warnings(site: Site) -> Iterator[str]:
 
 def _network_warnings(site: Site) -> Iterator[str]:
     server = site.server.address
+    if site.server.listen not in (NO_IP, server):
+        yield f"server.listen: nodes are sent to {server}, but booter listens on {site.server.listen} only"
+    if not site.napi and not any(each.dhcp and each.tag.purpose == ADMIN for each in site.networks):
+        yield "networks: no admin network gives leases, so nothing can boot"
     for network in site.networks:
         key, purpose = key_path("networks", network.name), network.tag.purpose
         if purpose != ADMIN and purpose.startswith(ADMIN):

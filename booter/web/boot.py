@@ -1,5 +1,6 @@
 """What nodes fetch by HTTP."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,9 @@ class _ReportedFile(web.FileResponse):
         # Offered gzip, aiohttp would answer for "initrd" with "initrd.gz", which is another file.
         headers = request.headers.copy()
         headers.popall(hdrs.ACCEPT_ENCODING, None)
+        # aiohttp refuses several ranges or another unit; the whole file is a valid answer (RFC 9110 §14.2).
+        if not re.fullmatch(r"bytes=\d*-\d*", headers.get(hdrs.RANGE, "")):
+            headers.popall(hdrs.RANGE, None)
         try:
             writer = await super().prepare(request.clone(headers=headers))
         except OSError as error:
