@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.daemon import run_booter
 from tests.support.packets import mac, packet
-from tests.support.sites import loopback_rack, loopback_site, ranges, write_site
+from tests.support.sites import loopback_rack, loopback_site, node, ranges, write_site
 
 SITE = loopback_site(loopback_rack(100))
 
@@ -66,18 +66,18 @@ def test_schema_version_1_opens_whole(start_daemon, tmp_path):
                 expires DOUBLE PRECISION NOT NULL);
             CREATE UNIQUE INDEX one_dhcp_address ON addresses (mac, subnet) WHERE kind IN ('lease', 'pin');
             INSERT INTO addresses VALUES
-                ('127.65.100.5', 'lease', '52:54:00:00:00:01', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-                ('127.65.100.6', 'pin', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-                ('127.65.100.7', 'retired', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-                ('127.65.100.8', 'declined', '52:54:00:00:00:03', '127.65.100.0/24', 'admin_rack_100', 9e9, 9),
-                ('127.65.100.9', 'equipment', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-                ('127.65.100.10', 'freed', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9);
+            ('127.65.100.5', 'lease', '52:54:00:00:00:01', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+            ('127.65.100.6', 'pin', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+            ('127.65.100.7', 'retired', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+            ('127.65.100.8', 'declined', '52:54:00:00:00:03', '127.65.100.0/24', 'admin_rack_100', 9e9, 9),
+            ('127.65.100.9', 'equipment', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
+            ('127.65.100.10', 'freed', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9);
             PRAGMA user_version = 1;"""
         )
-    daemon = start_daemon(SITE)
+    daemon = start_daemon(SITE + node("cn2", mac(2), 'ip = "127.65.100.6"'))
     assert [each["addresses"] for each in daemon.json("nodes")] == [
-        ["127.65.100.5"],
         ["127.65.100.6", "127.65.100.7"],
+        ["127.65.100.5"],
     ]
     assert daemon.json("racks")[0]["free"] == 253 - 5
 

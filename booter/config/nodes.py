@@ -34,7 +34,8 @@ def read_nodes(top: Table, platform: Callable[[Any], str]) -> tuple[dict[Mac, No
 
 
 def check_pins(site: Site, pins: dict[Ip, str], faults: Faults) -> None:
-    has_bad_subnet = any(key.endswith(".subnet") for key in faults.keys)
+    readable = {key_path("networks", network.name, "subnet") for network in site.networks}
+    has_bad_subnet = any(key.endswith(".subnet") for key in faults.keys - readable)
     for pin, place in pins.items():
         if has_bad_subnet and site.topology.network_at(pin) is None:
             continue  # it may well lie in that one
