@@ -133,9 +133,8 @@ class LocalInventory:
         elif self._if_reclaimable(row.ip, renewed.expires):
             change = self._ledger.write([renewed])
             await change.settled.wait()
-            if (
-                change.error and self._ledger.rows.get(row.ip) is row
-            ):  # a full disk: the address is still its own
+            is_still_its_own = self._ledger.rows.get(row.ip) is row and not self._ledger.is_unsettled(row.ip)
+            if change.error and is_still_its_own:  # a full disk turns no known node away
                 self._ledger.touch(renewed)
             else:
                 await change.stored()
