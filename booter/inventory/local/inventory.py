@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -13,7 +12,6 @@ from booter.inventory.local.rows import OWNED, Kind, Row, Store
 from booter.inventory.local.stock import DECLINE_SECONDS, Stock
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.model.addresses import Ip, Mac
-from booter.model.nic_tag import NicTag
 from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
@@ -22,7 +20,6 @@ MAX_MISFITS_LISTED = 100
 MIN_EQUIPMENT = 4  # a network keeps this many out, or an eighth of its addresses if that is more
 
 _STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLINED: Standing.DECLINED}
-_stored_tag = lru_cache(maxsize=1024)(NicTag.parse)
 
 
 class LocalInventory:
@@ -216,7 +213,7 @@ class LocalInventory:
         stock = self._stock_at(row.ip)
         if stock is None:
             standing = Standing.DECLINED if row.kind is Kind.DECLINED else Standing.MISFIT
-            return Assignment(mac, row.ip, _stored_tag(row.nic_tag), standing)
+            return Assignment(mac, row.ip, row.tag, standing)
         fits = stock.network.dhcp and row.ip in stock.leasable
         standing = _STANDINGS.get(row.kind) or (Standing.LEASE if fits else Standing.MISFIT)
         return Assignment(mac, row.ip, stock.network.tag, standing)

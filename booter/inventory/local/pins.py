@@ -34,7 +34,7 @@ def _beside(pin: Row | None, row: Row, held: list[Row], site: Site, now: float) 
     if row.kind is Kind.PIN and is_pinned(site, row):
         return None
     if row.kind is Kind.PIN and any(
-        each.kind is not Kind.PIN and each.purpose == row.purpose for each in held
+        each.kind is not Kind.PIN and each.tag.purpose == row.tag.purpose for each in held
     ):
         return row.disowned(now)  # its first ACK would have freed that other address, so it is unused
     if pin and row.subnet == pin.subnet:

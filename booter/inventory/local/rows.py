@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum
+from functools import lru_cache
 from typing import Protocol
 
 from msgspec import Struct
@@ -23,6 +24,8 @@ class Kind(StrEnum):
 
 OWNED = frozenset({Kind.LEASE, Kind.PIN, Kind.RETIRED})
 
+_parse_tag = lru_cache(maxsize=1024)(NicTag.parse)
+
 
 class Row(Struct, frozen=True, gc=False):
     ip: Ip
@@ -38,8 +41,8 @@ class Row(Struct, frozen=True, gc=False):
         return cls(ip, kind, mac, str(network.subnet), str(network.tag), now)
 
     @property
-    def purpose(self) -> str:
-        return NicTag.parse(self.nic_tag).purpose
+    def tag(self) -> NicTag:
+        return _parse_tag(self.nic_tag)
 
     def disowned(self, now: float) -> "Row":
         """This row once its MAC has no more to do with it."""
