@@ -43,19 +43,17 @@ def barred_move(held: Sequence[Assignment], place: Place, site: Site) -> Refusal
     return None
 
 
-def misfit(request: Request, held: Sequence[Assignment], place: Place) -> Refusal | None:
+def misfit(
+    request: Request, held: Sequence[Assignment], current: Assignment | None, place: Place
+) -> Refusal | None:
     """The node's own address has left the site file, which may be a slip: that earns no NAK."""
-    for each in held:
-        if each.ip == request.address and each.standing is Standing.MISFIT and each.tag == place.tag:
-            if current_address(held, place) or (
-                place.network_of(request.evidence.link) and not place.network_of(each.ip)
-            ):
-                return None  # it has another address, or the link itself shows that the rack was renumbered
-            message = (
-                f"its address {each.ip} no longer fits the site file; restore the range, or let it ask anew"
-            )
-            return Refusal(Reason.WRONG_ADDRESS, message)
-    return None
+    own = next((each for each in held if each.ip == request.address), None)
+    if current or own is None or own.standing is not Standing.MISFIT or own.tag != place.tag:
+        return None
+    if place.network_of(request.evidence.link) and not place.network_of(own.ip):
+        return None  # the link itself shows that the rack was renumbered
+    message = f"its address {own.ip} no longer fits the site file; restore the range, or let it ask anew"
+    return Refusal(Reason.WRONG_ADDRESS, message)
 
 
 def off_link(ip: Ip, held: Sequence[Assignment], place: Place) -> Refusal:

@@ -105,7 +105,7 @@ async def _serve(
         return Decision(site, place, MessageType.OFFER, offer, remark=remark)
 
     ip = request.address or NO_IP
-    if refusal := claims.misfit(request, held, place):
+    if refusal := claims.misfit(request, held, current, place):
         return Decision(site, place, refusal=refusal)
     if place.network_of(ip) is None:
         nak = None if request.ask is Ask.INFORM else MessageType.NAK
