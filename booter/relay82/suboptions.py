@@ -16,7 +16,6 @@ class SubOption(IntEnum):
 
 
 class RelayInfo(Struct, frozen=True):
-    raw: bytes  # goes back in the reply untouched, RFC 3046 §2.2
     circuit_id: bytes | None
     remote_id: bytes | None
     link_selection: Ip | None
@@ -35,7 +34,6 @@ def parse_relay_info(raw: bytes) -> RelayInfo:
     if link is not None and len(link) != 4:
         raise Malformed(f"link selection (option 82.5) has {len(link)} bytes, not 4")
     return RelayInfo(
-        raw,
         values.get(SubOption.CIRCUIT_ID),
         values.get(SubOption.REMOTE_ID),
         Ip.from_bytes(link) if link else None,

@@ -17,6 +17,7 @@ from booter.model.site import Site
 Document = dict[str, Any]
 
 DECLARED = "declared"  # the stage of a node that is in the site file, and has not been heard
+_NO_USAGE = Usage(free=0, used=0)  # of a network that appeared after the count
 _PREFERENCE = {Standing.LEASE: 0, Standing.PIN: 1}  # a node that has both has not taken up its pin
 
 
@@ -56,7 +57,7 @@ def _node_document(site: Site, mac: Mac, held: list[Assignment], journal: Journa
 
 def rack_documents(site: Site, usage: Mapping[str, Usage]) -> list[Document]:
     def network_document(network: Network) -> Document:
-        use = usage.get(network.name, Usage(0, 0))
+        use = usage.get(network.name, _NO_USAGE)
         return {
             "name": network.name,
             "nic_tag": str(network.tag),
@@ -67,10 +68,10 @@ def rack_documents(site: Site, usage: Mapping[str, Usage]) -> list[Document]:
         }
 
     def rack_document(rack: Rack) -> Document:
-        admin = [network_document(each) for each in site.topology.dhcp_networks(rack, ADMIN)]
+        admin = site.topology.dhcp_networks(rack, ADMIN)
         return {
             "rack": rack.id,
-            "free": sum(each["free"] for each in admin),
+            "free": sum(usage.get(each.name, _NO_USAGE).free for each in admin),
             "switches": rack.switches,
             "backplanes": rack.backplanes,
             "relays": [str(ip) for ip in rack.relays],
