@@ -3,10 +3,12 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.cnapi import Cnapi
 from tests.support.daemon import Daemon
 from tests.support.head import Head
 from tests.support.napi import Napi
 from tests.support.relay import Relay
+from tests.support.triton import Triton
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -52,3 +54,16 @@ def napi(cleanup):
     napi = Napi()
     cleanup.callback(napi.close)
     return napi
+
+
+@pytest.fixture
+def cnapi(cleanup):
+    cnapi = Cnapi()
+    cleanup.callback(cnapi.close)
+    return cnapi
+
+
+@pytest.fixture
+def dc(tmp_path, napi, cnapi, cleanup):
+    """A Triton data centre on loopback."""
+    return Triton(tmp_path, napi, cnapi, cleanup)

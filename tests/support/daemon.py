@@ -43,17 +43,20 @@ def http(address, method, path, body=None, headers=None, source=None):
 
 class Daemon:
     def __init__(self, directory, text, prefix=(), env=None):
-        """`prefix` is a command that runs another, such as nsenter."""
+        """`text` is a TOML site, or a dict for config.json. `prefix` runs the command, as nsenter does."""
         self.directory = directory
         self.root, self.state = directory / "root", directory / "state"
         self.site_file = write_site(directory, text)
+        self._site = ["-c", str(self.site_file)]
+        if self.site_file.suffix == ".json":
+            self._site += ["--state-dir", str(self.state)]
         self._prefix = prefix
         self._env = os.environ | (env or {})
         self.start()
 
     def start(self):
         with open(self.directory / "log", "w") as log:
-            command = [*self._prefix, *BOOTER, "-c", str(self.site_file), "serve"]
+            command = [*self._prefix, *BOOTER, *self._site, "serve"]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
         wait_for(lambda: "ready address=" in self.log or self.process.poll() is not None, lambda: self.log)
         assert self.process.poll() is None, self.log
@@ -68,16 +71,18 @@ class Daemon:
     def log(self):
         return (self.directory / "log").read_text()
 
-    def logged(self, *parts):
+    def logged(self, *parts, after=0):
         """Waits for the first line that has all of `parts`."""
 
         def first_line():
-            return next((line for line in self.log.splitlines() if all(part in line for part in parts)), None)
+            return next(
+                (line for line in self.log[after:].splitlines() if all(part in line for part in parts)), None
+            )
 
         return wait_for(first_line, lambda: f"{parts} in the log:\n{self.log[-3000:]}")
 
     def run(self, *args):
-        return run_booter("-c", self.site_file, *args, prefix=self._prefix)
+        return run_booter(*self._site, *args, prefix=self._prefix)
 
     def json(self, *args):
         result = self.run(*args, "--json")
@@ -90,7 +95,7 @@ class Daemon:
         return response.status, json.loads(response.body)
 
     def reload(self, text):
-        self.site_file.write_text(text)
+        write_site(self.directory, text)
         return self.run("reload")
 
     def kill(self):

@@ -28,7 +28,7 @@ class Head:
     async def start(self, text):
         await self.stop()
         self.text = text
-        site = load_site(write_site(self.directory, text))
+        site = load_site(write_site(self.directory, text), self.directory / "state")
         site.server.state_dir.mkdir(exist_ok=True)
         self.warnings = []
         if site.napi:

@@ -1,19 +1,17 @@
-"""A stand-in for NAPI: a real HTTP server, held to recordings by test_napi_stand_in.py."""
+"""A stand-in for NAPI: held to recordings by test_stand_ins.py."""
 
 import asyncio
 import ipaddress
-import threading
 import uuid
 from collections import Counter
 
 from aiohttp import web
 
+from tests.support.stand_in import StandIn, missing
+
 ADMIN_UUID = "00000000-aaaa-4000-8000-000000000001"
+_FROM_NETWORK = ("gateway", "mtu", "netmask", "nic_tag", "resolvers", "vlan_id", "routes")
 COLLIDING = 16  # with more provisions than this in one network, NAPI starts to fail
-
-
-def _missing(what):
-    return web.json_response({"code": "ResourceNotFound", "message": f"{what} not found"}, status=404)
 
 
 def _invalid(*errors):
@@ -29,66 +27,50 @@ def _mac(request):
     return bytes.fromhex(request.match_info["mac"]).hex(":")
 
 
-def _page(request, items):
+def _page(request, items, order):
     for key in request.query.keys() - {"limit", "offset"}:
-        items = [each for each in items if each.get(key) in request.query[key].split(",")]
+        wanted = set(request.query[key].split(","))
+        items = [each for each in items if each.get(key) in wanted]
     offset = int(request.query.get("offset", 0))
-    return web.json_response(items[offset : offset + int(request.query.get("limit", 1000))])
+    items = sorted(items, key=lambda each: each[order])
+    page = items[offset : offset + int(request.query.get("limit", 1000))]
+    return web.json_response(sorted(page, key=lambda each: "ip" in each))
 
 
-class Napi:
-    def __init__(self):
-        self.tags, self.networks, self.pools, self.nics = set(), {}, {}, {}
+class Napi(StandIn):
+    def __init__(self, host=None):
+        self.tags, self.networks, self.pools, self.nics, self.aggregations = {}, {}, {}, {}, {}
         self.used = set()  # every address ever given
-        self.calls = []
-        self.delay = 0.0
         self.provision_delay = 0.0
-        self.outage = None  # a function that makes the answer to every call
         self.provision_faults = []  # for the next provisions: "500-before", "500-after" or "hang-after"
         self.most_in_flight = Counter()
         self._in_flight = Counter()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever)
-        self._thread.start()
-        self.port = 0
-        self.start()
+        super().__init__(host)
 
-    def start(self):
-        app = web.Application(middlewares=[self._weather])
-        app.router.add_get("/network_pools", self._list(self.pools))
-        app.router.add_get("/networks", self._list(self.networks))
-        app.router.add_get("/nics", self._list(self.nics))
-        app.router.add_get("/nics/{mac}", self._get_nic)
-        app.router.add_put("/nics/{mac}", self._give_address)
-        app.router.add_delete("/nics/{mac}", self._delete_nic)
-        app.router.add_post("/networks/{target}/nics", self._provision)
-        self._runner = web.AppRunner(app, shutdown_timeout=0.05)
-        self._run(self._runner.setup())
-        self._run(web.TCPSite(self._runner, "127.0.0.1", self.port).start())
-        self.port = self._runner.addresses[0][1]
-
-    def stop(self):
-        self._run(self._runner.cleanup())
-
-    def close(self):
-        self.stop()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-
-    def _run(self, work):
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+    def routes(self):
+        return [
+            web.get("/ping", self._ping),
+            web.get("/nic_tags", self._list(self.tags, "name")),
+            web.get("/aggregations", self._list(self.aggregations, "id")),
+            web.get("/network_pools", self._list(self.pools, "uuid")),
+            web.get("/networks", self._list(self.networks, "uuid")),
+            web.get("/nics", self._list(self.nics, "mac")),
+            web.get("/nics/{mac}", self._get_nic),
+            web.put("/nics/{mac}", self._give_address),
+            web.delete("/nics/{mac}", self._delete_nic),
+            web.post("/networks/{target}/nics", self._provision),
+        ]
 
     @property
     def section(self):
-        return f'[napi]\nurl = "http://127.0.0.1:{self.port}"\nadmin_uuid = "{ADMIN_UUID}"\n'
+        return f'[napi]\nurl = "{self.url}"\nadmin_uuid = "{ADMIN_UUID}"\n'
 
-    def count(self, method, *prefixes):
-        return sum(verb == method and path.startswith(prefixes) for verb, path, _ in self.calls)
+    def add_tag(self, name, mtu=1500):
+        self.tags.setdefault(name, {"mtu": mtu, "name": name, "uuid": str(uuid.UUID(int=len(self.tags)))})
 
     def add_network(self, tag, prefix, last=250, in_pool=True, **more):
         key = str(uuid.UUID(int=len(self.networks) + 1))
-        self.tags.add(tag)
+        self.add_tag(tag)
         self.networks[key] = {
             "uuid": key,
             "name": tag,
@@ -107,36 +89,53 @@ class Napi:
             pool["networks"].append(key)
             pool["nic_tags_present"] = sorted({*pool["nic_tags_present"], tag})
 
-    @web.middleware
-    async def _weather(self, request, handler):
-        self.calls.append(
-            (request.method, request.path, await request.json() if request.can_read_body else None)
+    async def _ping(self, _):
+        config = {"fabrics_enabled": False, "subnet_alloc_enabled": False}
+        return web.json_response(
+            {"config": config, "healthy": True, "services": {"moray": "online"}, "status": "OK"}
         )
-        await asyncio.sleep(self.delay)
-        return self.outage() if self.outage else await handler(request)
 
-    def _list(self, table):
+    def _list(self, table, order):
         async def handler(request):
-            return _page(request, [table[key] for key in sorted(table)])
+            return _page(request, table.values(), order)
 
         return handler
 
     async def _get_nic(self, request):
         nic = self.nics.get(_mac(request))
-        return web.json_response(nic) if nic else _missing("nic")
+        return web.json_response(nic) if nic else missing("nic")
 
     async def _delete_nic(self, request):
-        return web.Response(status=204) if self.nics.pop(_mac(request), None) else _missing("nic")
+        return web.Response(status=204) if self.nics.pop(_mac(request), None) else missing("nic")
 
     async def _give_address(self, request):
         nic, body = self.nics.get(_mac(request)), await request.json()
         if nic is None:
-            return _missing("nic")
+            return missing("nic")
+        if "ip" in body:
+            return self._move(nic, body)
         return (
             web.json_response(nic)
             if "ip" in nic
             else self._assign(nic, body["network_uuid"], body["nic_tag"])
         )
+
+    def _move(self, nic, body):
+        """Only a server's address is protected."""
+        for holder in self.nics.values():
+            if holder.get("ip") == body["ip"] and holder["belongs_to_type"] == "server":
+                return _invalid(_bad("ip", "IP in use by server", "UsedBy"))
+        kept = {key: value for key, value in nic.items() if key not in _FROM_NETWORK}
+        self.put_nic(self.on_network(kept, body["network_uuid"], body["ip"]) | body)
+        return web.json_response(self.nics[nic["mac"]])
+
+    def on_network(self, nic, network_uuid, ip):
+        network = self.networks[network_uuid]
+        copied = {key: network[key] for key in _FROM_NETWORK if key in network}
+        placed = nic | {"ip": ip} | copied | {"network_uuid": network_uuid}
+        if "nic_tags_provided" in placed:  # NAPI's order, which networking.json keeps
+            placed["nic_tags_provided"] = placed.pop("nic_tags_provided")
+        return placed
 
     async def _provision(self, request):
         body = await request.json()
@@ -156,9 +155,9 @@ class Napi:
             )
         if body["mac"] in self.nics:
             return _invalid(_bad("mac", "Already exists", "Duplicate"))
-        answer = self._assign(
-            body | {"primary": False, "state": "provisioning"}, request.match_info["target"], tag
-        )
+        nic = {key: body[key] for key in ("belongs_to_type", "belongs_to_uuid", "mac", "owner_uuid")}
+        nic |= {"primary": False, "state": "provisioning", "nic_tags_provided": body["nic_tags_provided"]}
+        answer = self._assign(nic, request.match_info["target"], tag)
         if fault == "hang-after":
             await asyncio.sleep(30)
         return web.json_response({"code": "InternalError"}, status=500) if fault else answer
@@ -183,9 +182,7 @@ class Napi:
             return _invalid(_bad("network_uuid", problem))
         for network in matching:
             if ip := self._free_address(network):
-                keys = ("gateway", "mtu", "netmask", "nic_tag", "resolvers", "vlan_id", "routes")
-                nic |= {key: network[key] for key in keys if key in network}
-                self.put_nic(nic | {"ip": ip, "network_uuid": network["uuid"]})
+                self.put_nic(self.on_network(nic, network["uuid"], ip))
                 return web.json_response(self.nics[nic["mac"]])
         if pool:
             return _invalid(_bad("network_uuid", f"All networks in pool {target} are full"))

@@ -1,5 +1,7 @@
 """Site files for tests."""
 
+import json
+
 SERVER = "10.64.0.9"
 
 PLATFORM = """
@@ -50,5 +52,8 @@ def write_site(directory, text):
         file.parent.mkdir(parents=True, exist_ok=True)
         if not file.exists():
             file.write_bytes(f"this is {name}\n".encode() * 100)
+    if isinstance(text, dict):
+        (directory / "config.json").write_text(json.dumps(text, indent=2))
+        return directory / "config.json"
     (directory / "booter.toml").write_text(text)
     return directory / "booter.toml"
