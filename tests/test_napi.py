@@ -10,7 +10,7 @@ from booter.dhcp.server import DhcpServer
 from booter.inventory.triton import admin_pool
 from booter.journal.journal import Journal
 from booter.model.refusal import Reason
-from booter.napi_client import client
+from booter.napi_client import service
 from booter.sockets import bind_udp
 from tests.support.daemon import http
 from tests.support.head import RACK_100, RACK_222
@@ -115,7 +115,7 @@ async def test_a_servers_nic_is_not_deleted(triton, napi):
 
 @pytest.mark.parametrize("fault, posts", [("500-after", 1), ("hang-after", 1), ("500-before", 2)])
 async def test_failed_provision_is_read_back_before_it_is_retried(triton, napi, monkeypatch, fault, posts):
-    monkeypatch.setattr(client, "WRITE_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(service, "WRITE_TIMEOUT_SECONDS", 0.5)
     napi.provision_faults = [fault]
     assert (await triton.lease(mac(1))).ip == "192.168.100.20"
     assert [method for method, _, _ in napi.calls] == ["GET", "POST", "GET", "POST"][: 2 + posts]
@@ -140,7 +140,7 @@ OUTAGES = {
 async def test_outage_serves_known_nodes_after_a_restart_and_provisions_nobody(
     triton, napi, monkeypatch, outage
 ):
-    monkeypatch.setattr(client, "READ_TIMEOUT_SECONDS", 1.5)
+    monkeypatch.setattr(service, "READ_TIMEOUT_SECONDS", 1.5)
     known = await triton.lease(mac(1))
     napi.outage, napi.delay = OUTAGES.get(outage), 30 * (outage == "slow")
     if outage == "down":

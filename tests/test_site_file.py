@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from booter.config.site_file import MAX_FILE_BYTES, load_site
+from booter.config.parsing import MAX_FILE_BYTES
+from booter.config.site_file import load_site
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from tests.support.needs import REPOSITORY
@@ -170,7 +171,6 @@ def platform(line):
         (two_racks(rack_100="ranges = [5]"), "ranges[0] = 5: expected a table"),
         (CLEAN.replace("100.0/24", "100.0/42"), "not a subnet"),
         (site(NAPI.replace("napi.example", "napi..example")), "not a DNS name"),
-        (site(NAPI.replace("//", "//u:p%E2%82%AC@")), '"http://***@napi.example": its host, user'),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a" + ".a" * 50_000 + " = 1", "line 1: a key has more than"),

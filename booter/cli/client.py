@@ -19,6 +19,10 @@ class BadRequest(BooterError):
     """The daemon could not make sense of an argument."""
 
 
+class NoDaemon(BooterError):
+    """None runs on this state directory, or this user may not reach it."""
+
+
 def find_state_dir(options: Options) -> Path:
     try:
         return options.state_dir or state_dir_of(options.config)
@@ -27,7 +31,9 @@ def find_state_dir(options: Options) -> Path:
         raise ConfigError([*error.faults, hint]) from error
 
 
-def ask(state_dir: Path, method: str, path: str, body: object = None) -> Any:
+def ask(
+    state_dir: Path, method: str, path: str, body: object = None, seconds: float = TIMEOUT_SECONDS
+) -> Any:
     not_running = (
         f"no daemon is running on {state_dir}; start it with 'systemctl start booter' or 'booter serve', "
         "or name a running one's state directory with --state-dir"
@@ -35,20 +41,20 @@ def ask(state_dir: Path, method: str, path: str, body: object = None) -> Any:
     try:
         url, token = ((state_dir / name).read_text("utf-8-sig").strip() for name in (URL_FILE, TOKEN_FILE))
     except (FileNotFoundError, NotADirectoryError):
-        raise BooterError(not_running) from None
+        raise NoDaemon(not_running) from None
     except PermissionError:
-        raise BooterError(
+        raise NoDaemon(
             f"cannot read the API token in {state_dir}; run this as root or as booter's user"
         ) from None
 
-    connection = HTTPConnection(urlsplit(url).netloc, timeout=TIMEOUT_SECONDS)
+    connection = HTTPConnection(urlsplit(url).netloc, timeout=seconds)
     try:
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         connection.request(method, path, None if body is None else json.dumps(body), headers)
         response = connection.getresponse()
         document = json.load(response)
     except ConnectionRefusedError:
-        raise BooterError(not_running) from None
+        raise NoDaemon(not_running) from None
     except (OSError, HTTPException, ValueError) as error:
         raise BooterError(f"the daemon at {url} gave no usable answer ({error}); see its log") from error
     finally:
@@ -57,7 +63,7 @@ def ask(state_dir: Path, method: str, path: str, body: object = None) -> Any:
     if response.status == 200:
         return document
     if response.status == 401:
-        raise BooterError(
+        raise NoDaemon(
             f"the daemon at {url} does not take the token in {state_dir}; it has another state_dir"
         )
     if "faults" in document:

@@ -57,3 +57,19 @@ def release(options: Options, node: str, address: str | None) -> None:
         output.print_json(result)
     else:
         click.echo(f"released {', '.join(result['released'])} from {result['mac']}")
+
+
+@click.command()
+@click.argument("node")
+@click.argument("rack")
+@with_options
+def move(options: Options, node: str, rack: str) -> None:
+    """Give a NIC in NAPI an address in another rack.
+
+    RACK is a rack's id or admin nic tag, or "admin" for the site-wide network.
+    """
+    result = ask(find_state_dir(options), "POST", "/v1/move", {"node": node, "rack": rack})
+    if options.json:
+        output.print_json(result)
+    else:
+        click.echo(output.printable(f"{result['mac']} now has {result['ip']} in {result['nic_tag']}"))

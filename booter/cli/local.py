@@ -1,5 +1,6 @@
 """The commands that work from the site file."""
 
+import json
 import sys
 
 import click
@@ -7,6 +8,7 @@ import click
 from booter.cli import output
 from booter.cli.options import Options, with_options
 from booter.config.table import ConfigError
+from booter.config.understood import understood
 from booter.config.warnings import site_warnings
 
 
@@ -31,10 +33,14 @@ def check(options: Options, no_files: bool) -> None:
             raise
         output.print_json({"faults": error.faults, "warnings": []})
         sys.exit(2)
-    warnings = site_warnings(site, files=not no_files)
+    warnings, settings = site_warnings(site, files=not no_files), understood(site)
     if options.json:
-        output.print_json({"faults": [], "warnings": warnings})
+        triton = {"settings": settings, "ignored": site.ignored_keys} if settings else {}
+        output.print_json({"faults": [], "warnings": warnings, **triton})
         return
+    if settings:
+        rows = [(key, json.dumps(value)) for key, value in settings.items()]
+        output.print_table(["KEY", "READ AS"], [*rows, *((key, "ignored") for key in site.ignored_keys)])
     output.print_warnings(warnings)
     racks, networks = (
         output.count(len(site.topology.racks), "rack"),
@@ -42,7 +48,7 @@ def check(options: Options, no_files: bool) -> None:
     )
     contents = [
         "networks from NAPI" if site.napi else f"{racks}, {networks}",
-        output.count(len(site.platforms), "platform"),
+        "boot parameters from CNAPI" if site.cnapi else output.count(len(site.platforms), "platform"),
         output.count(len(site.nodes), "declared node"),
     ]
     verdict = f"no faults, {output.count(len(warnings), 'warning')}"

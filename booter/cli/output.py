@@ -16,6 +16,11 @@ def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
+def print_document(text: str) -> None:
+    """Indented JSON. Within its strings, JSON's escapes replace what a terminal would act on."""
+    click.echo("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
+
+
 def print_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
         click.echo(f"warning: {printable(warning)}", err=True)

@@ -1,9 +1,9 @@
-"""Reads TOML tables key by key, and collects every fault in place of stopping at the first."""
+"""Reads a site file's tables key by key, and collects every fault in place of stopping at the first."""
 
 import difflib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -15,6 +15,7 @@ Parser = Callable[[Any], T]  # raises ValueError with the cause
 MAX_FAULTS = 1000
 _MAX_SHOWN = 120
 _URL_PASSWORD = re.compile(r'[^\s"/:]*:[^\s"/]*@')
+_PASSWORD_KEY = re.compile(r"(password\W*[:=]).*", re.IGNORECASE)
 _ABSENT: Any = object()
 
 
@@ -35,19 +36,23 @@ def show_value(value: object) -> str:
         text = json.dumps(plain, default=str)
     except (RecursionError, ValueError):
         return "..."
-    text = _URL_PASSWORD.sub("***@", text[: 10 * _MAX_SHOWN])
+    text = _PASSWORD_KEY.sub(r"\1 ***", _URL_PASSWORD.sub("***@", text[: 10 * _MAX_SHOWN]))
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
 class Faults:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, names: Mapping[str, str] | None = None) -> None:
+        """`names` has the file's own name for each key that was translated."""
         self._file = file
+        self._names = names or {}
         self.lines: list[str] = []
         self.keys: set[str] = set()
 
     def add(self, key: str, problem: str, value: object = _ABSENT) -> None:
+        if key in self._names and self._names[key] in self.keys:
+            return  # reported when it was translated
         shown = "" if value is _ABSENT else f" = {show_value(value)}"
-        self.lines.append(f"{self._file}: {key}{shown}: {problem}")
+        self.lines.append(f"{self._file}: {self._names.get(key, key)}{shown}: {problem}")
         self.keys.add(key)
         if len(self.lines) == MAX_FAULTS:
             raise ConfigError([*self.lines, f"{self._file}: stopped after {MAX_FAULTS} faults"])
@@ -83,10 +88,10 @@ class Table:
     def get(self, key: str, parse: Parser[T], default: T) -> T: ...
     def get(self, key: str, parse: Parser[T], default: T | None = None) -> T | None:
         """The parsed value; the default if the key is absent or, with a fault recorded, wrong."""
-        self._known.add(key)
-        if key not in self._entries:
+        self._known.add(key.lower())
+        if key.lower() not in self._entries:
             return default
-        value = self._entries[key][1]
+        value = self._entries[key.lower()][1]
         try:
             return parse(value)
         except ValueError as error:
@@ -108,8 +113,11 @@ class Table:
                 self.fault(key, str(error), value)
         return tuple(items)
 
+    def mapping(self, key: str) -> dict[str, Any]:
+        return self.get(key, _mapping, {})
+
     def table(self, key: str) -> "Table":
-        return Table(self.get(key, _mapping, {}), self.place(key), self.faults)
+        return Table(self.mapping(key), self.place(key), self.faults)
 
     def tables(self, key: str) -> Iterator["Table"]:
         """The tables of a list."""
@@ -134,14 +142,16 @@ class Table:
             else:
                 parent.fault(name, f"expected a table; put this under a [{key}.NAME] line", values)
 
+    def unread(self) -> dict[str, Any]:
+        """The keys that nobody asked for, as spelled."""
+        return dict(entry for key, entry in self._entries.items() if key not in self._known)
+
     def finish(self) -> None:
-        """Report the keys that nobody asked for."""
-        for key, (spelled, value) in self._entries.items():
-            if key not in self._known:
-                known = sorted(self._known)
-                close = difflib.get_close_matches(key[:_MAX_SHOWN], known, n=1)
-                hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
-                self.fault(spelled, f"unknown key; {hint}", value)
+        for key, value in self.unread().items():
+            known = sorted(self._known)
+            close = difflib.get_close_matches(key.lower()[:_MAX_SHOWN], known, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+            self.fault(key, f"unknown key; {hint}", "***" if key.lower() == "password" else value)
 
     def _list(self, key: str) -> list[Any]:
         return self.get(key, lambda value: value if isinstance(value, list) else [value], [])

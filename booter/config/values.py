@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
 from uuid import UUID
 
 from booter.ipxe.script import is_url, parse_args
@@ -15,6 +15,7 @@ from booter.model.addresses import Ip, Mac, Subnet, parse_mac
 E = TypeVar("E", bound=StrEnum)
 
 MAX_TEXT = 4096
+MAX_SECONDS = 10**12
 
 _DNS_NAME = re.compile(r"(?=.{1,253}$)\w[\w-]{0,62}(\.\w[\w-]{0,62})*", re.ASCII)
 
@@ -61,6 +62,12 @@ def days(value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value <= 36500:
         raise ValueError("expected a number of days from 0 to 36500, without quotes")
     return float(value)
+
+
+def seconds(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 < value <= MAX_SECONDS:
+        raise ValueError(f"expected a number of seconds above 0 and up to {MAX_SECONDS}, without quotes")
+    return cast(float, value)
 
 
 def choice(kind: type[E]) -> Callable[[Any], E]:
@@ -127,8 +134,6 @@ def http_url(value: Any) -> str:
     parts = urlsplit(text(value))
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
         raise ValueError('expected a URL such as "http://napi.example.com"')
-    if not unquote(parts.netloc).isascii():
-        raise ValueError("its host, user and password must be ASCII")
     if ":" not in parts.hostname:
         dns_name(parts.hostname)
     return parts.geturl().rstrip("/")

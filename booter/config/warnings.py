@@ -4,15 +4,19 @@ import os
 from collections.abc import Iterator
 
 from booter.config.table import key_path
-from booter.ipxe.loaders import PACKAGED, missing_loader_advice
+from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, SYSTEM_LOADERS, find_loader, missing_loader_advice
 from booter.ipxe.script import is_url
+from booter.ipxe.triton_paths import GRUB_LOADER
 from booter.model.addresses import NO_IP
 from booter.model.nic_tag import ADMIN
 from booter.model.site import Site
+from booter.model.triton import Cnapi
 
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
-    found = [*_platform_warnings(site), *_network_warnings(site), *(_file_warnings(site) if files else ())]
+    found = [*(() if site.cnapi else _platform_warnings(site)), *_network_warnings(site)]
+    if files:
+        found += _triton_file_warnings(site, site.cnapi) if site.cnapi else _file_warnings(site)
     return [f"{site.source}: {warning}" for warning in found]
 
 
@@ -56,3 +60,21 @@ def _file_warnings(site: Site) -> Iterator[str]:
                 yield f"{place}: {path} is missing or unreadable"
             elif not path.resolve().is_relative_to(root.resolve()):
                 yield f"{place}: {path} links to a file outside server.root, so it is not served; copy it in"
+
+
+def _triton_file_warnings(site: Site, cnapi: Cnapi) -> Iterator[str]:
+    server, root = site.server, site.server.root
+    if not os.path.isdir(root):
+        yield f"{root} is not a directory, so there is no platform to boot; mount or copy Triton's tftpboot"
+        return
+    own_dirs = [each for each in site.loader_dirs if each != SYSTEM_LOADERS] if server.tftp else [root]
+    for name in [
+        *(LOADER_NAMES[arch] for arch in PACKAGED),
+        *([GRUB_LOADER] if cnapi.chainload_grub else []),
+    ]:
+        if not find_loader(name, own_dirs):
+            yield f"{root / name} is missing; copy Triton's own there: another build may not boot SmartOS"
+    if not os.path.isdir(root / "os"):
+        yield f"{root / 'os'} is missing, so there is no platform to boot; mount or copy the platforms there"
+    if server.shares_root and cnapi.cache.old_dir.is_relative_to(root) and os.path.isdir(cnapi.cache.old_dir):
+        yield f"{cnapi.cache.old_dir} holds passwords, which the other server can hand out; move it away"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from booter.bootfiles import BootFiles
+from booter.bootfiles.files import BootFiles
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from booter.daemon import state_dir
@@ -24,7 +24,17 @@ from booter.sockets import Endpoint, bind_tcp, bind_udp, host_addresses
 from booter.web import api
 from booter.web.listener import HttpListener
 
-RESTART_KEYS = ("address", "listen", "dhcp_port", "tftp_port", "http_port", "api", "state_dir")
+RESTART_KEYS = (
+    "address",
+    "listen",
+    "dhcp_port",
+    "tftp_port",
+    "http_port",
+    "api",
+    "state_dir",
+    "tftp",
+    "http",
+)
 
 
 class Daemon:
@@ -56,11 +66,24 @@ class Daemon:
         token = state_dir.api_token(server.state_dir)
         host = str(server.listen)
         dhcp = stack.enter_context(bind_udp((host, server.dhcp_port), "server.dhcp_port"))
-        tftp = stack.enter_context(bind_udp((host, server.tftp_port), "server.tftp_port"))
-        http = stack.enter_context(bind_tcp((host, server.http_port), "server.http_port"))
+        tftp = (
+            stack.enter_context(bind_udp((host, server.tftp_port), "server.tftp_port"))
+            if server.tftp
+            else None
+        )
+        http = (
+            stack.enter_context(bind_tcp((host, server.http_port), "server.http_port"))
+            if server.http
+            else None
+        )
         management = stack.enter_context(bind_tcp(server.api, "server.api"))
         # Port 0 has become a real one, which URLs must name.
-        server = replace(server, dhcp_port=_port(dhcp), tftp_port=_port(tftp), http_port=_port(http))
+        server = replace(
+            server,
+            dhcp_port=_port(dhcp),
+            tftp_port=_port(tftp) if tftp else server.tftp_port,
+            http_port=_port(http) if http else server.http_port,
+        )
         site = replace(self._as_started, server=server)
 
         self._inventory = inventory = _inventory_for(site, journal)
@@ -109,14 +132,19 @@ class Daemon:
     def _read_again(self) -> tuple[Site, list[str]]:
         """The file's site, with the keys that a running daemon cannot change put back."""
         new, old, running = self._load(), self._as_started, self.site
-        if bool(new.napi) != bool(old.napi):
-            raise ConfigError([f"{new.source}: napi: adding or removing it needs a restart"])
+        for key in ("napi", "cnapi"):
+            if bool(getattr(new, key)) != bool(getattr(old, key)):
+                raise ConfigError([f"{new.source}: {key}: adding or removing it needs a restart"])
         changed = [
             f"server.{key}" for key in RESTART_KEYS if getattr(new.server, key) != getattr(old.server, key)
         ]
         changed += ["napi"] if new.napi != old.napi else []
+        cnapi = new.cnapi
+        if cnapi and old.cnapi and cnapi.url != old.cnapi.url:
+            changed.append("cnapi.url")
+            cnapi = replace(cnapi, url=old.cnapi.url)
         server = replace(new.server, **{key: getattr(running.server, key) for key in RESTART_KEYS})
-        site = replace(new, server=server, napi=old.napi)
+        site = replace(new, server=server, napi=old.napi, cnapi=cnapi)
         return site, [
             *(f"{new.source}: {key}: the change needs a restart" for key in changed),
             *site_warnings(site),

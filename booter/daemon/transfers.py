@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from booter.bootfiles import BootFiles
+from booter.bootfiles.files import BootFiles
 from booter.tftp.server import TftpServer
 from booter.web.boot import MAX_CONNECTIONS, boot_app
 from booter.web.listener import HttpListener
@@ -26,10 +26,12 @@ class Transfers:
         self._thread = threading.Thread(target=self._loop.run_forever, name="transfers", daemon=True)
         self._thread.start()
 
-    async def start(self, tftp: socket.socket, http: socket.socket) -> None:
+    async def start(self, tftp: socket.socket | None, http: socket.socket | None) -> None:
         async def listen() -> None:
-            self._tftp = TftpServer(tftp, self._files)
-            await self._http.start(http)
+            if tftp:
+                self._tftp = TftpServer(tftp, self._files)
+            if http:
+                await self._http.start(http)
 
         await self._run(listen())
 

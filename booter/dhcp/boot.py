@@ -4,12 +4,13 @@ from msgspec import Struct
 
 from booter.dhcp.request import Request
 from booter.dhcp.wire import Option
-from booter.ipxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, Client
+from booter.ipxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, Client, Firmware
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, missing_loader_advice
 from booter.ipxe.script import script_path
+from booter.ipxe.triton_paths import GRUB_LOADER, ipxe_script
 from booter.model.nic_tag import ADMIN
 from booter.model.place import Place
-from booter.model.site import Site
+from booter.model.site import Arch, Site
 
 
 class Boot(Struct, frozen=True):
@@ -20,15 +21,52 @@ class Boot(Struct, frozen=True):
 
 NO_BOOT = Boot()
 
+_ILLUMOS_CLASS = b"SUNW"
+
+
+def boot_client(request: Request, site: Site) -> Firmware | None:
+    """sdc-booter also takes illumos for firmware and, when told to, any client at all."""
+    if request.firmware or site.cnapi is None:
+        return request.firmware
+    options = request.message.options
+    if site.cnapi.allow_missing_class_id or options.get(Option.VENDOR_CLASS, b"").startswith(_ILLUMOS_CLASS):
+        return Firmware(Client.PXE, int.from_bytes(options.get(Option.CLIENT_ARCH, b"")[:2]))
+    return None
+
+
+def needs_its_files(request: Request, site: Site) -> bool:
+    """A client that may only be a running system gets them unasked only if it could not ask later."""
+    return (boot_client(request, site) if site.server.shares_root else request.firmware) is not None
+
+
+def is_last_heard(request: Request, site: Site) -> bool:
+    """True of the exchange after which a node fetches its script from another server than booter."""
+    firmware = request.firmware
+    if site.server.tftp or site.cnapi is None:
+        return False
+    return firmware is None or _gets_script(firmware, site) or _gets_grub(firmware, site)
+
+
+def _gets_script(firmware: Firmware, site: Site) -> bool:
+    needs_no_http = site.cnapi is not None and not site.cnapi.ipxe_http
+    return firmware.client is Client.IPXE or (firmware.is_ipxe and needs_no_http)
+
+
+def _gets_grub(firmware: Firmware, site: Site) -> bool:
+    return site.cnapi is not None and site.cnapi.chainload_grub and firmware.arch is Arch.BIOS
+
 
 def boot_for(request: Request, place: Place, site: Site) -> Boot:
-    firmware = request.firmware
+    firmware = boot_client(request, site)
     if firmware is None or place.tag.purpose != ADMIN:
         return NO_BOOT
-    if site.platform_name(request.mac, place.rack) is None:
+    if site.cnapi is None and site.platform_name(request.mac, place.rack) is None:
         return Boot(warning="this node has no platform to boot; set boot.platform in the site file")
-    if firmware.client is Client.IPXE:
-        return Boot(f"{site.server.url}/{script_path(request.mac)}", {Option.IPXE: IPXE_REPLY_OPTIONS})
+    if _gets_script(firmware, site):
+        script = ipxe_script(request.mac) if site.cnapi else f"{site.server.url}/{script_path(request.mac)}"
+        return Boot(script, {Option.IPXE: IPXE_REPLY_OPTIONS})
+    if _gets_grub(firmware, site):
+        return Boot(GRUB_LOADER)
 
     arch = firmware.arch
     if arch is None:

@@ -36,7 +36,8 @@ def barred_move(held: Sequence[Assignment], place: Place, site: Site) -> Refusal
         if old.standing is Standing.PIN:
             remedy = "change its ip in the site file and run 'booter reload'"
         elif site.leases.on_move is OnMove.REFUSE:
-            remedy = f"run 'booter release {old.mac}'"
+            command = f"release {old.mac}" if old.is_releasable else f"move {old.mac} {place.tag}"
+            remedy = f"run 'booter {command}'"
         else:
             continue
         return Refusal(Reason.MOVED_RACK, f"it has {old.ip} in {old.tag}, but turned up in {place}; {remedy}")

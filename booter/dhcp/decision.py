@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from booter.dhcp import claims
+from booter.dhcp.boot import boot_client, is_last_heard, needs_its_files
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.wire import MessageType, Option
 from booter.inventory.protocol import Inventory, InventoryUnavailable
@@ -28,6 +29,8 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
     site, place = inventory.site, None
     if refusal := _distrust(request, site):
         return Decision(site, refusal=refusal)
+    if inventory.boots and request.ask is Ask.DISCOVER and needs_its_files(request, site):
+        inventory.boots.begin(request.mac)
     try:
         located = locate(request.evidence, site)
         if _may_be_new_rack(request, located):
@@ -98,10 +101,14 @@ async def _serve(
     if request.ask is Ask.DISCOVER:
         offer = current.ip if current else claims.barred_move(held, place, site)
         offer = offer or await inventory.offer(
-            request.mac, place, request.address, request.firmware is not None
+            request.mac, place, request.address, boot_client(request, site) is not None
         )
         if isinstance(offer, Refusal):
+            if offer.reason is Reason.MOVED_RACK:
+                inventory.end_boot(request.mac)  # so that its next try sees what the operator has done
             return Decision(site, place, refusal=offer)
+        if inventory.boots and needs_its_files(request, site):
+            await inventory.boots.prepare(request.mac)
         return Decision(site, place, MessageType.OFFER, offer, remark=remark)
 
     ip = request.address or NO_IP
@@ -118,6 +125,8 @@ async def _serve(
             return Decision(
                 site, place, MessageType.NAK if claims.earns_nak(request, refusal) else None, refusal=refusal
             )
+        if is_last_heard(request, site):
+            inventory.end_boot(request.mac)
     return Decision(site, place, MessageType.ACK, ip, remark=remark)
 
 

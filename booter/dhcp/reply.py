@@ -75,11 +75,16 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
 def _parameters(request: Request, network: Network, ip: Ip, site: Site) -> dict[int, bytes]:
     """What the client asked for comes first, in its order (RFC 2132 §9.8)."""
     asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
-    routers = network.routers(ip, site.server.address)
+    routers, resolvers = network.routers(ip, site.server.address), network.resolvers
+    if cnapi := site.cnapi:
+        resolvers = tuple(dict.fromkeys(resolvers + cnapi.resolvers))
+        is_own_link = not request.message.giaddr and request.arrival.local in network.subnet
+        if is_own_link and cnapi.default_gateways is not None:
+            routers = cnapi.default_gateways
     node = site.nodes.get(request.mac)
     values: dict[int, bytes] = {
         Option.ROUTERS: _addresses(routers),
-        Option.RESOLVERS: _addresses(network.resolvers),
+        Option.RESOLVERS: _addresses(resolvers),
         Option.HOSTNAME: node.hostname.encode() if node else b"",
         Option.DOMAIN: (network.domain or "").encode(),
         Option.MTU: network.mtu.to_bytes(2) if network.mtu else b"",

@@ -1,7 +1,7 @@
 """What the rest of booter may ask of an inventory."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -9,15 +9,49 @@ from booter.model.addresses import Ip, Mac
 from booter.model.place import Assignment, Place
 from booter.model.refusal import BooterError, Refusal
 from booter.model.site import Site
+from booter.model.triton import BootPlan
 
 
 class InventoryUnavailable(BooterError):
     """It could not be asked, or could not store. Never to be taken for "no such node"."""
 
 
+class UnknownNode(BooterError):
+    """It was asked, and has no such node."""
+
+
 class Usage(Struct, frozen=True):
     free: int
     used: int
+
+
+class BootSummary(Struct, frozen=True, gc=False):
+    platform: str
+    hostname: str | None
+    at: float  # when the services last confirmed it, in Unix time
+
+
+class BootSource(Protocol):
+    """What nodes boot, where that is not in the site file. Its coroutines may raise InventoryUnavailable."""
+
+    @property
+    def summaries(self) -> Mapping[Mac, BootSummary]:
+        """What is known without asking anyone."""
+
+    def begin(self, mac: Mac) -> None:
+        """A DISCOVER from firmware: unless a boot is under way, all about this node is asked anew."""
+
+    async def prepare(self, mac: Mac) -> None:
+        """Before an offer. Once this returns, the node's files can be fetched."""
+
+    async def plan(self, mac: Mac, *, for_script: bool) -> BootPlan | None:
+        """None without an admin address. A script ends the boot; other files go with the last script."""
+
+    async def describe(self, mac: Mac) -> dict[str, Any]:
+        """{ipxe, menu_lst, bootparams, warnings} as they are now. Changes nothing. Raises UnknownNode."""
+
+    async def refresh(self) -> int:
+        """Bring what is kept for an outage up to date. Returns the number of NICs."""
 
 
 class Inventory(Protocol):
@@ -26,6 +60,9 @@ class Inventory(Protocol):
     @property
     def site(self) -> Site:
         """The site in force, with the inventory's networks. Read it once per request."""
+
+    @property
+    def boots(self) -> BootSource | None: ...
 
     async def open(self) -> list[str]:
         """Load what is stored. Returns warnings."""
@@ -66,6 +103,9 @@ class Inventory(Protocol):
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
         """Free one of a NIC's addresses, or all. Returns those freed."""
+
+    async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
+        """On the operator's word, give a NIC an address in this place instead of its own."""
 
     async def assignments(self) -> Sequence[Assignment]:
         """The addresses of all nodes."""

@@ -15,8 +15,9 @@ Migration = Sequence[str]  # statements; a released migration is never edited
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[Migration]) -> None:
+    def __init__(self, path: Path, migrations: Sequence[Migration], *, read_only: bool = False) -> None:
         self._path = path
+        self._read_only = read_only
         self._migrations = migrations
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._connection: sqlite3.Connection | None = None
@@ -37,10 +38,15 @@ class Database:
 
     def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
         if self._connection is None:
-            self._connection = self._connect()
+            self._connection = self._connect_read_only() if self._read_only else self._connect()
         with self._connection as connection:
-            connection.execute("BEGIN IMMEDIATE")
+            connection.execute("BEGIN" if self._read_only else "BEGIN IMMEDIATE")
             return work(connection)
+
+    def _connect_read_only(self) -> sqlite3.Connection:
+        # Unless the file is declared immutable, even a reader leaves a log and its index beside it.
+        mode = "mode=ro" if os.path.exists(f"{self._path}-wal") else "mode=ro&immutable=1"
+        return sqlite3.connect(f"{self._path.as_uri()}?{mode}", uri=True, isolation_level=None, timeout=2)
 
     def _connect(self) -> sqlite3.Connection:
         os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))

@@ -44,6 +44,7 @@ _ARCH_IN_CLASS = re.compile(rb":Arch:(\d{5})")
 class Firmware(Struct, frozen=True):
     client: Client
     arch_code: int
+    is_ipxe: bool = False  # also of one built without HTTP, which counts as PXE
 
     @property
     def arch(self) -> Arch | None:
@@ -61,10 +62,10 @@ def identify(
         code = int(in_class[1]) if in_class else 0
 
     if ipxe_options is not None:
-        return Firmware(Client.IPXE if _has_http(ipxe_options) else Client.PXE, code)
+        return Firmware(Client.IPXE if _has_http(ipxe_options) else Client.PXE, code, is_ipxe=True)
     # iPXE sends its user class bare, not with the length byte of RFC 3004; accept both.
     if user_class.rstrip(b"\0") in (b"iPXE", b"\x04iPXE"):
-        return Firmware(Client.IPXE, code)
+        return Firmware(Client.IPXE, code, is_ipxe=True)
     if vendor_class.startswith(HTTP_CLASS) or code in _HTTP_BOOT_CODES:
         return Firmware(Client.UEFI_HTTP, code)
     if vendor_class.startswith(b"PXEClient"):

@@ -30,13 +30,18 @@ def is_url(image: str) -> bool:
     return "://" in image
 
 
+def is_script_word(word: str) -> bool:
+    """iPXE would take it for an operator, a comment or a continued line."""
+    return word in ("||", "&&", ";") or word.startswith("#") or word.endswith("\\")
+
+
 def parse_args(text: str) -> str:
     """Kernel arguments on one line, checked for what iPXE would not hand to the kernel."""
     words = text.split()
     for word in words:
         if not word.isprintable():
             raise ValueError(f"{word!a} has an invisible character; remove it")
-        if word in ("||", "&&", ";") or word.startswith("#") or word.endswith("\\"):
+        if is_script_word(word):
             raise ValueError(f"iPXE would read {word!r} as script, not as a kernel argument; remove it")
     for name in _PLACEHOLDER.findall(text):
         if name.lower() not in PLACEHOLDERS:

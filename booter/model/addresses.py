@@ -92,6 +92,9 @@ class Subnet:
         """The IPv4 netmask."""
         return Ip(BROADCAST_IP ^ (self.last - self.first))
 
+    def overlaps(self, other: "Subnet") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
     def __contains__(self, ip: int) -> bool:
         return self.first <= ip <= self.last
 

@@ -15,6 +15,10 @@ def parse_rack_id(text: str) -> str:
     return text
 
 
+def is_admin_tag(text: str) -> bool:
+    return text.lower() == ADMIN or text.lower().startswith(f"{ADMIN}_rack_")
+
+
 @dataclass(frozen=True, slots=True)
 class NicTag:
     """Compared without regard to case; `spelling` keeps the case, since NAPI insists on its own."""

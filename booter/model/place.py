@@ -43,6 +43,7 @@ class Assignment(Struct, frozen=True):
     ip: Ip
     tag: NicTag
     standing: Standing
+    is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
 
     @property
     def is_usable(self) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.network import Network, Rack
 from booter.model.topology import Topology
+from booter.model.triton import Cnapi, Napi
 
 LOCAL_PLATFORM = "local"  # boots from the node's own disk
 
@@ -52,10 +53,20 @@ class Server:
     http_port: int
     api: tuple[str, int]
     node_files: NodeFiles
+    tftp: bool  # false where another program serves root
+    http: bool
 
     @property
     def url(self) -> str:
-        return f"http://{self.address}" + ("" if self.http_port == 80 else f":{self.http_port}")
+        return self.url_at(str(self.address))
+
+    def url_at(self, host: str) -> str:
+        return f"http://{host}" + ("" if self.http_port == 80 else f":{self.http_port}")
+
+    @property
+    def shares_root(self) -> bool:
+        """Another program serves root, so it must find each node's files there."""
+        return not (self.tftp and self.http)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +82,6 @@ class Relay:
     on_conflict: OnConflict
     reply_to: ReplyTo
     trusted: tuple[Subnet, ...] | None  # None trusts any source
-
-
-@dataclass(frozen=True, slots=True)
-class Napi:
-    url: str
-    admin_uuid: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +107,7 @@ class Site:
     leases: Leases
     relay: Relay
     napi: Napi | None
+    cnapi: Cnapi | None
     default_platform: str | None
     platforms: Mapping[str, Platform]
     loader_dirs: tuple[Path, ...]  # searched in this order
@@ -109,6 +115,7 @@ class Site:
     declared_racks: tuple[Rack, ...]
     networks: tuple[Network, ...]
     nodes: Mapping[Mac, Node]
+    ignored_keys: tuple[str, ...]  # of a config.json; in a TOML file they are faults
 
     @cached_property
     def topology(self) -> Topology:

@@ -1,1 +1,1 @@
-"""Triton's NAPI over HTTP. Its JSON stops here."""
+"""Triton's NAPI and CNAPI over HTTP. Their answers are checked here."""

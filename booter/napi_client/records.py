@@ -1,21 +1,50 @@
-"""NAPI's objects, as far as booter reads them, and their translation into booter's values."""
+"""NAPI's and CNAPI's objects, as far as booter reads them."""
 
+import re
 from contextlib import suppress
+from typing import Any, Self
 
+import msgspec
 from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac, Subnet, parse_mac
 from booter.model.network import Network, Range, Route
 from booter.model.nic_tag import ADMIN, NicTag
 
+MAX_DOCUMENT_DEPTH = 16
 
-class NicRecord(Struct, frozen=True):
+
+class Verbatim(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Checked fields beside the object as it came, which files and commands pass on unchanged."""
+
+    document: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, document: Any) -> Self:
+        """Raises msgspec.ValidationError."""
+        if _is_deeper(document, MAX_DOCUMENT_DEPTH):
+            raise msgspec.ValidationError(f"nested more than {MAX_DOCUMENT_DEPTH} deep")
+        return msgspec.structs.replace(msgspec.convert(document, cls), document=document)
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(child, levels - 1) for child in children)
+
+
+class NicRecord(Verbatim, frozen=True):
     mac: str
     belongs_to_type: str = ""
     belongs_to_uuid: str = ""
     ip: str | None = None
     nic_tag: str | None = None
     network_uuid: str | None = None
+    netmask: str | None = None
+    nic_tags_provided: tuple[str, ...] = ()
+    resolvers: tuple[str, ...] = ()
+    routes: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         """msgspec turns a ValueError here into a refusal of the whole answer."""
@@ -32,13 +61,25 @@ class NicRecord(Struct, frozen=True):
         return Ip.parse(self.ip) if self.ip else None
 
 
-class PoolRecord(Struct, frozen=True):
+class AggregationRecord(Verbatim, frozen=True):
+    name: str
+    id: str = ""
+    macs: tuple[str, ...] = ()
+    lacp_mode: str = "off"
+    nic_tags_provided: tuple[str, ...] = ()
+
+
+class TagRecord(Verbatim, frozen=True):
+    name: str
+
+
+class PoolRecord(Verbatim, frozen=True):
     uuid: str
     networks: list[str] = []
     nic_tags_present: list[str] = []
 
 
-class NetworkRecord(Struct, frozen=True):
+class NetworkRecord(Verbatim, frozen=True):
     uuid: str
     name: str
     nic_tag: str
@@ -77,10 +118,42 @@ class NetworkRecord(Struct, frozen=True):
 
 
 class AdminNetworks(Struct, frozen=True):
-    """The pool named admin, if there is one, with its networks and the network named admin."""
+    """The pool named admin, if there is one, and the networks that nodes boot on."""
 
     pool: PoolRecord | None = None
     networks: list[NetworkRecord] = []
+    tags: list[TagRecord] = []
+
+    def takes_new_nics(self, network: NetworkRecord) -> bool:
+        return network.name == ADMIN or (self.pool is not None and network.uuid in self.pool.networks)
+
+
+class ServerRecord(Verbatim, frozen=True):
+    uuid: str
+    hostname: str | None = None
+
+
+class PlatformRecord(Verbatim, frozen=True):
+    os: str | None = None
+
+
+class ModuleRecord(Struct, frozen=True):
+    path: str
+    type: str
+    content: str
+
+
+class BootRecord(Verbatim, frozen=True):
+    platform: str
+    kernel_args: dict[str, Any] | None = None
+    kernel_flags: dict[str, Any] | None = None
+    boot_modules: list[ModuleRecord] | None = None
+    default_console: str | None = None
+    serial: str | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.+-]{0,127}", self.platform, re.ASCII):
+            raise ValueError("the platform is not the name of a directory")
 
 
 class FieldError(Struct, frozen=True):

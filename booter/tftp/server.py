@@ -9,7 +9,8 @@ from typing import cast
 import asyncio_dgram
 from asyncio_dgram.aio import DatagramClient
 
-from booter.bootfiles import BootFiles, Denial, Fetch
+from booter.bootfiles.fetch import Denial, Fetch
+from booter.bootfiles.files import BootFiles
 from booter.model.addresses import Ip
 from booter.model.refusal import Malformed
 from booter.sockets import Arrival, Endpoint, UdpListener

@@ -3,18 +3,24 @@
 import hmac
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
+from typing import TypeVar
 
 import msgspec
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from booter.config.table import ConfigError
-from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable, UnknownNode
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac, parse_mac
+from booter.model.network import Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.place import Place
 from booter.model.refusal import Reason, Refusal
 from booter.web.views import node_documents, rack_documents
+
+T = TypeVar("T")
 
 MAX_CONNECTIONS = 256
 MAX_BODY_BYTES = 64 << 10
@@ -26,6 +32,11 @@ class _Release(msgspec.Struct, forbid_unknown_fields=True):
     address: str | None = None
 
 
+class _Move(msgspec.Struct, forbid_unknown_fields=True):
+    node: str
+    rack: str
+
+
 class _Failure(Exception):
     def __init__(self, status: int, reason: str, message: str) -> None:
         self.status, self.reason, self.message = status, reason, message
@@ -33,6 +44,13 @@ class _Failure(Exception):
 
 def _json(document: object, status: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(document), status=status, content_type="application/json")
+
+
+async def _body(request: web.Request, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.read(), type=kind)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise _Failure(400, "bad-request", f"the body must be JSON with a node: {error}") from error
 
 
 class Api:
@@ -49,6 +67,9 @@ class Api:
                 web.get("/healthz", self._health),
                 web.get("/v1/status", self._status),
                 web.get("/v1/nodes", self._nodes),
+                web.get("/v1/nodes/{node}/boot", self._boot),
+                web.post("/v1/move", self._move),
+                web.post("/v1/refresh", self._refresh),
                 web.get("/v1/racks", self._racks),
                 web.post("/v1/release", self._release),
                 web.post("/v1/reload", self._reload),
@@ -67,6 +88,8 @@ class Api:
             return await handler(request)
         except _Failure as failure:
             return _json({"reason": failure.reason, "message": failure.message}, failure.status)
+        except UnknownNode as error:
+            return _json({"reason": Reason.UNKNOWN_NODE, "message": str(error)}, 404)
         except InventoryUnavailable as error:
             return _json({"reason": Reason.INVENTORY_UNAVAILABLE, "message": str(error)}, 503)
         except ConfigError as error:
@@ -98,15 +121,11 @@ class Api:
         assignments = await self._inventory.assignments()
         site = self._inventory.site
         strangers = request.query.get("all") in ("true", "1")
-        nodes = node_documents(site, assignments, self._journal, strangers=strangers)
+        boots = self._inventory.boots.summaries if self._inventory.boots else {}
+        nodes = node_documents(site, assignments, boots, self._journal, strangers=strangers)
         if (name := request.query.get("rack")) is None:
             return _json(nodes)
-        if (rack := site.topology.rack_named(name.strip())) is None:
-            racks = [each.id for each in site.topology.racks.values()]
-            shown = ", ".join(racks[:_MAX_CHOICES_SHOWN]) + (", ..." if racks[_MAX_CHOICES_SHOWN:] else "")
-            raise _Failure(
-                404, Reason.UNKNOWN_RACK, f"there is no rack {name!r}; the racks are: {shown or 'none'}"
-            )
+        rack = self._rack_named(name)
         return _json([node for node in nodes if node["rack"] == rack.id])
 
     async def _racks(self, _: web.Request) -> web.Response:
@@ -114,10 +133,7 @@ class Api:
         return _json(rack_documents(self._inventory.site, usage))
 
     async def _release(self, request: web.Request) -> web.Response:
-        try:
-            body = msgspec.json.decode(await request.read(), type=_Release)
-        except (ValueError, msgspec.DecodeError) as error:
-            raise _Failure(400, "bad-request", f"the body must be JSON with a node: {error}") from error
+        body = await _body(request, _Release)
         try:
             ip = None if body.address is None else Ip.parse(body.address)
         except ValueError as error:
@@ -136,16 +152,59 @@ class Api:
         self._journal.record(Event(kind="freed", mac=mac, details={"ip": ",".join(addresses)}))
         return _json({"mac": mac, "released": addresses})
 
+    async def _move(self, request: web.Request) -> web.Response:
+        body = await _body(request, _Move)
+        mac, site = self._mac_of(body.node), self._inventory.site
+        rack = None if body.rack.strip().lower() == ADMIN else self._rack_named(body.rack)
+        networks = tuple(
+            each
+            for each in site.networks
+            if each.tag.purpose == ADMIN and site.topology.rack_of(each) is rack
+        )
+        if not networks:
+            raise _Failure(404, Reason.UNKNOWN_RACK, f"there is no admin network for {body.rack!r}")
+        place = Place(networks, rack, "command")
+        if isinstance(ip := await self._inventory.move(mac, place), Refusal):
+            raise _Failure(404 if ip.reason is Reason.UNKNOWN_NODE else 409, ip.reason, ip.message)
+        self._journal.forget(mac)
+        return _json({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})
+
+    async def _boot(self, request: web.Request) -> web.Response:
+        return _json(await self._boots().describe(self._mac_of(request.match_info["node"])))
+
+    async def _refresh(self, _: web.Request) -> web.Response:
+        return _json({"nics": await self._boots().refresh()})
+
+    def _boots(self) -> BootSource:
+        if self._inventory.boots is None:
+            raise _Failure(409, "not-triton", "this site has no [cnapi]; this is for a Triton site")
+        return self._inventory.boots
+
+    def _rack_named(self, name: str) -> Rack:
+        topology = self._inventory.site.topology
+        if (rack := topology.rack_named(name.strip())) is None:
+            racks = [each.id for each in topology.racks.values()]
+            shown = ", ".join(racks[:_MAX_CHOICES_SHOWN]) + (", ..." if racks[_MAX_CHOICES_SHOWN:] else "")
+            raise _Failure(
+                404, Reason.UNKNOWN_RACK, f"there is no rack {name!r}; the racks are: {shown or 'none'}"
+            )
+        return rack
+
     def _mac_of(self, node: str) -> Mac:
+        name, boots = node.strip().lower(), self._inventory.boots
         for each in self._inventory.site.nodes.values():
-            if each.hostname.lower() == node.strip().lower():
+            if each.hostname.lower() == name:
                 return each.mac
         try:
             return parse_mac(node)
         except ValueError:
-            raise _Failure(
-                404, Reason.UNKNOWN_NODE, f"{node!r} is neither a node's name nor a MAC address"
-            ) from None
+            summaries = boots.summaries.items() if boots else ()
+            macs = [mac for mac, each in summaries if (each.hostname or "").lower() == name and name]
+        if len(macs) > 1:
+            raise _Failure(400, "bad-request", f"{node!r} is the name of {' and '.join(macs)}; give one MAC")
+        if not macs:
+            raise _Failure(404, Reason.UNKNOWN_NODE, f"{node!r} is neither a node's name nor a MAC address")
+        return macs[0]
 
     async def _reload(self, _: web.Request) -> web.Response:
         return _json({"warnings": await self._reload_site()})

@@ -8,7 +8,8 @@ from pathlib import Path
 from aiohttp import hdrs, web
 from aiohttp.abc import AbstractStreamWriter
 
-from booter.bootfiles import BootFiles, Denial, Fetch
+from booter.bootfiles.fetch import Denial, Fetch
+from booter.bootfiles.files import BootFiles
 from booter.model.addresses import Ip
 
 MAX_CONNECTIONS = 4096

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from booter.inventory.protocol import Usage
+from booter.inventory.protocol import BootSummary, Usage
 from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
@@ -22,19 +22,26 @@ _PREFERENCE = {Standing.LEASE: 0, Standing.PIN: 1}  # a node that has both has n
 
 
 def node_documents(
-    site: Site, assignments: Sequence[Assignment], journal: Journal, *, strangers: bool
+    site: Site,
+    assignments: Sequence[Assignment],
+    boots: Mapping[Mac, BootSummary],
+    journal: Journal,
+    *,
+    strangers: bool,
 ) -> list[Document]:
     held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
     for assignment in assignments:
         held[assignment.mac].append(assignment)
     macs = {*held, *site.nodes, *(journal.strangers() if strangers else ())}
-    documents = [_node_document(site, mac, held[mac], journal) for mac in macs]
+    documents = [_node_document(site, mac, held[mac], boots.get(mac), journal) for mac in macs]
     return sorted(
         documents, key=lambda each: (_natural(each["rack"]), _natural(each["hostname"]), each["mac"])
     )
 
 
-def _node_document(site: Site, mac: Mac, held: list[Assignment], journal: Journal) -> Document:
+def _node_document(
+    site: Site, mac: Mac, held: list[Assignment], boot: BootSummary | None, journal: Journal
+) -> Document:
     held.sort(key=lambda each: (each.tag.purpose != ADMIN, _PREFERENCE.get(each.standing, 2)))
     main, node, progress = next(iter(held), None), site.nodes.get(mac), journal.progress(mac)
     rack_id = main.tag.rack if main else progress.rack if progress else None
@@ -44,11 +51,11 @@ def _node_document(site: Site, mac: Mac, held: list[Assignment], journal: Journa
     misfit = "its address no longer fits the site file" if main and main.standing is Standing.MISFIT else None
     return {
         "mac": mac,
-        "hostname": node.hostname if node else None,
+        "hostname": node.hostname if node else boot and boot.hostname,
         "rack": rack.id if rack else rack_id,
         "ip": str(main.ip) if main else None,
         "addresses": [str(each.ip) for each in held],
-        "platform": site.platform_name(mac, rack) if boots else None,
+        "platform": boot.platform if boot else site.platform_name(mac, rack) if boots else None,
         "stage": progress.stage if progress else unheard,
         "reason": progress.reason if progress else None,
         "message": (progress and progress.message) or misfit,

@@ -23,6 +23,8 @@ _STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLI
 
 
 class LocalInventory:
+    boots = None  # the site file says what each node boots
+
     def __init__(self, site: Site, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.site = site
         self._clock = clock
@@ -169,6 +171,12 @@ class LocalInventory:
                 return
             rows.append(self._ledger.rows[longest_silent].disowned(now))
         self._ledger.write(rows)
+
+    async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
+        return Refusal(
+            Reason.MOVED_RACK,
+            f"move is for a NIC in NAPI; run 'booter release {mac}', and it is readdressed when it asks",
+        )
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
         await self._ledger.settle(mac)

@@ -1,1 +1,1 @@
-"""Addresses from Triton's NAPI."""
+"""Addresses from Triton's NAPI, and boot parameters from its CNAPI."""

@@ -1,9 +1,9 @@
-"""The admin pool and its networks: asked for seldom, and never forgotten."""
+"""The admin pool, its networks and the nic tags: asked for seldom, and never forgotten."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from cachetools import TTLCache
@@ -11,14 +11,15 @@ from cachetools import TTLCache
 from booter.inventory.triton.last_known import LastKnown
 from booter.model.network import Network
 from booter.model.place import Place
-from booter.napi_client.client import NapiClient, NapiError
 from booter.napi_client.flights import Flights
-from booter.napi_client.records import AdminNetworks
+from booter.napi_client.napi import NapiClient
+from booter.napi_client.records import AdminNetworks, NetworkRecord, PoolRecord, TagRecord
+from booter.napi_client.service import UpstreamError
 
-REFRESH_SECONDS = 60.0
 EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknown racks send
 ANEW_SECONDS = 1.0  # the same, when a stale answer would give a node the wrong network for good
 PATIENCE_SECONDS = 2.0
+TAG_PATIENCE_SECONDS = 15.0
 
 _POOL = "admin"
 
@@ -30,24 +31,37 @@ class AdminPool:
         last_known: LastKnown,
         on_change: Callable[[], None],
         warn: Callable[[str], None],
+        *,
+        with_tags: bool,
     ) -> None:
         self.networks: tuple[Network, ...] = ()
-        self.uuids: dict[str, str] = {}  # by network name
         self.failure: str | None = "NAPI has not yet listed its admin networks"
         self._client = client
         self._last_known = last_known
         self._on_change = on_change
         self._warn = warn
+        self._with_tags = with_tags
+        self._answer = AdminNetworks()
+        self._records: dict[str, NetworkRecord] = {}  # by network name
+        self._tags: dict[str, TagRecord] = {}
         self._recent: TTLCache[str, AdminNetworks | None] = TTLCache(1, EARLY_REFRESH_SECONDS)
         self._flights: Flights[None] = Flights()
         self._asked_at = float("-inf")
         self._refresher: asyncio.Task[None] | None = None
 
-    async def open(self) -> None:
+    @property
+    def record(self) -> PoolRecord | None:
+        return self._answer.pool
+
+    @property
+    def uuids(self) -> list[str]:
+        return [record.uuid for record in self._records.values() if record.uuid]
+
+    async def open(self, refresh_seconds: float) -> None:
         if self._last_known.networks:
             self._adopt(self._last_known.networks)
         await self.refresh(patience=0.5 if self.networks else PATIENCE_SECONDS)
-        self._refresher = asyncio.create_task(self._refresh_forever())
+        self._refresher = asyncio.create_task(self._refresh_forever(refresh_seconds))
 
     async def close(self) -> None:
         if self._refresher:
@@ -56,7 +70,7 @@ class AdminPool:
 
     async def refresh(self, patience: float = PATIENCE_SECONDS) -> None:
         if _POOL not in self._recent:
-            with suppress(NapiError):  # out of patience: the old networks stand meanwhile
+            with suppress(UpstreamError):  # out of patience: the old networks stand meanwhile
                 await self._flights.share(_POOL, self._fetch, patience)
 
     async def refresh_anew(self, patience: float) -> None:
@@ -67,24 +81,34 @@ class AdminPool:
             self._recent.clear()
             await self.refresh(patience)
 
-    def target(self, place: Place) -> str:
-        """What to provision from: the pool for a rack, so that NAPI tries each of its networks."""
-        pool = self._last_known.networks and self._last_known.networks.pool
-        target = pool.uuid if pool and place.rack else self.uuids.get(place.networks[0].name)
-        if target is None:
-            raise NapiError(f"{place} has just left NAPI")
-        return target
+    async def tags(self, names: Collection[str]) -> list[TagRecord]:
+        if any(name not in self._tags for name in names):
+            await self.refresh_anew(TAG_PATIENCE_SECONDS)
+        if missing := [name for name in names if name not in self._tags]:
+            raise UpstreamError(self.failure or f"NAPI does not list the nic tag {missing[0]}")
+        return [self._tags[name] for name in names]
 
-    async def _refresh_forever(self) -> None:
+    def target(self, place: Place) -> str | None:
+        """What to provision from: the pool for a rack, so that NAPI tries each of its networks."""
+        for network in place.networks:
+            record = self._records.get(network.name)
+            if record and record.uuid and self._answer.takes_new_nics(record):
+                return self.record.uuid if self.record and place.rack else record.uuid
+        return None
+
+    async def _refresh_forever(self, seconds: float) -> None:
         while True:
-            await asyncio.sleep(EARLY_REFRESH_SECONDS if self.failure else REFRESH_SECONDS)
+            await asyncio.sleep(min(seconds, EARLY_REFRESH_SECONDS) if self.failure else seconds)
+            self._recent.clear()
             await self.refresh()
 
     async def _fetch(self) -> None:
         self._asked_at = time.monotonic()
         try:
-            answer = self._recent[_POOL] = await self._client.admin_networks()
-        except NapiError as error:
+            answer = self._recent[_POOL] = await self._client.admin_networks(with_tags=self._with_tags)
+            if self.networks and not answer.networks:
+                raise UpstreamError("NAPI lists no admin network at all")
+        except UpstreamError as error:
             self._recent[_POOL] = None
             if str(error) != self.failure:
                 self._warn(f"{error}; the {len(self.networks)} admin networks last heard of stay in force")
@@ -96,15 +120,21 @@ class AdminPool:
             self._adopt(answer)
 
     def _adopt(self, answer: AdminNetworks) -> None:
-        networks, self.uuids = [], {}
+        networks: list[Network] = []
+        self._answer, self._records = answer, {}
+        self._tags = {tag.name: tag for tag in answer.tags}
         names = Counter(record.name for record in answer.networks)
-        for record in answer.networks:
-            name = record.name if names[record.name] == 1 else record.uuid
+        for record in sorted(answer.networks, key=answer.takes_new_nics, reverse=True):
+            name = record.name if names[record.name] == 1 else record.uuid or record.subnet
             try:
-                networks.append(record.to_network(name))
-                self.uuids[name] = record.uuid
+                network = record.to_network(name)
+                if other := next((each for each in networks if each.subnet.overlaps(network.subnet)), None):
+                    raise ValueError(f"it overlaps {other}")
             except ValueError as error:
                 self._warn(f"NAPI's network {name} ({record.nic_tag}) is left out: {error}")
+                continue
+            networks.append(network)
+            self._records[name] = record
         if not networks:
             self._warn("NAPI has no network named admin and no pool of that name, so no node can boot")
         self.networks = tuple(networks)

@@ -1,60 +1,93 @@
 """The Inventory whose addresses live in NAPI. docs/napi.md gives its rules in prose."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-
-from cachetools import TTLCache
+from functools import partial
 
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.inventory.triton.admin_pool import AdminPool
-from booter.inventory.triton.last_known import MAX_NICS, LastKnown
+from booter.inventory.triton.boots import Boots
+from booter.inventory.triton.last_known import LastKnown
+from booter.inventory.triton.moves import obstacle_to_move
+from booter.inventory.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
+from booter.inventory.triton.old_cache import import_old_cache
+from booter.inventory.triton.upstream import Upstream
 from booter.model.addresses import Ip, Mac
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Reason, Refusal
-from booter.model.site import Napi, Site
-from booter.napi_client.client import NapiClient, NapiError, NapiRejection
-from booter.napi_client.flights import Flights
+from booter.model.site import OnMove, Site
+from booter.model.triton import Napi
+from booter.napi_client.cnapi import CnapiClient
+from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
-
-BOOT_SECONDS = 120.0
-NO_ADDRESS_SECONDS = 5.0  # long enough to cover a DISCOVER and its first retransmit
-MAX_NO_ADDRESS = 20_000
-KNOWN_NODE_PATIENCE_SECONDS = 0.5
-NEW_NODE_PATIENCE_SECONDS = 28.0  # iPXE gives up after 32
+from booter.napi_client.service import Rejection, UpstreamError
 
 _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
 
 
+class _Refused(Exception):
+    """Carries a refusal out of a write to every request that shares it."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        self.refusal = Refusal(reason, message)
+
+
+@contextmanager
+def _asking() -> Iterator[None]:
+    try:
+        yield
+    except UpstreamError as error:
+        raise InventoryUnavailable(str(error)) from error
+
+
 class TritonInventory:
-    def __init__(self, site: Site, napi: Napi, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, site: Site, napi: Napi, warn: Callable[[str], None], *, read_only: bool = False
+    ) -> None:
+        """`read_only` is for queries: the state directory is read if it can be, and never written."""
         self.site = site
+        self._napi = napi
         self._warn = warn
-        self._client = NapiClient(napi.url, napi.admin_uuid)
+        self._read_only = read_only
+        self._client = NapiClient(napi)
         self._provisioner = Provisioner(self._client)
-        self._last_known = LastKnown(site.server.state_dir, warn)
-        self._pool = AdminPool(self._client, self._last_known, lambda: self._use(self.site), warn)
-        self._booting: TTLCache[Mac, NicRecord] = TTLCache(MAX_NICS, BOOT_SECONDS)
-        self._no_address: TTLCache[Mac, NicRecord | None] = TTLCache(MAX_NO_ADDRESS, NO_ADDRESS_SECONDS)
-        self._lookups: Flights[NicRecord | None] = Flights()
-        self._provisions: Flights[NicRecord] = Flights()
+        self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
+        self._nics = Nics(self._client, self._last_known)
+        self._pool = AdminPool(
+            self._client, self._last_known, self._on_new_networks, warn, with_tags=site.cnapi is not None
+        )
+        self.boots: Boots | None = None
+        if site.cnapi:
+            cnapi = CnapiClient(site.cnapi.url, keep_alive=napi.keep_alive)
+            upstream = Upstream(
+                lambda: self.site, self._client, cnapi, self._pool, self._nics, self._last_known
+            )
+            self.boots = Boots(upstream, warn)
 
     async def open(self) -> list[str]:
         await self._last_known.open()
-        await self._pool.open()
+        if self.site.cnapi and not (self._last_known.has_imported or self._read_only):
+            await import_old_cache(self.site, self.site.cnapi, self._last_known, self._warn)
+        await asyncio.gather(
+            self._pool.open(self._napi.pool_seconds), *([self.boots.open()] if self.boots else [])
+        )
         return []
 
     async def apply(self, site: Site) -> list[str]:
-        self._use(site)
+        self.site = replace(site, networks=self._pool.networks)
         await self._pool.refresh()
         return [self._pool.failure] if self._pool.failure else []
 
     async def close(self) -> None:
+        if self.boots:
+            await self.boots.close()
         await self._pool.close()
-        await self._lookups.cancel()
-        await self._provisions.cancel()
+        await self._nics.close()
         await self._client.close()
         await self._last_known.close()
 
@@ -70,7 +103,8 @@ class TritonInventory:
             raise InventoryUnavailable(self._pool.failure)
 
     async def find(self, mac: Mac) -> Sequence[Assignment]:
-        assignment = self._assignment(await self._nic(mac))
+        with _asking():
+            assignment = self._assignment(await self._nics.get(mac))
         return [assignment] if assignment else []
 
     def holder(self, ip: Ip) -> Mac | None:
@@ -80,29 +114,21 @@ class TritonInventory:
         if not netboots:
             return Refusal(
                 Reason.UNKNOWN_NODE,
-                "NAPI has no address for this MAC, and only a client that boots from the network gets a new "
-                "one; boot it by PXE, or provision its NIC in NAPI",
+                f"NAPI has no address for this MAC in {place}, and only a client that boots from the network "
+                "gets a new one; boot it by PXE, or provision its NIC in NAPI",
             )
-        try:
-            nic = await self._provisions.share(
-                mac, lambda: self._provision(mac, place), NEW_NODE_PATIENCE_SECONDS
-            )
-        except NapiError as error:
-            if isinstance(error, NapiRejection) and error.is_full:
+        return await self._give_address(mac, place, may_move=self.site.leases.on_move is OnMove.READDRESS)
+
+    async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
+        with _asking():
+            if await self._nics.ask(mac) is None:
                 return Refusal(
-                    Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}; free one or add a network"
+                    Reason.UNKNOWN_NODE, f"NAPI has no NIC {mac}; it gets one where it first boots"
                 )
-            raise InventoryUnavailable(str(error)) from error
-        if (address := nic.address) and place.network_of(address):
-            return address
-        return Refusal(
-            Reason.MOVED_RACK,
-            f"NAPI has this NIC at {address}, which cannot work on {place}; run 'booter release {mac}'",
-        )
+        return await self._give_address(mac, place, may_move=True)
 
     async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
-        nic = await self._nic(mac)
-        if nic and nic.address == ip:
+        if any(each.ip == ip for each in await self.find(mac)):
             return None
         return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which NAPI has not given to this MAC")
 
@@ -116,22 +142,23 @@ class TritonInventory:
         return "NAPI gave it, so it stays"
 
     def end_boot(self, mac: Mac) -> None:
-        self._booting.pop(mac, None)
+        self._nics.forget(mac)
+        if self.boots:
+            self.boots.end(mac)
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
-        try:
-            nic = await self._look_up(mac)
+        with _asking():
+            nic = await self._nics.ask(mac)
             if nic is None or (address := nic.address) is None or ip not in (None, address):
                 return []
             if not self._client.is_unclaimed(nic):
                 return Refusal(
                     Reason.NOT_RELEASABLE,
-                    f"{mac} belongs to {nic.belongs_to_type} {nic.belongs_to_uuid}; change that NIC in NAPI",
+                    f"{mac} belongs to {nic.belongs_to_type} {nic.belongs_to_uuid}; if it is in another rack "
+                    f"now, run 'booter move {mac} RACK', or else change that NIC in NAPI",
                 )
             await self._client.delete_nic(mac)
-        except NapiError as error:
-            raise InventoryUnavailable(str(error)) from error
-        self._learn(mac, None)
+        self._nics.learn(mac, None)
         return [address]
 
     async def assignments(self) -> Sequence[Assignment]:
@@ -151,63 +178,81 @@ class TritonInventory:
             usage[network.name] = Usage(free, len(used[network.name]))
         return usage
 
-    def _use(self, site: Site) -> None:
-        self.site = replace(site, networks=self._pool.networks)
+    def _on_new_networks(self) -> None:
+        self.site, server = replace(self.site, networks=self._pool.networks), self.site.server.address
+        for network in self.site.networks:
+            if network.tag.rack and server not in network.subnet and not network.routers(server, server):
+                self._warn(
+                    f"NAPI's network {network} has no gateway and no route to {server}, "
+                    "so its nodes cannot reach booter; add one in NAPI"
+                )
 
     def _assignment(self, nic: NicRecord | None) -> Assignment | None:
         if nic is None or (address := nic.address) is None:
             return None
-        if network := self.site.topology.network_at(address):
-            return Assignment(nic.key, address, network.tag, Standing.LEASE)
-        return Assignment(nic.key, address, _FOREIGN_TAG, Standing.LEASE)
+        network = self.site.topology.network_at(address)
+        tag = network.tag if network else _FOREIGN_TAG
+        return Assignment(nic.key, address, tag, Standing.LEASE, self._client.is_unclaimed(nic))
 
-    async def _nic(self, mac: Mac) -> NicRecord | None:
-        """NAPI's NIC, asked for once per boot."""
-        if nic := self._booting.get(mac):
-            return nic
-        if mac in self._provisions or mac in self._no_address:
-            return self._no_address.get(mac)
-        is_known = mac in self._last_known.nics
-        patience = KNOWN_NODE_PATIENCE_SECONDS if is_known else NEW_NODE_PATIENCE_SECONDS
+    async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
         try:
-            return await self._lookups.share(mac, lambda: self._look_up(mac), patience)
-        except NapiError as error:
-            if (known := self._last_known.nics.get(mac)) is None:
-                raise InventoryUnavailable(str(error)) from error
-            return self._booting.setdefault(mac, known)
+            nic = await self._nics.change(mac, partial(self._write_address, mac, place, may_move))
+        except _Refused as refused:
+            return refused.refusal
+        except UpstreamError as error:
+            if isinstance(error, Rejection) and error.is_full:
+                return Refusal(
+                    Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}; free one or add a network"
+                )
+            raise InventoryUnavailable(str(error)) from error
+        if (address := nic.address) and place.network_of(address):
+            return address
+        return Refusal(
+            Reason.MOVED_RACK,
+            f"NAPI has it at {address}, which cannot work on {place}; run 'booter move {mac} {place.tag}'",
+        )
 
-    async def _look_up(self, mac: Mac) -> NicRecord | None:
-        nic = await self._client.get_nic(mac)
-        self._learn(mac, nic)
-        return nic
-
-    async def _provision(self, mac: Mac, place: Place) -> NicRecord:
-        if nic := self._booting.get(mac):  # another copy of this DISCOVER got here first
+    async def _write_address(
+        self, mac: Mac, place: Place, may_move: bool, nic: NicRecord | None
+    ) -> NicRecord:
+        # Either another copy of this DISCOVER got here first, or the NIC is elsewhere and is to stay there.
+        if nic and (address := nic.address) and (place.network_of(address) or not may_move):
             return nic
-        exists = self._no_address.get(mac) is not None
-        target = self._pool.target(place)
-        try:
-            nic = await self._provisioner.provision(mac, target, str(place.tag), exists=exists)
-        finally:
-            self._no_address.pop(mac, None)  # after a failure, too, NAPI may have the NIC
-        self._learn(mac, nic)
-        return nic
-
-    def _learn(self, mac: Mac, nic: NicRecord | None) -> None:
-        # NAPI has given the address to this NIC, so what we remember of its last holder is out of date.
-        if nic and (address := nic.address) and (earlier := self.holder(address)) and earlier != mac:
-            self._last_known.set_nic(earlier, None)
-            self._booting.pop(earlier, None)
-        self._last_known.set_nic(mac, nic)
+        target, tag = await self._target(place), str(place.tag)
         if nic and nic.ip:
-            self._booting[mac] = nic
-        else:
-            self._booting.pop(mac, None)
-            self._no_address[mac] = nic
+            nic = await self._client.get_nic(mac)  # never move a NIC on the cache's word
+        if self.boots:
+            await self.boots.require_cnapi()
+        if nic is None or (address := nic.address) is None:
+            nic = await self._provisioner.provision(mac, target, tag, exists=nic is not None)
+        elif not place.network_of(address):
+            if obstacle := await obstacle_to_move(nic, tag, self._client):
+                raise _Refused(Reason.MOVED_RACK, obstacle)
+            nic = await self._provisioner.move(nic, target, tag)
+            self._warn(
+                f"{mac} has moved from {address} to {nic.ip} in {tag}; its other NICs keep their addresses"
+            )
+        if self.boots:
+            self.boots.end(mac)  # anything that this boot had learnt was for the old address
+        return nic
+
+    async def _target(self, place: Place) -> str:
+        if self._pool.target(place) is None:
+            await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
+        if target := self._pool.target(place):
+            return target
+        if self._pool.failure:
+            raise UpstreamError(self._pool.failure)
+        raise _Refused(
+            Reason.UNKNOWN_RACK,
+            f"{place} is not in NAPI's pool named admin, so it takes no new node; add it there",
+        )
 
     async def _all_nics(self) -> list[NicRecord]:
         try:
-            return await self._client.list_nics(list(self._pool.uuids.values()))
-        except NapiError as error:
+            if self._pool.failure and not self._pool.uuids:
+                raise UpstreamError(self._pool.failure)
+            return await self._client.nics_on(self._pool.uuids)
+        except UpstreamError as error:
             self._warn(f"{error}; listing only the NICs that booter has heard from")
             return list(self._last_known.nics.values())

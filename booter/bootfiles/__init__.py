@@ -1,0 +1,1 @@
+"""A requested name and who asks -> a file or a rendered document."""

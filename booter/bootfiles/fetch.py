@@ -1,0 +1,31 @@
+"""A request for a file, and the ways to deny it."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from booter.model.addresses import Ip
+
+MAX_NAME_LENGTH = 1024
+
+
+class Fetch(Struct, frozen=True):
+    transport: str
+    client: Ip
+    name: str
+
+    @property
+    def path(self) -> str:
+        """Relative to root. Some firmware writes backslashes, or starts with a slash."""
+        return "/".join(part for part in self.name.replace("\\", "/").split("/") if part not in ("", "."))
+
+
+class Denial(Enum):
+    NOT_FOUND = auto()
+    FORBIDDEN = auto()
+    UNAVAILABLE = auto()
+
+
+class Denied(Struct, frozen=True):
+    kind: Denial
+    message: str  # for the log: it may name paths that the client has no business knowing

@@ -1,0 +1,138 @@
+"""Answers a fetch, and tells the journal how far its node has come.
+
+TFTP and HTTP call this from the transfer thread. Disk look-ups stay there; whatever touches the
+inventory or the journal is handed to the main loop.
+"""
+
+import asyncio
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+from booter.bootfiles.disk import find_file
+from booter.bootfiles.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
+from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
+from booter.ipxe import triton_paths
+from booter.ipxe.loaders import LOADER_NAMES
+from booter.ipxe.script import render_script, script_owner, script_path
+from booter.ipxe.triton_files import node_files
+from booter.journal.event import Event, Level, Stage, dropped
+from booter.journal.journal import Journal
+from booter.model.addresses import Ip, Mac
+from booter.model.network import Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import NodeFiles
+from booter.model.triton import BootPlan, Cnapi
+
+T = TypeVar("T")
+
+
+class BootFiles:
+    def __init__(self, inventory: Inventory, journal: Journal) -> None:
+        self._inventory = inventory
+        self._journal = journal
+        self._main_loop = asyncio.get_running_loop()
+
+    async def find(self, fetch: Fetch) -> Path | bytes | Denial:
+        """A denial is logged here; for the rest, the transport calls `report` when it is done."""
+        found: Path | bytes | Denied
+        site, boots = self._inventory.site, self._inventory.boots
+        if site.cnapi and boots and (mac := triton_paths.owner(fetch.path)):
+            found = await self._triton_file(mac, fetch, boots, site.cnapi)
+        elif not site.cnapi and (mac := script_owner(fetch.path)):
+            found = await self._on_main_loop(self._script(mac, fetch.client))
+        else:
+            found = find_file(fetch.path, site)
+        if isinstance(found, Denied):
+            self.report(fetch, "denied", problem=found.message)
+            return found.kind
+        return found
+
+    def report(self, fetch: Fetch, outcome: str, problem: str | None = None) -> None:
+        """The outcome "sent" moves the node on a stage."""
+        self._main_loop.call_soon_threadsafe(self._record, fetch, outcome, problem)
+
+    def report_malformed(self, source: str, problem: str) -> None:
+        event = dropped(source, Refusal(Reason.MALFORMED, problem))
+        self._main_loop.call_soon_threadsafe(self._journal.record, event)
+
+    async def _on_main_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._main_loop))
+
+    async def _triton_file(self, mac: Mac, fetch: Fetch, boots: BootSource, cnapi: Cnapi) -> bytes | Denied:
+        plan = await self._on_main_loop(self._plan(mac, fetch, boots))
+        if isinstance(plan, Denied):
+            return plan
+        files = node_files(plan, self._inventory.site.server, cnapi)
+        return files.get(fetch.path, Denied(Denial.NOT_FOUND, f"CNAPI gives {mac} no such boot module"))
+
+    async def _plan(self, mac: Mac, fetch: Fetch, boots: BootSource) -> BootPlan | Denied:
+        is_for_owner = self._inventory.site.server.node_files is NodeFiles.OWNER
+        if is_for_owner and self._inventory.holder(fetch.client) != mac:
+            return _not_its_own(mac)
+        try:
+            plan = await boots.plan(mac, for_script=triton_paths.is_script(fetch.path))
+        except InventoryUnavailable as error:
+            return Denied(Denial.UNAVAILABLE, str(error))
+        return plan or Denied(Denial.NOT_FOUND, f"{mac} has no admin address in NAPI, and so no files")
+
+    async def _script(self, mac: Mac, client: Ip) -> bytes | Denied:
+        site = self._inventory.site
+        try:
+            held = [each for each in await self._inventory.find(mac) if each.is_usable]
+        except InventoryUnavailable as error:
+            return Denied(Denial.UNAVAILABLE, str(error))
+        if site.server.node_files is NodeFiles.OWNER and all(each.ip != client for each in held):
+            return _not_its_own(mac)
+        for each in sorted(held, key=lambda each: each.ip != client):
+            if (network := site.topology.network_at(each.ip)) and network.tag.purpose == ADMIN:
+                script = render_script(site, mac, each.ip, network)
+                if script is None:
+                    return Denied(
+                        Denial.NOT_FOUND, f"{mac} has no platform; set boot.platform in the site file"
+                    )
+                self._inventory.end_boot(mac)
+                return script.encode()
+        return Denied(Denial.NOT_FOUND, f"{mac} has no admin address, and so no script")
+
+    def _record(self, fetch: Fetch, outcome: str, problem: str | None) -> None:
+        site = self._inventory.site
+        mac = self._inventory.holder(fetch.client)
+        network = site.topology.network_at(fetch.client)
+        rack = site.topology.rack_of(network) if network else None
+        stage = self._stage(fetch.path, mac, rack) if mac and outcome == "sent" else None
+        event = Event(
+            kind=f"{fetch.transport}-{outcome}",
+            level=Level.WARNING if problem else Level.INFO,
+            mac=mac,
+            rack=rack.id if rack else None,
+            details={"ip": fetch.client, "file": fetch.name[:MAX_NAME_LENGTH], "stage": stage},
+            message=problem,
+            stage=stage,
+        )
+        self._journal.record(event)
+
+    def _stage(self, path: str, mac: Mac, rack: Rack | None) -> Stage | None:
+        site, boots = self._inventory.site, self._inventory.boots
+        if path in LOADER_NAMES.values() or (boots and path == triton_paths.GRUB_LOADER):
+            return Stage.LOADER
+        if path in (script_path(mac), triton_paths.ipxe_script(mac), triton_paths.grub_menu(mac)):
+            return Stage.SCRIPT
+        if boots and (boot := boots.summaries.get(mac)):
+            kernels, initrds = zip(
+                *(triton_paths.images(boot.platform, each) for each in (False, True)), strict=True
+            )
+        elif platform := site.platforms.get(site.platform_name(mac, rack) or ""):
+            kernels, initrds = (platform.kernel,), platform.initrd
+        else:
+            return None
+        return Stage.KERNEL if path in kernels else Stage.INITRD if path in initrds else None
+
+
+def _not_its_own(mac: Mac) -> Denied:
+    return Denied(
+        Denial.FORBIDDEN,
+        f"the script of {mac} goes only to that node's own address; "
+        'if there is NAT between the two, set server.node_files = "anyone"',
+    )

@@ -1,0 +1,54 @@
+"""A site file's bytes -> nested tables, or one fault that names the line."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from booter.config.table import ConfigError, show_value
+
+MAX_FILE_BYTES = 16 << 20
+MAX_KEY_PARTS = 64
+
+# tomllib takes quadratic time and memory over a dotted key.
+_KEY_PART = rb"""(?:[\w-]++|"(?:[^"\\\n]|\\.){0,255}+"|'[^'\n]{0,255}+')"""
+_DEEP_KEY = re.compile(rb"(?:\.[ \t]*+%s[ \t]*+){%d}" % (_KEY_PART, MAX_KEY_PARTS))
+
+
+def is_json(file: Path) -> bool:
+    return file.suffix.lower() == ".json"
+
+
+def parse_file(file: Path) -> dict[str, Any]:
+    kind, loads = ("JSON", json.loads) if is_json(file) else ("TOML", tomllib.loads)
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            problem = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
+        elif deep := _DEEP_KEY.search(data):
+            line = data.count(b"\n", 0, deep.start()) + 1
+            problem = f"line {line}: a key has more than {MAX_KEY_PARTS} parts"
+        elif isinstance(document := loads(data.decode("utf-8-sig")), dict):
+            return document
+        else:
+            problem = "expected one JSON object in { }, as in sdc-booter's config.json"
+    except OSError as error:
+        problem = f"cannot read the site file: {error.strerror}; name it with -c FILE or $BOOTER_CONFIG"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"line {line} is not UTF-8 text; save the file as UTF-8"
+    except RecursionError:
+        problem = "nested too deeply; a site file needs no more than five levels"
+    except ValueError as error:
+        problem = f"not valid {kind}: {error}{_quote_line(data, str(error))}"
+    raise ConfigError([f"{file}: {problem}"])
+
+
+def _quote_line(data: bytes, error: str) -> str:
+    """With escapes, since the cause is often a pasted space or quote that looks right."""
+    if (place := re.search(r"line (\d+),? column", error)) is None:
+        return ""
+    line = data.split(b"\n")[int(place[1]) - 1]
+    return f": {show_value(line.decode('utf-8-sig').strip(' '))}"

@@ -1,0 +1,1 @@
+"""A node's NICs -> the documents that it configures its network from."""

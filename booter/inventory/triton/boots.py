@@ -1,0 +1,191 @@
+"""The BootSource over CNAPI: one round of calls per boot, and the cache when that fails."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from cachetools import TTLCache
+
+from booter.inventory.protocol import BootSummary, InventoryUnavailable, UnknownNode
+from booter.inventory.triton.boot_params import survey_document
+from booter.inventory.triton.last_known import MAX_NICS, KeptBoot
+from booter.inventory.triton.nics import BOOT_SECONDS, NEW_NODE_PATIENCE_SECONDS
+from booter.inventory.triton.plan import plan_of
+from booter.inventory.triton.refresh import Refresher
+from booter.inventory.triton.upstream import Upstream
+from booter.ipxe.triton_files import node_files
+from booter.ipxe.triton_paths import grub_menu, ipxe_script
+from booter.model.addresses import Mac
+from booter.model.triton import BootPlan
+from booter.napi_client.flights import Flights
+from booter.napi_client.service import UpstreamError
+
+KNOWN_NODE_PATIENCE_SECONDS = 0.7  # from the boot's first request, however many follow
+HANDED_OUT_SECONDS = 1800.0  # a boot archive comes before the small files, and TFTP is slow
+MAX_HANDED_OUT_BYTES = 64 << 20
+START_PATIENCE_SECONDS = 0.5
+
+
+@dataclass(eq=False, slots=True)
+class _Boot:
+    deadline: float
+    round: asyncio.Task[KeptBoot | None] | None = None
+    has_warned: bool = False
+
+
+def _size(plan: BootPlan) -> int:
+    return 1000 + sum(map(len, plan.args)) + sum(map(len, plan.bootfs.values()))
+
+
+class Boots:
+    def __init__(self, upstream: Upstream, warn: Callable[[str], None]) -> None:
+        self._upstream = upstream
+        self._last_known = upstream.last_known
+        self._warn = warn
+        self._boots: TTLCache[Mac, _Boot] = TTLCache(MAX_NICS, BOOT_SECONDS)
+        # A file and its hash are fetched apart, and must both be those that the script was made with.
+        self._handed_out: TTLCache[Mac, BootPlan] = TTLCache(
+            MAX_HANDED_OUT_BYTES, HANDED_OUT_SECONDS, getsizeof=_size
+        )
+        self._rounds: Flights[KeptBoot | None] = Flights("NAPI or CNAPI")
+        self._checks: Flights[None] = Flights("CNAPI")
+        self._refresher = Refresher(upstream, self._is_fetching, warn)
+
+    @property
+    def summaries(self) -> Mapping[Mac, BootSummary]:
+        return self._last_known.boots
+
+    async def open(self) -> None:
+        try:
+            await self._upstream.platforms.refresh(START_PATIENCE_SECONDS)
+        except UpstreamError as error:
+            self._warn(
+                f"{error}; while CNAPI is down, only the {len(self.summaries)} nodes in the cache can boot"
+            )
+        self._refresher.start()
+
+    async def close(self) -> None:
+        await self._refresher.close()
+        await self._rounds.cancel()
+        await self._checks.cancel()
+        await self._upstream.close()
+
+    def begin(self, mac: Mac) -> None:
+        if mac not in self._boots:
+            self._upstream.nics.forget(mac)  # the running system may have asked, a minute before
+            self._boot(mac)
+
+    def end(self, mac: Mac) -> None:
+        self._boots.pop(mac, None)
+
+    async def require_cnapi(self) -> None:
+        """Before NAPI gives out an address, which it never takes back. Raises UpstreamError."""
+
+        async def check() -> None:
+            await self._upstream.platforms.is_linux((await self._upstream.cnapi.boot_params(None)).platform)
+
+        await self._checks.share("default", check, NEW_NODE_PATIENCE_SECONDS)
+
+    async def prepare(self, mac: Mac) -> None:
+        if mac in self.summaries and not self._upstream.site.server.shares_root:  # the offer need not wait
+            with suppress(UpstreamError):
+                self._round(mac, self._boot(mac))
+        elif await self._hand_out(mac) is None:
+            self.end(mac)
+            raise InventoryUnavailable(f"NAPI has just taken the address of {mac} away; it will ask anew")
+
+    async def plan(self, mac: Mac, *, for_script: bool) -> BootPlan | None:
+        if not for_script and (handed_out := self._handed_out.get(mac)):
+            return handed_out
+        was_booting = mac in self._boots
+        self.begin(mac)
+        try:
+            # Another server may give out part of what this boot wrote, so the rest must match that.
+            written = self._handed_out.get(mac) if self._upstream.site.server.shares_root else None
+            return written or await self._hand_out(mac)
+        finally:
+            if for_script or not was_booting:
+                self.end(mac)
+
+    async def describe(self, mac: Mac) -> dict[str, Any]:
+        upstream, warnings = self._upstream, []
+        try:
+            nic = await upstream.napi.get_nic(mac)
+            if nic is None or not upstream.can_boot(nic):
+                raise UnknownNode(f"NAPI has no admin address for {mac}; it gets one when it first boots")
+            survey = await upstream.surveyor.survey(nic, await upstream.surveyor.server_of(nic))
+            boot = upstream.checked_boot(survey)
+            with suppress(UpstreamError):  # a boot does without it too
+                await upstream.platforms.refresh()
+            platforms = {stamp: each.document for stamp, each in upstream.platforms.listed.items()}
+            document = survey_document(survey, boot, platforms)
+        except UpstreamError as error:
+            boot = await self._cached(mac, error)
+            document = {"bootParams": boot.params}
+            warnings.append(f"this is from the cache: {error}")
+        plan, left_out = plan_of(mac, boot, upstream.site)
+        files = node_files(plan, upstream.site.server, upstream.settings)
+        return {
+            "ipxe": files[ipxe_script(mac)].decode(),
+            "menu_lst": files[grub_menu(mac)].decode(),
+            "bootparams": document,
+            "warnings": warnings + left_out,
+        }
+
+    async def refresh(self) -> int:
+        return await self._refresher.refresh()
+
+    def _is_fetching(self, mac: Mac) -> bool:
+        return mac in self._boots or mac in self._handed_out
+
+    def _boot(self, mac: Mac) -> _Boot:
+        if (boot := self._boots.get(mac)) is None:
+            boot = self._boots[mac] = _Boot(time.monotonic() + KNOWN_NODE_PATIENCE_SECONDS)
+            self._handed_out.pop(mac, None)
+        return boot
+
+    def _round(self, mac: Mac, boot: _Boot) -> asyncio.Task[KeptBoot | None]:
+        """A round that failed is tried again only for a node that has nothing else to boot from."""
+        has_failed = boot.round is not None and boot.round.done() and boot.round.exception()
+        if boot.round is None or (has_failed and mac not in self.summaries):
+            boot.round = self._rounds.start(boot, partial(self._ask, mac))
+        return boot.round
+
+    async def _ask(self, mac: Mac) -> KeptBoot | None:
+        upstream = self._upstream
+        nic = await upstream.nics.fresh(mac)
+        if nic is None or not upstream.can_boot(nic):
+            return None
+        return await upstream.learn_boot(upstream.surveyor, nic, await upstream.surveyor.server_of(nic))
+
+    async def _hand_out(self, mac: Mac) -> BootPlan | None:
+        if plan := await self._plan(mac):
+            if self._upstream.site.server.shares_root:
+                await self._upstream.write(plan)
+            self._handed_out[mac] = plan
+        return plan
+
+    async def _plan(self, mac: Mac) -> BootPlan | None:
+        boot, warnings = self._boot(mac), []
+        patience = boot.deadline - time.monotonic() if mac in self.summaries else NEW_NODE_PATIENCE_SECONDS
+        try:
+            kept = await self._rounds.wait(self._round(mac, boot), max(0, patience))
+        except UpstreamError as error:
+            kept = await self._cached(mac, error)
+            warnings.append(f"it boots from the cache: {error}")
+        if kept is None:
+            return None
+        plan, left_out = plan_of(mac, kept, self._upstream.site)
+        if (warnings := warnings + left_out) and not boot.has_warned:
+            boot.has_warned = True
+            self._warn(f"{mac}: {'; '.join(warnings)}")
+        return plan
+
+    async def _cached(self, mac: Mac, error: UpstreamError) -> KeptBoot:
+        if (kept := await self._last_known.boot(mac)) is None:
+            raise InventoryUnavailable(f"{error}, and the cache has no boot parameters for {mac}") from error
+        return kept

@@ -1,0 +1,84 @@
+"""One round of calls: all that NAPI and CNAPI say about the node that a NIC is in."""
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from booter.inventory.triton.admin_pool import AdminPool
+from booter.inventory.triton.platforms import Platforms
+from booter.napi_client.cnapi import CnapiClient
+from booter.napi_client.napi import NapiClient
+from booter.napi_client.records import AggregationRecord, BootRecord, NicRecord, PoolRecord, TagRecord
+from booter.napi_client.service import UpstreamError
+
+
+class Hardware(Struct, frozen=True):
+    nics: Sequence[NicRecord]
+    aggregations: Sequence[AggregationRecord]
+
+    @property
+    def tag_names(self) -> list[str]:
+        """Those provided or in use. A name with "/" is an overlay's, and no tag of its own."""
+        names = [name for nic in self.nics for name in (*nic.nic_tags_provided, nic.nic_tag)]
+        names += [name for each in self.aggregations for name in each.nic_tags_provided]
+        return [name for name in dict.fromkeys(names) if name and "/" not in name]
+
+
+class Survey(Struct, frozen=True):
+    hardware: Hardware  # the boot NIC first
+    tags: Sequence[TagRecord]
+    pool: PoolRecord | None
+    boot: BootRecord
+    is_linux: bool
+
+    @property
+    def nic(self) -> NicRecord:
+        return self.hardware.nics[0]
+
+    @property
+    def pool_tags(self) -> Sequence[str]:
+        return self.pool.nic_tags_present if self.pool else ()
+
+
+def unset_hostname(nic: NicRecord) -> str:
+    """What CNAPI calls a server that has booted from this NIC and is not yet set up."""
+    return nic.key.replace(":", "-")
+
+
+async def hardware_of(server: str, napi: NapiClient) -> Hardware:
+    nics = await napi.nics_of(server)
+    return Hardware(nics, await napi.aggregations_of(server) if nics else [])  # one is made of NICs
+
+
+class Surveyor:
+    def __init__(self, napi: NapiClient, cnapi: CnapiClient, pool: AdminPool, platforms: Platforms) -> None:
+        self._napi = napi
+        self._cnapi = cnapi
+        self._pool = pool
+        self._platforms = platforms
+
+    async def server_of(self, nic: NicRecord) -> str | None:
+        if server := self._napi.server_of(nic):
+            return server
+        return next((each.uuid for each in await self._cnapi.servers(unset_hostname(nic))), None)
+
+    async def survey(self, nic: NicRecord, server: str | None) -> Survey:
+        try:
+            async with asyncio.TaskGroup() as group:
+                asking = group.create_task(self._cnapi.boot_params(server))
+                hardware = await self._hardware(nic, server)
+        except* UpstreamError as errors:
+            raise errors.exceptions[0] from None
+        boot = asking.result()
+        tags = await self._pool.tags(hardware.tag_names)
+        return Survey(hardware, tags, self._pool.record, boot, await self._platforms.is_linux(boot.platform))
+
+    async def _hardware(self, nic: NicRecord, server: str | None) -> Hardware:
+        listed = await hardware_of(server, self._napi) if server else Hardware([], [])
+        newer = next((each for each in listed.nics if each.key == nic.key), None)
+        if newer is None and server and nic.belongs_to_uuid == server:
+            raise UpstreamError(f"NAPI's list of the NICs of {server} lacks {nic.key}")
+        return Hardware(
+            [newer or nic, *(each for each in listed.nics if each is not newer)], listed.aggregations
+        )

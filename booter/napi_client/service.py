@@ -1,0 +1,141 @@
+"""JSON over HTTP, as Triton's services speak it: one request a call, with no retry and no cache."""
+
+import asyncio
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from booter.model.refusal import BooterError
+from booter.napi_client.records import ErrorRecord, Verbatim
+
+T = TypeVar("T")
+V = TypeVar("V", bound=Verbatim)
+
+MAX_READS_IN_FLIGHT = 16
+READ_TIMEOUT_SECONDS = 10.0
+WRITE_TIMEOUT_SECONDS = 15.0
+MAX_ANSWER_BYTES = 16 << 20
+PAGE_SIZE = 1000  # the services' most; they cut a list there without saying so
+MAX_PAGES = 500
+
+
+class UpstreamError(BooterError):
+    """No usable answer. After a write, nobody knows whether it took effect."""
+
+
+class Rejection(UpstreamError):
+    """The service understood, and said no."""
+
+    def __init__(self, service: str, call: str, status: int, error: ErrorRecord) -> None:
+        causes = "; ".join(each.message for each in error.errors) or error.message
+        super().__init__(f"{service} answered {call} with {status} {error.code}: {causes}")
+        self.is_not_found = status == 404 and error.code == "ResourceNotFound"
+        self.is_duplicate = any(each.code == "Duplicate" for each in error.errors)
+        # A full network has its own code; a full pool has only this sentence.
+        self.is_full = error.code == "SubnetFull" or any(
+            each.message.endswith("are full") for each in error.errors
+        )
+
+
+class Service:
+    def __init__(self, name: str, url: str, *, keep_alive: bool, max_reads: int) -> None:
+        self._name = name
+        given = URL(url)
+        self._url = str(given.with_user(None)).rstrip("/")  # so that no error's text holds the password
+        headers = {}
+        if given.user or given.password:
+            headers["Authorization"] = aiohttp.encode_basic_auth(given.user or "", given.password or "")
+        connector = aiohttp.TCPConnector(force_close=not keep_alive, limit=0)  # the callers set the limits
+        self._session = aiohttp.ClientSession(connector=connector, headers=headers)
+        self._reads = asyncio.Semaphore(max_reads)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, query: dict[str, str] | None = None) -> dict[str, Any]:
+        return await self._get(path, dict[str, Any], query)
+
+    async def get_all(self, path: str, kind: type[V], query: dict[str, str]) -> list[V]:
+        items: list[V] = []
+        for _ in range(MAX_PAGES):
+            paging = {"limit": str(PAGE_SIZE), "offset": str(len(items))}
+            page = await self._get(path, list[dict[str, Any]], query | paging)
+            items += [self.read(each, kind) for each in page]
+            if len(page) < PAGE_SIZE:
+                return items
+        raise UpstreamError(f"{self._name}'s {path} lists more than the limit of {MAX_PAGES * PAGE_SIZE}")
+
+    async def write(self, method: str, path: str, body: object, kind: type[V]) -> V:
+        return self.read(self._decode(await self._call(method, path, body=body), dict[str, Any]), kind)
+
+    async def delete(self, path: str) -> None:
+        await self._call("DELETE", path)
+
+    def read(self, document: object, kind: type[V]) -> V:
+        try:
+            return kind.of(document)
+        except msgspec.ValidationError as error:
+            raise self._strange(error) from error
+
+    async def _get(self, path: str, kind: type[T], query: dict[str, str] | None) -> T:
+        async with self._reads:
+            return self._decode(await self._call("GET", path, query=query), kind)
+
+    async def _call(
+        self, method: str, path: str, query: dict[str, str] | None = None, body: object = None
+    ) -> bytearray:
+        call, who = f"{method} {path}", f"{self._name} at {self._url}"
+        seconds = READ_TIMEOUT_SECONDS if method == "GET" else WRITE_TIMEOUT_SECONDS
+        data = bytearray()
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self._session.request(
+                    method, self._url + path, params=query, json=body, allow_redirects=False
+                ) as response,
+            ):
+                async for chunk in response.content.iter_any():
+                    data += chunk
+                    if len(data) > MAX_ANSWER_BYTES:
+                        raise UpstreamError(f"{who} answered {call} with over {MAX_ANSWER_BYTES >> 20} MiB")
+        except TimeoutError:
+            raise UpstreamError(f"{who} did not answer {call} in {seconds:g} s") from None
+        except aiohttp.ClientResponseError as error:  # its text quotes the answer, which may hold secrets
+            raise UpstreamError(f"{who} did not answer {call} in HTTP") from error
+        except aiohttp.ClientError as error:
+            raise UpstreamError(f"cannot reach {who}: {error}") from error
+        if response.status in (200, 204):
+            return data
+        if 400 <= response.status < 500 or response.status == 507:
+            error_record = self._decode(data, ErrorRecord, f"status {response.status}, and ")
+            raise Rejection(self._name, call, response.status, error_record)
+        raise UpstreamError(f"{who} answered {call} with {response.status}")
+
+    def _decode(self, data: bytearray, kind: type[T], context: str = "") -> T:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise self._strange(f"{context}{error}") from error
+
+    def _strange(self, cause: object) -> UpstreamError:
+        return UpstreamError(
+            f"{self._url} did not answer as {self._name} does ({cause}); check {self._name.lower()}.url"
+        )
+
+
+class Client:
+    """The calls of one service."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._service.close()
