@@ -1,0 +1,107 @@
+"""The work behind sdc-booter's verbs, done without the daemon. Only `refresh` changes anything."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from booter.daemon import state_dir
+from booter.hostnet.networking import render_networking
+from booter.inventory.protocol import BootSource
+from booter.inventory.triton.boot_params import links_of
+from booter.inventory.triton.inventory import TritonInventory
+from booter.inventory.triton.survey import Hardware, hardware_of
+from booter.model.addresses import Mac
+from booter.model.nic_tag import ADMIN, is_admin_tag
+from booter.model.refusal import BooterError
+from booter.model.site import Site
+from booter.model.triton import Cnapi, Napi
+from booter.napi_client.cnapi import CnapiClient
+from booter.napi_client.napi import NapiClient
+from booter.napi_client.records import NicRecord
+
+Say = Callable[[str], None]
+
+
+async def ping_napi(site: Site) -> dict[str, Any]:
+    async with NapiClient(_napi(site)) as napi:
+        return await napi.ping()
+
+
+async def get_nic(site: Site, mac: Mac) -> dict[str, Any]:
+    async with NapiClient(_napi(site)) as napi:
+        return (await napi.require_nic(mac)).document
+
+
+async def cnapi_boot_params(site: Site, server: str) -> dict[str, Any]:
+    async with CnapiClient(_cnapi(site).url, keep_alive=False) as cnapi:
+        return await cnapi.boot_document(server)
+
+
+async def describe_boot(site: Site, mac: Mac) -> dict[str, Any]:
+    async with _boots(site, lambda _: None, read_only=True) as boots:
+        return await boots.describe(mac)
+
+
+async def refresh(site: Site, warn: Say) -> int:
+    _cnapi(site)
+    with state_dir.locked(site.server.state_dir):
+        async with _boots(site, warn, read_only=False) as boots:
+            return await boots.refresh()
+
+
+async def server_networking(site: Site, name: str, trace: Say) -> str:
+    """networking.json for a server that does not boot from the network, such as a head node."""
+    settings = _cnapi(site)
+    async with NapiClient(_napi(site)) as napi, CnapiClient(settings.url, keep_alive=False) as cnapi:
+        servers = await cnapi.servers()
+        matches = [each for each in servers if each.uuid == name.lower()]
+        matches += [each for each in servers if each.hostname == name]
+        if not matches:
+            raise BooterError(f"CNAPI has no server with the UUID or hostname {name!r}")
+        server = matches[0]
+        hardware = await hardware_of(server.uuid, napi)
+        trace(f"server {server.uuid}: {len(hardware.nics)} NICs, {len(hardware.aggregations)} aggregations")
+        admin_nic = _admin_nic(hardware, lambda tag: tag == ADMIN) or _admin_nic(hardware, is_admin_tag)
+        if admin_nic is None:
+            raise BooterError(f"no NIC or aggregation of {name} provides an admin nic tag in NAPI")
+        trace(f"admin NIC {admin_nic.mac}")
+        tags = {tag.name: tag for tag in await napi.tags()}
+    if missing := [each for each in hardware.tag_names if each not in tags]:
+        raise BooterError(f"NAPI does not list the nic tag {missing[0]}")
+    links = links_of(hardware, [tags[each] for each in hardware.tag_names], admin_nic)
+    return render_networking(links, server.hostname, settings)
+
+
+def _admin_nic(hardware: Hardware, is_admin: Callable[[str], bool]) -> NicRecord | None:
+    macs = [nic.mac for nic in hardware.nics if any(map(is_admin, nic.nic_tags_provided))]
+    macs += [
+        mac
+        for each in hardware.aggregations
+        if any(map(is_admin, each.nic_tags_provided))
+        for mac in each.macs
+    ]
+    return next((nic for mac in macs for nic in hardware.nics if nic.mac == mac), None)
+
+
+@asynccontextmanager
+async def _boots(site: Site, warn: Say, *, read_only: bool) -> AsyncIterator[BootSource]:
+    _cnapi(site)
+    inventory = TritonInventory(site, _napi(site), warn, read_only=read_only)
+    assert inventory.boots
+    try:
+        await inventory.open()
+        yield inventory.boots
+    finally:
+        await inventory.close()
+
+
+def _napi(site: Site) -> Napi:
+    if site.napi is None:
+        raise BooterError(f"{site.source} has no [napi]; this command is for a Triton site")
+    return site.napi
+
+
+def _cnapi(site: Site) -> Cnapi:
+    if site.cnapi is None:
+        raise BooterError(f"{site.source} has no [cnapi]; this command is for a Triton site")
+    return site.cnapi
