@@ -17,7 +17,7 @@ from booter.napi_client.records import AdminNetworks, NetworkRecord, PoolRecord,
 from booter.napi_client.service import UpstreamError
 
 EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknown racks send
-ANEW_SECONDS = 1.0  # the same, when a stale answer would give a node the wrong network for good
+ANEW_SECONDS = 1.0  # the same, when a new node depends on the answer
 PATIENCE_SECONDS = 2.0
 TAG_PATIENCE_SECONDS = 15.0
 

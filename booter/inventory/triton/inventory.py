@@ -95,7 +95,7 @@ class TritonInventory:
         is_known = mac in self._last_known.nics
         if is_known:
             await self._pool.refresh(KNOWN_NODE_PATIENCE_SECONDS / 2)
-        elif is_last_chance:
+        elif is_last_chance or self._pool.failure:
             await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
         else:
             await self._pool.refresh(NEW_NODE_PATIENCE_SECONDS)
