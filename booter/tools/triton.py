@@ -65,6 +65,7 @@ async def server_networking(site: Site, name: str, trace: Say) -> str:
         if admin_nic is None:
             raise BooterError(f"no NIC or aggregation of {name} provides an admin nic tag in NAPI")
         trace(f"admin NIC {admin_nic.mac}")
+        hardware = hardware.led_by(admin_nic)
         tags = {tag.name: tag for tag in await napi.tags()}
     if missing := [each for each in hardware.tag_names if each not in tags]:
         raise BooterError(f"NAPI does not list the nic tag {missing[0]}")

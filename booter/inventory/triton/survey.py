@@ -17,6 +17,9 @@ class Hardware(Struct, frozen=True):
     nics: Sequence[NicRecord]
     aggregations: Sequence[AggregationRecord]
 
+    def led_by(self, first: NicRecord) -> "Hardware":
+        return Hardware([first, *(nic for nic in self.nics if nic.key != first.key)], self.aggregations)
+
     @property
     def tag_names(self) -> list[str]:
         """Those provided or in use. A name with "/" is an overlay's, and no tag of its own."""
@@ -79,6 +82,4 @@ class Surveyor:
         newer = next((each for each in listed.nics if each.key == nic.key), None)
         if newer is None and server and nic.belongs_to_uuid == server:
             raise UpstreamError(f"NAPI's list of the NICs of {server} lacks {nic.key}")
-        return Hardware(
-            [newer or nic, *(each for each in listed.nics if each is not newer)], listed.aggregations
-        )
+        return listed.led_by(newer or nic)
