@@ -1,22 +1,27 @@
 """The options that every command takes, before or after its name."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from os import environ
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from booter.config.site_file import DEFAULT_SITE_FILE, load_site
+from booter.config.site_file import DEFAULT_SITE_FILES, load_site
 from booter.model.site import Site
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _default_config() -> Path:
+    found = next(filter(os.path.lexists, DEFAULT_SITE_FILES), DEFAULT_SITE_FILES[0])
+    return Path(os.environ.get("BOOTER_CONFIG") or found)
+
+
 @dataclass
 class Options:
-    config: Path = field(default_factory=lambda: Path(environ.get("BOOTER_CONFIG") or DEFAULT_SITE_FILE))
+    config: Path = field(default_factory=_default_config)
     state_dir: Path | None = None
     json: bool = False
 
@@ -33,7 +38,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
 def shared_options(command: F) -> F:
     kept: dict[str, Any] = {"expose_value": False, "callback": _remember}
     path = click.Path(path_type=Path, readable=False)
-    where = f"The site file; by default $BOOTER_CONFIG, then {DEFAULT_SITE_FILE}."
+    where = f"The site file; by default $BOOTER_CONFIG, then {' or '.join(map(str, DEFAULT_SITE_FILES))}."
     for option in (
         click.option("--json", is_flag=True, help="Print one JSON document.", **kept),
         click.option("--state-dir", type=path, metavar="DIR", help="Overrides server.state_dir.", **kept),

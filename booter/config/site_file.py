@@ -28,7 +28,7 @@ from booter.model.site import (
 )
 from booter.model.triton import Cnapi, Napi
 
-DEFAULT_SITE_FILE = Path("/etc/booter/booter.toml")
+DEFAULT_SITE_FILES = Path("/etc/booter/booter.toml"), Path("/etc/booter/config.json")
 DEFAULT_STATE_DIR = Path("/var/lib/booter")
 DEFAULT_ROOT = Path("/srv/booter")
 
