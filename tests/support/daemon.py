@@ -42,10 +42,10 @@ def http(address, method, path, body=None, headers=None, source=None):
 
 
 class Daemon:
-    def __init__(self, directory, text, prefix=(), env=None):
+    def __init__(self, directory, text, prefix=(), env=None, state=None):
         """`text` is a TOML site, or a dict for config.json. `prefix` runs the command, as nsenter does."""
         self.directory = directory
-        self.root, self.state = directory / "root", directory / "state"
+        self.root, self.state = directory / "root", state or directory / "state"
         self.site_file = write_site(directory, text)
         self._site = ["-c", str(self.site_file)]
         if self.site_file.suffix == ".json":

@@ -6,9 +6,9 @@ import uuid
 
 from tests.support.daemon import Daemon, http, run_booter
 from tests.support.napi import ADMIN_UUID
-from tests.support.packets import BIOS, IPXE, mac
+from tests.support.packets import BIOS, IPXE, UEFI, mac
 from tests.support.relay import Relay
-from tests.support.sites import write_site
+from tests.support.sites import loopback_site, write_site
 
 SMARTOS, NEWER, LINUX = "20260101T000000Z", "20260601T000000Z", "20260301T000000Z"
 SECRET = "hunter2"
@@ -121,11 +121,17 @@ class Triton:
         }
         return merged(base, changes)
 
-    def start(self, text=None, **changes):
-        self.daemon = Daemon(self.directory, text or self.config(**changes))
+    def toml(self):
+        return loopback_site(self.napi.section, f'[cnapi]\nurl = "{self.cnapi.url}"', platform="")
+
+    def start(self, text=None, prefix=(), **changes):
+        self.daemon = Daemon(self.directory, text or self.config(**changes), prefix, state=self.state)
         self._cleanup.callback(self.daemon.stop)
         self.forget_calls()
         return self.daemon
+
+    def reload(self, **changes):
+        assert self.daemon.reload(self.config(**changes)).returncode == 0
 
     def restart(self):
         self.daemon.stop()
@@ -145,6 +151,10 @@ class Triton:
     def get(self, name, **keys):
         return http(self.daemon.http, "GET", f"/{name}", **keys)
 
+    def content(self, name):
+        response = self.get(name)
+        return None if response.status == 404 else response.body
+
     def text(self, name):
         """With the HTTP port left out, as it is when that is 80."""
         response = self.get(name)
@@ -157,17 +167,21 @@ class Triton:
         relay.lease(mac(number), options=BIOS)
         return self.text(relay.lease(mac(number), options=IPXE).file)
 
-    def refusal(self, number, rack=1):
+    def refusal(self, number, rack=1, options=UEFI):
         """The log's line about a DISCOVER that gets no answer."""
         relay, seen = self.relay(rack), len(self.daemon.log)
-        relay.send("discover", mac(number))
-        line = self.daemon.logged(f"mac={mac(number)}", "asked=discover", after=seen)
-        assert " refused " in line and relay.receive(0) is None, line
+        relay.send("discover", mac(number), options=options)
+        line = self.daemon.logged(f" refused mac={mac(number)}", after=seen)
+        assert relay.receive(0) is None, line
         return line
 
     def go_down(self):
         self.napi.stop()
         self.cnapi.stop()
+
+    def come_back(self):
+        self.napi.start()
+        self.cnapi.start()
 
     @property
     def calls(self):
@@ -180,3 +194,8 @@ class Triton:
     def put(self, name, content=""):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(content)
+
+    def tree(self, directory=None):
+        """Each file under the root, or another directory, with its content."""
+        files = [each for each in (directory or self.root).rglob("*") if each.is_file()]
+        return {each: each.read_bytes() for each in files if not each.name.endswith("-shm")}
