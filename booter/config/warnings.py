@@ -73,7 +73,7 @@ def _triton_file_warnings(site: Site, cnapi: Cnapi) -> Iterator[str]:
         *([GRUB_LOADER] if cnapi.chainload_grub else []),
     ]:
         if not find_loader(name, own_dirs):
-            yield f"{root / name} is missing; copy Triton's own there: another build may not boot SmartOS"
+            yield f"{root / name} is missing; copy Triton's own there: its scripts may not boot with another"
     if not os.path.isdir(root / "os"):
         yield f"{root / 'os'} is missing, so there is no platform to boot; mount or copy the platforms there"
     if server.shares_root and cnapi.cache.old_dir.is_relative_to(root) and os.path.isdir(cnapi.cache.old_dir):

@@ -14,6 +14,7 @@ OVMF = Path("/usr/share/OVMF")
 
 _INIT = """#!/bin/busybox sh
 /bin/busybox mount -t proc proc /proc
+for each in /etc/triton-*; do [ -f $each ] && echo "FILE $(/bin/busybox sha1sum $each)"; done
 echo "BOOTED $(/bin/busybox cat /proc/cmdline) END"
 /bin/busybox poweroff -f
 """
@@ -27,19 +28,20 @@ def need_guests():
     need(KERNEL.exists(), "a kernel (run tests/lab/fetch-kernel)")
 
 
-def install_linux(root):
+def install_linux(root, kernel="linux/vmlinuz", initrd="linux/initrd.img"):
     """Replaces the stand-in files, so that the loaders come from the ipxe package."""
     for loader in ("undionly.kpxe", "snponly.efi"):
         (root / loader).unlink()
-    shutil.copy(KERNEL, root / "linux/vmlinuz")
+    shutil.copy(KERNEL, root / kernel)
     tree = root.parent / "initrd"
     (tree / "bin").mkdir(parents=True)
     (tree / "proc").mkdir()
+    (tree / "etc").mkdir()
     shutil.copy(shutil.which("busybox"), tree / "bin")
     (tree / "init").write_text(_INIT)
     (tree / "init").chmod(0o755)
-    with open(root / "linux/initrd.img", "wb") as initrd:
-        subprocess.run("find . | cpio --quiet -o -H newc", shell=True, cwd=tree, stdout=initrd, check=True)
+    with open(root / initrd, "wb") as archive:
+        subprocess.run("find . | cpio --quiet -o -H newc", shell=True, cwd=tree, stdout=archive, check=True)
 
 
 def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
@@ -57,9 +59,14 @@ def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
         f" -serial stdio -no-reboot -netdev tap,id=n0,ifname={lab.tap(rack)},script=no,downscript=no {extra} "
     ) + {"bios": nic, "uefi-pxe": f"{uefi}yes", "uefi-http": f"{uefi}no"}[firmware]
     console = lab.directory / "console.log"
-    lab.router.spawn(*command.split(), log=console)
+    qemu = lab.router.spawn(*command.split(), log=console)
 
     def text():
         return re.sub(r"\x1b\[[0-9;=?]*[A-Za-z]|\r", "", console.read_text(errors="replace"))
 
-    return wait_for(lambda: re.search(until, text()), lambda: f"the guest, which printed:\n{text()}", 200)
+    def printed():
+        return f"the guest, which printed:\n{text()}"
+
+    wait_for(lambda: qemu.poll() is not None or re.search(until, text()), printed, 200)
+    assert (match := re.search(until, text())), f"no sign of {until} from {printed()}"
+    return match
