@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.inventory.triton.admin_pool import AdminPool
 from booter.inventory.triton.boots import Boots
+from booter.inventory.triton.enrolment import Enrolment
 from booter.inventory.triton.last_known import LastKnown
-from booter.inventory.triton.moves import obstacle_to_move
 from booter.inventory.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
 from booter.inventory.triton.old_cache import import_old_cache
 from booter.inventory.triton.upstream import Upstream
@@ -23,18 +22,10 @@ from booter.model.site import OnMove, Site
 from booter.model.triton import Napi
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
-from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
-from booter.napi_client.service import Rejection, UpstreamError
+from booter.napi_client.service import UpstreamError
 
 _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
-
-
-class _Refused(Exception):
-    """Carries a refusal out of a write to every request that shares it."""
-
-    def __init__(self, reason: Reason, message: str) -> None:
-        self.refusal = Refusal(reason, message)
 
 
 @contextmanager
@@ -55,7 +46,6 @@ class TritonInventory:
         self._warn = warn
         self._read_only = read_only
         self._client = NapiClient(napi)
-        self._provisioner = Provisioner(self._client)
         self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
         self._nics = Nics(self._client, self._last_known)
         self._pool = AdminPool(
@@ -68,6 +58,7 @@ class TritonInventory:
                 lambda: self.site, self._client, cnapi, self._pool, self._nics, self._last_known
             )
             self.boots = Boots(upstream, warn)
+        self._enrolment = Enrolment(self._client, self._pool, self._nics, self.boots, warn)
 
     async def open(self) -> list[str]:
         await self._last_known.open()
@@ -117,7 +108,8 @@ class TritonInventory:
                 f"NAPI has no address for this MAC in {place}, and only a client that boots from the network "
                 "gets a new one; boot it by PXE, or provision its NIC in NAPI",
             )
-        return await self._give_address(mac, place, may_move=self.site.leases.on_move is OnMove.READDRESS)
+        may_move = self.site.leases.on_move is OnMove.READDRESS
+        return await self._enrolment.give_address(mac, place, may_move=may_move)
 
     async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
         with _asking():
@@ -125,7 +117,7 @@ class TritonInventory:
                 return Refusal(
                     Reason.UNKNOWN_NODE, f"NAPI has no NIC {mac}; it gets one where it first boots"
                 )
-        return await self._give_address(mac, place, may_move=True)
+        return await self._enrolment.give_address(mac, place, may_move=True)
 
     async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
         if any(each.ip == ip for each in await self.find(mac)):
@@ -193,60 +185,6 @@ class TritonInventory:
         network = self.site.topology.network_at(address)
         tag = network.tag if network else _FOREIGN_TAG
         return Assignment(nic.key, address, tag, Standing.LEASE, self._client.is_unclaimed(nic))
-
-    async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
-        try:
-            nic = await self._nics.change(mac, partial(self._write_address, mac, place, may_move))
-        except _Refused as refused:
-            return refused.refusal
-        except UpstreamError as error:
-            if isinstance(error, Rejection) and error.is_full:
-                return Refusal(
-                    Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}; free one or add a network"
-                )
-            raise InventoryUnavailable(str(error)) from error
-        if (address := nic.address) and place.network_of(address):
-            return address
-        return Refusal(
-            Reason.MOVED_RACK,
-            f"NAPI has it at {address}, which cannot work on {place}; run 'booter move {mac} {place.tag}'",
-        )
-
-    async def _write_address(
-        self, mac: Mac, place: Place, may_move: bool, nic: NicRecord | None
-    ) -> NicRecord:
-        # Either another copy of this DISCOVER got here first, or the NIC is elsewhere and is to stay there.
-        if nic and (address := nic.address) and (place.network_of(address) or not may_move):
-            return nic
-        target, tag = await self._target(place), str(place.tag)
-        if nic and nic.ip:
-            nic = await self._client.get_nic(mac)  # never move a NIC on the cache's word
-        if self.boots:
-            await self.boots.require_cnapi()
-        if nic is None or (address := nic.address) is None:
-            nic = await self._provisioner.provision(mac, target, tag, exists=nic is not None)
-        elif not place.network_of(address):
-            if obstacle := await obstacle_to_move(nic, tag, self._client):
-                raise _Refused(Reason.MOVED_RACK, obstacle)
-            nic = await self._provisioner.move(nic, target, tag)
-            self._warn(
-                f"{mac} has moved from {address} to {nic.ip} in {tag}; its other NICs keep their addresses"
-            )
-        if self.boots:
-            self.boots.end(mac)  # anything that this boot had learnt was for the old address
-        return nic
-
-    async def _target(self, place: Place) -> str:
-        if self._pool.target(place) is None:
-            await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
-        if target := self._pool.target(place):
-            return target
-        if self._pool.failure:
-            raise UpstreamError(self._pool.failure)
-        raise _Refused(
-            Reason.UNKNOWN_RACK,
-            f"{place} is not in NAPI's pool named admin, so it takes no new node; add it there",
-        )
 
     async def _all_nics(self) -> list[NicRecord]:
         try:

@@ -1,0 +1,95 @@
+"""Has NAPI give a NIC an address in a place: its first, or a new one after a move."""
+
+from collections.abc import Callable
+from functools import partial
+
+from booter.inventory.protocol import InventoryUnavailable
+from booter.inventory.triton.admin_pool import AdminPool
+from booter.inventory.triton.boots import Boots
+from booter.inventory.triton.moves import obstacle_to_move
+from booter.inventory.triton.nics import NEW_NODE_PATIENCE_SECONDS, Nics
+from booter.model.addresses import Ip, Mac
+from booter.model.place import Place
+from booter.model.refusal import Reason, Refusal
+from booter.napi_client.napi import NapiClient
+from booter.napi_client.provisioner import Provisioner
+from booter.napi_client.records import NicRecord
+from booter.napi_client.service import Rejection, UpstreamError
+
+
+class _Refused(Exception):
+    """Carries a refusal out of a write to every request that shares it."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        self.refusal = Refusal(reason, message)
+
+
+class Enrolment:
+    def __init__(
+        self,
+        client: NapiClient,
+        pool: AdminPool,
+        nics: Nics,
+        boots: Boots | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._client = client
+        self._provisioner = Provisioner(client)
+        self._pool = pool
+        self._nics = nics
+        self._boots = boots
+        self._warn = warn
+
+    async def give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
+        try:
+            nic = await self._nics.change(mac, partial(self._write_address, mac, place, may_move))
+        except _Refused as refused:
+            return refused.refusal
+        except UpstreamError as error:
+            if isinstance(error, Rejection) and error.is_full:
+                return Refusal(
+                    Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}; free one or add a network"
+                )
+            raise InventoryUnavailable(str(error)) from error
+        if (address := nic.address) and place.network_of(address):
+            return address
+        return Refusal(
+            Reason.MOVED_RACK,
+            f"NAPI has it at {address}, which cannot work on {place}; run 'booter move {mac} {place.tag}'",
+        )
+
+    async def _write_address(
+        self, mac: Mac, place: Place, may_move: bool, nic: NicRecord | None
+    ) -> NicRecord:
+        # Either another copy of this DISCOVER got here first, or the NIC is elsewhere and is to stay there.
+        if nic and (address := nic.address) and (place.network_of(address) or not may_move):
+            return nic
+        target, tag = await self._target(place), str(place.tag)
+        if nic and nic.ip:
+            nic = await self._client.get_nic(mac)  # never move a NIC on the cache's word
+        if self._boots:
+            await self._boots.require_cnapi()
+        if nic is None or (address := nic.address) is None:
+            nic = await self._provisioner.provision(mac, target, tag, exists=nic is not None)
+        elif not place.network_of(address):
+            if obstacle := await obstacle_to_move(nic, tag, self._client):
+                raise _Refused(Reason.MOVED_RACK, obstacle)
+            nic = await self._provisioner.move(nic, target, tag)
+            self._warn(
+                f"{mac} has moved from {address} to {nic.ip} in {tag}; its other NICs keep their addresses"
+            )
+        if self._boots:
+            self._boots.end(mac)  # anything that this boot had learnt was for the old address
+        return nic
+
+    async def _target(self, place: Place) -> str:
+        if self._pool.target(place) is None:
+            await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
+        if target := self._pool.target(place):
+            return target
+        if self._pool.failure:
+            raise UpstreamError(self._pool.failure)
+        raise _Refused(
+            Reason.UNKNOWN_RACK,
+            f"{place} is not in NAPI's pool named admin, so it takes no new node; add it there",
+        )
