@@ -68,5 +68,6 @@ def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
         return f"the guest, which printed:\n{text()}"
 
     wait_for(lambda: qemu.poll() is not None or re.search(until, text()), printed, 200)
-    assert (match := re.search(until, text())), f"no sign of {until} from {printed()}"
+    match = re.search(until, text())
+    assert match, f"no sign of {until} from {printed()}"
     return match

@@ -1,5 +1,6 @@
 """The shipped unit under a real systemd, which runs as pid 1 of its own namespaces."""
 
+import json
 import os
 import re
 import shutil
@@ -11,10 +12,12 @@ from pathlib import Path
 import pytest
 
 from tests.lab.clients import udhcpc
+from tests.lab.triton import lab_triton
 from tests.support.daemon import wait_for
 from tests.support.needs import REPOSITORY, need, need_programs
 from tests.support.packets import mac
 from tests.support.sites import network
+from tests.support.triton import script_name
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -140,3 +143,23 @@ def test_life_of_the_service(lab, inside, tmp_path):
 
     assert inside("systemctl stop booter").returncode == 0
     assert (show("Result"), show("ExecMainStatus")) == ("success", "0") and log().endswith("stopped\n")
+
+
+def test_service_reads_config_json_and_with_a_drop_in_writes_for_other_servers(
+    lab, inside, tmp_path, cleanup
+):
+    dc = lab_triton(lab, tmp_path, cleanup)
+    dc.napi.add_network("admin_rack_100", "192.168.100")
+    dc.add_server(1, tag="admin_rack_100")
+    config = dc.config(listenIp="0.0.0.0", port=67, tftpRoot="/srv/booter")
+    config["booter"] = {"server": {"tftp": False, "http": False}}
+    (tmp_path / "site/booter.toml").unlink()
+    (tmp_path / "site/config.json").write_text(json.dumps(config))
+    drop_in = "[Service]\\nUser=daemon\\nReadWritePaths=/srv/booter\\n"
+    inside(f"printf '{drop_in}' >/run/units/booter.service.d/root.conf; chown -R daemon /srv/booter")
+
+    assert inside("systemctl daemon-reload && systemctl start booter").returncode == 0
+    assert inside("/opt/booter/bin/booter full-cache-refresh").stderr == ""
+
+    script = inside(f"/opt/booter/bin/booter boot-ipxe {mac(1)}").stdout
+    assert "hostname=cn1," in script and script == (tmp_path / "srv/booter" / script_name(mac(1))).read_text()

@@ -5,10 +5,9 @@ import hashlib
 import pytest
 
 from tests.lab.guest import install_linux, need_guests, power_on
-from tests.support.cnapi import Cnapi
-from tests.support.napi import Napi
+from tests.lab.triton import lab_triton
 from tests.support.packets import mac
-from tests.support.triton import LINUX, Triton, bootfs, module
+from tests.support.triton import LINUX, bootfs, module
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -19,10 +18,8 @@ EVERY_BYTE = bytes(range(256))
 @pytest.mark.parametrize("firmware, by_http", [("bios", False), ("uefi-pxe", True)])
 def test_new_node_boots_cnapis_linux_with_napis_address(lab, tmp_path, cleanup, firmware, by_http):
     need_guests()
-    napi, cnapi = Napi(lab.head), Cnapi(lab.head)
-    cleanup.callback(napi.close)
-    cleanup.callback(cnapi.close)
-    dc = Triton(tmp_path, napi, cnapi, cleanup, net=10)
+    dc = lab_triton(lab, tmp_path, cleanup)
+    napi, cnapi = dc.napi, dc.cnapi
     napi.add_network("admin_rack_222", "192.168.222")
     cnapi.boot["default"] |= {
         "platform": LINUX,
