@@ -39,6 +39,10 @@ def needs_its_files(request: Request, site: Site) -> bool:
     return (boot_client(request, site) if site.server.shares_root else request.firmware) is not None
 
 
+def is_told_script(request: Request, site: Site) -> bool:
+    return request.firmware is not None and _gets_script(request.firmware, site)
+
+
 def is_last_heard(request: Request, site: Site) -> bool:
     """True of the exchange after which a node fetches its script from another server than booter."""
     firmware = request.firmware

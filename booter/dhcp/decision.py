@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from booter.dhcp import claims
-from booter.dhcp.boot import boot_client, is_last_heard, needs_its_files
+from booter.dhcp.boot import boot_client, is_last_heard, is_told_script, needs_its_files
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.wire import MessageType, Option
 from booter.inventory.protocol import Inventory, InventoryUnavailable
@@ -127,6 +127,8 @@ async def _serve(
             )
         if is_last_heard(request, site):
             inventory.end_boot(request.mac)
+        elif inventory.boots and needs_its_files(request, site):
+            inventory.boots.leased(request.mac, names_script=is_told_script(request, site))
     return Decision(site, place, MessageType.ACK, ip, remark=remark)
 
 

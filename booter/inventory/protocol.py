@@ -41,6 +41,9 @@ class BootSource(Protocol):
     def begin(self, mac: Mac) -> None:
         """A DISCOVER from firmware: unless a boot is under way, all about this node is asked anew."""
 
+    def leased(self, mac: Mac, *, names_script: bool) -> None:
+        """An ACK to firmware, by which `begin` tells a retransmit from a node that has started over."""
+
     async def prepare(self, mac: Mac) -> None:
         """Before an offer. Once this returns, the node's files can be fetched."""
 

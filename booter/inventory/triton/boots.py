@@ -35,6 +35,8 @@ class _Boot:
     deadline: float
     round: asyncio.Task[KeptBoot | None] | None = None
     has_warned: bool = False
+    is_leased: bool = False  # since its latest DISCOVER
+    is_in_last_exchange: bool = False
 
 
 def _size(plan: BootPlan) -> int:
@@ -75,9 +77,17 @@ class Boots:
         await self._upstream.close()
 
     def begin(self, mac: Mac) -> None:
-        if mac not in self._boots:
-            self._upstream.nics.forget(mac)  # the running system may have asked, a minute before
-            self._boot(mac)
+        # A boot has two exchanges, the firmware's and its loader's. One more means that it broke off.
+        if (boot := self._boots.get(mac)) and boot.is_leased:
+            if boot.is_in_last_exchange:
+                self.end(mac)
+            boot.is_leased, boot.is_in_last_exchange = False, True
+        self._join(mac)
+
+    def leased(self, mac: Mac, *, names_script: bool) -> None:
+        if boot := self._boots.get(mac):
+            boot.is_leased = True
+            boot.is_in_last_exchange |= names_script
 
     def end(self, mac: Mac) -> None:
         self._boots.pop(mac, None)
@@ -102,7 +112,7 @@ class Boots:
         if not for_script and (handed_out := self._handed_out.get(mac)):
             return handed_out
         was_booting = mac in self._boots
-        self.begin(mac)
+        self._join(mac)
         try:
             # Another server may give out part of what this boot wrote, so the rest must match that.
             written = self._handed_out.get(mac) if self._upstream.site.server.shares_root else None
@@ -141,6 +151,11 @@ class Boots:
 
     def _is_fetching(self, mac: Mac) -> bool:
         return mac in self._boots or mac in self._handed_out
+
+    def _join(self, mac: Mac) -> None:
+        if mac not in self._boots:
+            self._upstream.nics.forget(mac)  # the running system may have asked, a minute before
+            self._boot(mac)
 
     def _boot(self, mac: Mac) -> _Boot:
         if (boot := self._boots.get(mac)) is None:
