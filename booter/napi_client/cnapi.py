@@ -32,5 +32,5 @@ class CnapiClient(Client):
 
     async def platforms(self) -> dict[str, PlatformRecord]:
         """Slow: each call runs a script on the head node."""
-        listed = await self._service.get("/platforms", {"os": "true"})
+        listed = await self._service.get("/platforms", {"os": "true"}, is_slow=True)
         return {stamp: self._service.read(each, PlatformRecord) for stamp, each in listed.items()}

@@ -1,6 +1,7 @@
 """JSON over HTTP, as Triton's services speak it: one request a call, with no retry and no cache."""
 
 import asyncio
+from contextlib import nullcontext
 from typing import Any, Self, TypeVar
 
 import aiohttp
@@ -9,6 +10,7 @@ from yarl import URL
 
 from booter.model.refusal import BooterError
 from booter.napi_client.records import ErrorRecord, Verbatim
+from booter.napi_client.silence import Silence
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Verbatim)
@@ -41,6 +43,7 @@ class Rejection(UpstreamError):
 
 class Service:
     def __init__(self, name: str, url: str, *, keep_alive: bool, max_reads: int) -> None:
+        self.silence = Silence()
         self._name = name
         given = URL(url)
         self._url = str(given.with_user(None)).rstrip("/")  # so that no error's text holds the password
@@ -54,8 +57,11 @@ class Service:
     async def close(self) -> None:
         await self._session.close()
 
-    async def get(self, path: str, query: dict[str, str] | None = None) -> dict[str, Any]:
-        return await self._get(path, dict[str, Any], query)
+    async def get(
+        self, path: str, query: dict[str, str] | None = None, *, is_slow: bool = False
+    ) -> dict[str, Any]:
+        """`is_slow` marks a call that takes long even when the service is well."""
+        return await self._get(path, dict[str, Any], query, is_slow=is_slow)
 
     async def get_all(self, path: str, kind: type[V], query: dict[str, str]) -> list[V]:
         items: list[V] = []
@@ -79,9 +85,12 @@ class Service:
         except msgspec.ValidationError as error:
             raise self._strange(error) from error
 
-    async def _get(self, path: str, kind: type[T], query: dict[str, str] | None) -> T:
+    async def _get(
+        self, path: str, kind: type[T], query: dict[str, str] | None, *, is_slow: bool = False
+    ) -> T:
         async with self._reads:
-            return self._decode(await self._call("GET", path, query=query), kind)
+            with nullcontext() if is_slow else self.silence.asking():
+                return self._decode(await self._call("GET", path, query=query), kind)
 
     async def _call(
         self, method: str, path: str, query: dict[str, str] | None = None, body: object = None
@@ -106,6 +115,7 @@ class Service:
             raise UpstreamError(f"{who} did not answer {call} in HTTP") from error
         except aiohttp.ClientError as error:
             raise UpstreamError(f"cannot reach {who}: {error}") from error
+        self.silence.end()
         if response.status in (200, 204):
             return data
         if 400 <= response.status < 500 or response.status == 507:
@@ -130,6 +140,10 @@ class Client:
 
     def __init__(self, service: Service) -> None:
         self._service = service
+
+    @property
+    def silent_seconds(self) -> float:
+        return self._service.silence.seconds
 
     async def __aenter__(self) -> Self:
         return self

@@ -17,6 +17,7 @@ class StandIn:
         self.calls = []
         self.last_headers = {}
         self.delay = 0.0
+        self.delays = {}  # in place of that, by path
         self.outage = None  # a function that makes the answer to every call
         self.faults = {}  # the same, by the start of a path
         self.port = 0
@@ -62,7 +63,7 @@ class StandIn:
             (request.method, request.path, await request.json() if request.can_read_body else None)
         )
         self.last_headers = request.headers
-        await asyncio.sleep(self.delay)
+        await asyncio.sleep(self.delays.get(request.path, self.delay))
         faults = [fault for start, fault in self.faults.items() if request.path.startswith(start)]
         fault = self.outage or next(iter(faults), None)
         return fault() if fault else await handler(request)

@@ -24,7 +24,9 @@ from booter.model.triton import BootPlan
 from booter.napi_client.flights import Flights
 from booter.napi_client.service import UpstreamError
 
-KNOWN_NODE_PATIENCE_SECONDS = 0.7  # from the boot's first request, however many follow
+# A node in the cache waits for the services. Both count from its boot's first request, however many follow.
+HUNG_PATIENCE_SECONDS = 0.7
+BUSY_PATIENCE_SECONDS = 8.0
 HANDED_OUT_SECONDS = 1800.0  # a boot archive comes before the small files, and TFTP is slow
 MAX_HANDED_OUT_BYTES = 64 << 20
 START_PATIENCE_SECONDS = 0.5
@@ -32,7 +34,7 @@ START_PATIENCE_SECONDS = 0.5
 
 @dataclass(eq=False, slots=True)
 class _Boot:
-    deadline: float
+    began: float
     round: asyncio.Task[KeptBoot | None] | None = None
     has_warned: bool = False
     is_leased: bool = False  # since its latest DISCOVER
@@ -159,7 +161,7 @@ class Boots:
 
     def _boot(self, mac: Mac) -> _Boot:
         if (boot := self._boots.get(mac)) is None:
-            boot = self._boots[mac] = _Boot(time.monotonic() + KNOWN_NODE_PATIENCE_SECONDS)
+            boot = self._boots[mac] = _Boot(time.monotonic())
             self._handed_out.pop(mac, None)
         return boot
 
@@ -186,9 +188,8 @@ class Boots:
 
     async def _plan(self, mac: Mac) -> BootPlan | None:
         boot, warnings = self._boot(mac), []
-        patience = boot.deadline - time.monotonic() if mac in self.summaries else NEW_NODE_PATIENCE_SECONDS
         try:
-            kept = await self._rounds.wait(self._round(mac, boot), max(0, patience))
+            kept = await self._answer(mac, boot)
         except UpstreamError as error:
             kept = await self._cached(mac, error)
             warnings.append(f"it boots from the cache: {error}")
@@ -199,6 +200,20 @@ class Boots:
             boot.has_warned = True
             self._warn(f"{mac}: {'; '.join(warnings)}")
         return plan
+
+    async def _answer(self, mac: Mac, boot: _Boot) -> KeptBoot | None:
+        """The cache may hold the platform that the operator has just replaced, so it is a last resort."""
+        asking = self._round(mac, boot)
+        if mac not in self.summaries:
+            return await self._rounds.wait(asking, NEW_NODE_PATIENCE_SECONDS)
+        while not asking.done() and (patience := self._patience_left(boot)) > 0:
+            await asyncio.wait([asking], timeout=patience)
+        return await self._rounds.wait(asking, 0)
+
+    def _patience_left(self, boot: _Boot) -> float:
+        age = time.monotonic() - boot.began
+        silence = min(age, self._upstream.silent_seconds)
+        return min(HUNG_PATIENCE_SECONDS - silence, BUSY_PATIENCE_SECONDS - age)
 
     async def _cached(self, mac: Mac, error: UpstreamError) -> KeptBoot:
         if (kept := await self._last_known.boot(mac)) is None:

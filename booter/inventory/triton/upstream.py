@@ -54,6 +54,10 @@ class Upstream:
         assert cnapi, "a reload cannot remove [cnapi]"
         return cnapi
 
+    @property
+    def silent_seconds(self) -> float:
+        return max(self.napi.silent_seconds, self.cnapi.silent_seconds)
+
     async def close(self) -> None:
         await self.platforms.close()
         await self.cnapi.close()
