@@ -88,6 +88,8 @@ def _as_meant(name: str, table: Table, key: str, need: _Is) -> Any:
     value = table.get(key, lambda value: value)
     if name == "agent":
         return None if value is None else value is not False
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if not isinstance(value, str):
         return value
     if key == "url":

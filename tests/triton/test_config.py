@@ -42,6 +42,7 @@ def test_both_examples_are_the_same_site_with_tritons_defaults(load):
 def test_file_as_people_save_it(load):
     text = "\ufeff" + EXAMPLE.read_text().replace("\n", "\r\n").replace("serverIp", "serverIP")
     assert load(text, "CONFIG.JSON") == load(port="67", resolvers=None, overlay={"portolan": ""}) == load()
+    assert load(port=67.0) == load()
 
 
 def test_ipxe_http_is_off_unless_config_json_turns_it_on(load):
