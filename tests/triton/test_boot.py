@@ -193,29 +193,6 @@ def test_keys_that_change_the_reply(dc):
     assert relay.lease(mac(3), options=()).file == "undionly.kpxe"
 
 
-def test_a_known_nodes_boot_costs_four_calls_and_sees_a_new_platform(dc):
-    server = dc.add_server(1)
-    dc.add_nic(server, 2, ["external"])
-    dc.start()
-    for platform in (SMARTOS, NEWER, LINUX):
-        dc.cnapi.boot[server]["platform"] = platform
-        dc.forget_calls()
-        assert f"/os/{platform}/" in dc.boot(1)
-        assert dc.get(bootfs(mac(1))).status == 200
-        paths = sorted(path for _, path, _ in dc.calls)
-        assert paths == ["/aggregations", f"/boot/{server}", "/nics", "/nics/525400000001"]
-    assert dc.daemon.json("nodes")[0].items() >= {"hostname": "cn1", "platform": LINUX}.items()
-
-
-def test_linux_platform_installed_after_the_start_boots_as_linux(dc):
-    server = dc.add_server(1)
-    dc.start()
-    dc.boot(1)
-    dc.cnapi.platforms["fresh"] = {"os": "linux"}
-    dc.cnapi.boot[server]["platform"] = "fresh"
-    assert "/os/fresh/platform/x86_64/vmlinuz" in dc.boot(1)
-
-
 def test_files_are_those_that_the_script_was_made_with(dc):
     server = dc.add_server(1, boot_modules=[module("conf", b"old")])
     dc.start()

@@ -51,6 +51,15 @@ def test_known_node_does_not_wait_for_a_hung_service(dc, service):
     assert dc.boot(1) == before, "the service would have answered with the new platform"
 
 
+def test_patience_with_a_busy_service_has_an_end(dc):
+    server = dc.add_server(1)
+    dc.start()
+    before = dc.boot(1)
+    dc.cnapi.boot[server]["platform"] = "fresh"
+    dc.cnapi.delays = {"/platforms": 9.5}
+    assert dc.boot(1) == before, "CNAPI would have answered before the call timed out"
+
+
 BAD_ANSWERS = {
     "500": lambda: web.json_response({"code": "InternalError", "message": SECRET}, status=500),
     "503": lambda: web.Response(status=503),

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from booter.inventory.triton.last_known import MAX_NICS, KeptBoot, LastKnown
 from booter.inventory.triton.plan import MAX_BOOT_BYTES, plan_of
-from booter.inventory.triton.platforms import LINUX
+from booter.inventory.triton.platforms import LINUX, system_on_disk
 from booter.ipxe import triton_paths as paths
 from booter.model.addresses import Ip, Mac
 from booter.model.nic_tag import ADMIN, is_admin_tag
@@ -111,9 +111,10 @@ def _read_node(file: Path, mac: Mac, site: Site) -> _OldNode:
 
 def _is_linux(platform: str, mac: Mac, root: Path) -> bool:
     """The cache does not say. Nor is the old script enough: in an outage it was rewritten for SmartOS."""
-    kernel = paths.images(platform, is_linux=True).kernel
+    if system := system_on_disk(platform, root):
+        return system == LINUX
     with suppress(*_UNUSABLE):
-        return os.path.isfile(root / kernel) or kernel in _text(root / paths.ipxe_script(mac))
+        return paths.images(platform, is_linux=True).kernel in _text(root / paths.ipxe_script(mac))
     return False
 
 

@@ -1,8 +1,14 @@
-"""Which OS each platform is. CNAPI is slow to say, so it is asked only about a new one."""
+"""Which OS each platform is. CNAPI is slow to say, so it is asked only when nothing else tells."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
 
 from cachetools import TTLCache
 
 from booter.inventory.triton.last_known import MAX_PLATFORMS, LastKnown
+from booter.ipxe.triton_paths import images
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.flights import Flights
 from booter.napi_client.records import PlatformRecord
@@ -13,11 +19,18 @@ UNLISTED_SECONDS = 60.0
 PATIENCE_SECONDS = 28.0
 
 
+def system_on_disk(stamp: str, root: Path) -> str | None:
+    """The OS of the platform's kernel under root, if it has just one."""
+    found = [name for name in (LINUX, SMARTOS) if os.path.isfile(root / images(stamp, name == LINUX).kernel)]
+    return found[0] if len(found) == 1 else None
+
+
 class Platforms:
-    def __init__(self, client: CnapiClient, last_known: LastKnown) -> None:
+    def __init__(self, client: CnapiClient, last_known: LastKnown, root: Callable[[], Path]) -> None:
         self.listed: dict[str, PlatformRecord] = {}
         self._client = client
         self._last_known = last_known
+        self._root = root
         self._unlisted: TTLCache[str, bool] = TTLCache(MAX_PLATFORMS, UNLISTED_SECONDS)
         self._flights: Flights[None] = Flights("CNAPI")
 
@@ -28,7 +41,10 @@ class Platforms:
         await self._flights.share("platforms", self._fetch, patience)
 
     async def is_linux(self, stamp: str) -> bool:
-        if stamp not in self._last_known.systems and stamp not in self._unlisted:
+        system = self._last_known.systems.get(stamp)
+        if system := system or await asyncio.to_thread(system_on_disk, stamp, self._root()):
+            return system == LINUX
+        if stamp not in self._unlisted:
             await self.refresh()
             self._unlisted[stamp] = True
         return self._last_known.systems.get(stamp) == LINUX

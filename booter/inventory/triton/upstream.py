@@ -38,7 +38,7 @@ class Upstream:
         self.pool = pool
         self.nics = nics
         self.last_known = last_known
-        self.platforms = Platforms(cnapi, last_known)
+        self.platforms = Platforms(cnapi, last_known, lambda: site().server.root)
         self.surveyor = Surveyor(napi, cnapi, pool, self.platforms)
         self._site = site
         self._root_files = RootFiles()
