@@ -37,7 +37,7 @@ def _network_warnings(site: Site) -> Iterator[str]:
         key, purpose = key_path("networks", network.name), network.tag.purpose
         if purpose != ADMIN and purpose.startswith(ADMIN):
             yield f"{key}: its purpose is {purpose}, so it boots nothing; a rack's tag is admin_rack_ID"
-        if network.dhcp and server not in network.subnet and not network.routers(server, server):
+        if network.dhcp and not network.reaches(server):
             yield f"{key}: no gateway and no route to {server}, so its nodes cannot reach booter"
         if network.dhcp and all(each.tags for each in network.ranges):
             yield f"{key}.ranges: none is without tags, so only pinned nodes get an address"

@@ -47,6 +47,9 @@ class Network:
             return ()
         return (max(towards_server, key=lambda route: route.destination.prefix).via,)
 
+    def reaches(self, server: Ip) -> bool:
+        return server in self.subnet or bool(self.routers(server, server))
+
     def __str__(self) -> str:
         return f"{self.name} ({self.subnet})"
 

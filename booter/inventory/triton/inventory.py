@@ -173,7 +173,7 @@ class TritonInventory:
     def _on_new_networks(self) -> None:
         self.site, server = replace(self.site, networks=self._pool.networks), self.site.server.address
         for network in self.site.networks:
-            if network.tag.rack and server not in network.subnet and not network.routers(server, server):
+            if network.tag.rack and not network.reaches(server):
                 self._warn(
                     f"NAPI's network {network} has no gateway and no route to {server}, "
                     "so its nodes cannot reach booter; add one in NAPI"
