@@ -38,7 +38,7 @@ def _write(plan: BootPlan, server: Server, cnapi: Cnapi) -> None:
     files = {server.root / name: content for name, content in node_files(plan, server, cnapi).items()}
     own = server.root / bootfs_dir(plan.mac)
     directories = {parent for path in files for parent in path.parents if parent.is_relative_to(own.parent)}
-    _remove_others(own, {*files, *directories})
+    _remove_others(own, set(files), directories)
     for directory in sorted(directories):
         with suppress(FileExistsError):
             directory.mkdir()
@@ -47,13 +47,12 @@ def _write(plan: BootPlan, server: Server, cnapi: Cnapi) -> None:
         _replace(path, content)
 
 
-def _remove_others(directory: Path, wanted: set[Path]) -> None:
+def _remove_others(directory: Path, files: set[Path], directories: set[Path]) -> None:
     """Links go too, so that no write can be led out of the node's directory."""
     for parent, subdirectories, names in os.walk(directory, topdown=False):
         for path in (Path(parent, name) for name in (*names, *subdirectories)):
             is_directory = path.is_dir() and not path.is_symlink()
-            holds_wanted = any(each.parent == path for each in wanted)
-            if path.is_symlink() or path not in wanted or is_directory != holds_wanted:
+            if path.is_symlink() or path not in (directories if is_directory else files):
                 (path.rmdir if is_directory else path.unlink)()
 
 
