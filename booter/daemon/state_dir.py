@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from booter.atomic import replace_file
 from booter.config.state_dir import LOCK_FILE, TOKEN_FILE, URL_FILE
 from booter.model.refusal import BooterError
 
@@ -64,8 +65,5 @@ def _read(file: Path) -> str:
 def _store(file: Path, text: str) -> None:
     with _writing(file.parent):
         if _read(file) != text:  # a restart on a full disk then writes nothing
-            draft = file.with_suffix(".new")
-            draft.touch(mode=0o600)
-            draft.write_text(f"{text}\n")
-            draft.replace(file)
+            replace_file(file, f"{text}\n".encode(), 0o600)
         file.chmod(0o600)

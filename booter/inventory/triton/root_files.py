@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from booter.atomic import replace_file
 from booter.inventory.protocol import InventoryUnavailable
 from booter.ipxe.triton_files import node_files
 from booter.ipxe.triton_paths import bootfs_dir
@@ -44,7 +44,7 @@ def _write(plan: BootPlan, server: Server, cnapi: Cnapi) -> None:
             directory.mkdir()
             directory.chmod(_DIRECTORY_MODE)
     for path, content in files.items():
-        _replace(path, content)
+        _update(path, content)
 
 
 def _remove_others(directory: Path, files: set[Path], directories: set[Path]) -> None:
@@ -56,17 +56,9 @@ def _remove_others(directory: Path, files: set[Path], directories: set[Path]) ->
                 (path.rmdir if is_directory else path.unlink)()
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _update(path: Path, content: bytes) -> None:
     """No fsync: a file that a power cut empties differs, and is written again before its node boots."""
     with suppress(OSError):
         if path.stat().st_size == len(content) and path.read_bytes() == content:
             return
-    descriptor, draft = tempfile.mkstemp(prefix=".booter-", dir=path.parent)
-    try:
-        with open(descriptor, "wb") as stream:
-            stream.write(content)
-        os.chmod(draft, _FILE_MODE)
-        os.replace(draft, path)
-    except OSError:
-        os.unlink(draft)
-        raise
+    replace_file(path, content, _FILE_MODE)
