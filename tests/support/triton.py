@@ -13,6 +13,7 @@ from tests.support.sites import loopback_site, write_site
 SMARTOS, NEWER, LINUX = "20260101T000000Z", "20260601T000000Z", "20260301T000000Z"
 SECRET = "hunter2"
 FREE_PORTS = {"tftp_port": 0, "http_port": 0, "api": "127.0.0.1:0"}
+OTHER_SERVERS = {"server": {"tftp": False, "http": False, "http_port": 80}}
 
 
 def script_name(address):

@@ -20,12 +20,14 @@ def test_a_known_nodes_boot_costs_four_calls_and_sees_a_new_platform(dc):
     assert dc.daemon.json("nodes")[0].items() >= {"hostname": "cn1", "platform": LINUX}.items()
 
 
-def test_linux_platform_installed_after_the_start_boots_as_linux(dc):
+@pytest.mark.parametrize("delays", [{}, {"/platforms": 1.5}], ids=["quick-list", "slow-list"])
+def test_linux_platform_installed_after_the_start_boots_as_linux(dc, delays):
     server = dc.add_server(1)
     dc.start()
     dc.boot(1)
     dc.cnapi.platforms["fresh"] = {"os": "linux"}
     dc.cnapi.boot[server]["platform"] = "fresh"
+    dc.cnapi.delays = delays
     assert "/os/fresh/platform/x86_64/vmlinuz" in dc.boot(1)
 
 
@@ -37,16 +39,6 @@ def test_new_platform_whose_kernel_is_on_disk_costs_no_fifth_call(dc, kernel):
     dc.cnapi.boot[server]["platform"] = "fresh"
     assert f"/os/fresh/platform/{kernel} " in dc.boot(1)
     assert len(dc.calls) == 4
-
-
-def test_slow_list_of_platforms_is_waited_for(dc):
-    server = dc.add_server(1)
-    dc.start()
-    dc.boot(1)
-    dc.cnapi.platforms["fresh"] = {"os": "linux"}
-    dc.cnapi.boot[server]["platform"] = "fresh"
-    dc.cnapi.delays = {"/platforms": 1.5}
-    assert "/os/fresh/platform/x86_64/vmlinuz" in dc.boot(1)
 
 
 def test_busy_services_are_not_taken_for_an_outage(dc):

@@ -8,9 +8,7 @@ from aiohttp import web
 
 from tests.support.head import RACK_100
 from tests.support.packets import BIOS, IPXE, UEFI, UEFI_HTTP, mac, option82, packet
-from tests.support.triton import LINUX, SECRET, bootfs, menu_name, module, script_name
-
-OTHER_SERVERS = {"server": {"tftp": False, "http": False, "http_port": 80}}
+from tests.support.triton import LINUX, OTHER_SERVERS, SECRET, bootfs, menu_name, module, script_name
 
 
 @pytest.fixture

@@ -4,9 +4,7 @@ import os
 import socket
 
 from tests.support.packets import BIOS, IPXE, mac
-from tests.support.triton import LINUX, NEWER, bootfs, menu_name, module, script_name
-
-OFF = {"server": {"tftp": False, "http": False, "http_port": 80}}
+from tests.support.triton import LINUX, NEWER, OTHER_SERVERS, bootfs, menu_name, module, script_name
 
 
 def written(dc, number):
@@ -25,7 +23,7 @@ def test_files_are_there_before_the_offer_and_are_those_that_booter_would_serve(
 
     cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(dc.daemon.tftp)  # the other server
     cleanup.callback(os.umask, os.umask(0o077))  # as under systemd
-    dc.start(booter={"server": OFF["server"] | ports})
+    dc.start(booter={"server": OTHER_SERVERS["server"] | ports})
     assert dc.relay().ask("discover", mac(1))
     assert [(dc.root / name).read_text() for name in names] == served
     modes = [(dc.root / each).stat().st_mode & 0o777 for each in (names[3], "bootfs", bootfs(mac(1), "etc"))]
@@ -34,7 +32,7 @@ def test_files_are_there_before_the_offer_and_are_those_that_booter_would_serve(
 
 def test_each_boot_costs_four_calls_and_sees_a_new_platform(dc):
     server = dc.add_server(1)
-    dc.start(booter=OFF)
+    dc.start(booter=OTHER_SERVERS)
     for platform in (NEWER, LINUX):
         dc.cnapi.boot[server]["platform"] = platform
         dc.forget_calls()
@@ -43,7 +41,7 @@ def test_each_boot_costs_four_calls_and_sees_a_new_platform(dc):
 
 def test_files_are_written_from_the_cache_in_an_outage(dc):
     dc.add_server(1, platform=LINUX)
-    dc.start(booter=OFF)
+    dc.start(booter=OTHER_SERVERS)
     before = written(dc, 1)
     (dc.root / script_name(mac(1))).unlink()
     dc.go_down()
@@ -53,7 +51,7 @@ def test_files_are_written_from_the_cache_in_an_outage(dc):
 
 def test_refresh_writes_every_servers_files(dc):
     dc.add_server(1)
-    assert dc.run("full-cache-refresh", booter=OFF).returncode == 0
+    assert dc.run("full-cache-refresh", booter=OTHER_SERVERS).returncode == 0
     assert "hostname=cn1," in (dc.root / script_name(mac(1))).read_text()
 
 
@@ -62,7 +60,7 @@ def test_a_link_in_a_nodes_directory_leads_no_write_out_of_it(dc):
     (outside := dc.directory / "outside").mkdir()
     dc.put(bootfs(mac(1)))
     (dc.root / bootfs(mac(1), "etc")).symlink_to(outside)
-    dc.start(booter=OFF)
+    dc.start(booter=OTHER_SERVERS)
     written(dc, 1)
     assert list(outside.iterdir()) == [] and (dc.root / bootfs(mac(1), "etc/conf")).read_text() == "x"
 
@@ -70,7 +68,7 @@ def test_a_link_in_a_nodes_directory_leads_no_write_out_of_it(dc):
 def test_no_offer_when_the_files_cannot_be_written(dc):
     dc.add_server(1)
     dc.put("bootfs", "a file in the way")
-    dc.start(booter=OFF)
+    dc.start(booter=OTHER_SERVERS)
     assert "cannot write the files" in dc.refusal(1)
     (dc.root / "bootfs").unlink()
     assert "hostname=cn1," in written(dc, 1)
