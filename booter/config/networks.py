@@ -1,10 +1,12 @@
 """[defaults], [networks] and [racks]."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from booter.config import values
+from booter.config.layouts import Layouts
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Subnet, switch_key
 from booter.model.network import Network, Rack, Range, Route
@@ -31,7 +33,20 @@ def read_networks(top: Table) -> tuple[Network, ...]:
     if ADMIN not in purposes:
         top.fault("networks", "no admin network; add [networks.admin_rack_ID] with a subnet, or [napi]")
     _check_overlaps(networks, top)
-    return tuple(networks)
+    return _with_shared_vlans(networks)
+
+
+def _with_shared_vlans(networks: list[Network]) -> tuple[Network, ...]:
+    """A network without a VLAN is on that of its nic tag's others, as IPv6 beside IPv4 mostly is."""
+    vlans: dict[NicTag, set[int]] = {}
+    for network in networks:
+        vlans.setdefault(network.tag, set()).update([] if network.vlan_id is None else [network.vlan_id])
+    return tuple(
+        replace(each, vlan_id=min(vlans[each.tag]))
+        if each.vlan_id is None and len(vlans[each.tag]) == 1
+        else each
+        for each in networks
+    )
 
 
 def _read_tag(name: str, table: Table) -> NicTag:
@@ -50,8 +65,8 @@ def _shared_settings(table: Table) -> dict[str, Any]:
         "resolvers": tuple(dict.fromkeys(table.each("resolvers", values.ip))),
         "ntp_servers": tuple(dict.fromkeys(table.each("ntp_servers", values.ip))),
         "domain": table.get("domain", values.dns_name),
-        "mtu": table.get("mtu", values.integer(68, 65535)),  # RFC 2132 §5.1
-        "vlan_id": table.get("vlan_id", values.integer(0, 4094)),
+        "mtu": table.get("mtu", values.mtu),
+        "vlan_id": table.get("vlan_id", values.vlan_id),
         "dhcp": table.get("dhcp", values.boolean),
     }
     return {key: value for key, value in settings.items() if key in table}
@@ -144,7 +159,7 @@ def _check_overlaps(networks: list[Network], top: Table) -> None:
             widest = network
 
 
-def read_racks(top: Table, platform: Callable[[Any], str]) -> tuple[Rack, ...]:
+def read_racks(top: Table, platform: Callable[[Any], str], layouts: Layouts) -> tuple[Rack, ...]:
     racks = []
     owners: dict[str, str] = {}
     for rack_id, table in top.named_tables("racks"):
@@ -159,6 +174,7 @@ def read_racks(top: Table, platform: Callable[[Any], str]) -> tuple[Rack, ...]:
             relays=table.each("relays", values.ipv4),
             ip_helpers=table.each("ip_helpers", values.ipv4),
             platform=table.get("platform", platform),
+            layout=layouts.named_in(table),
         )
         table.finish()
         racks.append(rack)

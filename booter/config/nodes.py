@@ -4,15 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from booter.config import values
+from booter.config.layouts import Layouts
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Mac
+from booter.model.layout import with_boot_nic
 from booter.model.site import Node, Site
 
 
-def read_nodes(top: Table, platform: Callable[[Any], str]) -> tuple[dict[Mac, Node], dict[Ip, str]]:
+def read_nodes(
+    top: Table, platform: Callable[[Any], str], layouts: Layouts
+) -> tuple[dict[Mac, Node], dict[Ip, str]]:
     """The nodes, and each pin with its place in the file."""
     nodes: dict[Mac, Node] = {}
     pinned: dict[Ip, str] = {}
+    owners: dict[Mac, str] = {}
     for hostname, table in top.named_tables("nodes"):
         try:
             values.dns_name(hostname)
@@ -22,14 +27,19 @@ def read_nodes(top: Table, platform: Callable[[Any], str]) -> tuple[dict[Mac, No
         pin = table.get("ip", values.ipv4)
         own_platform = table.get("platform", platform)
         args = table.get("args", values.kernel_args, "")
+        layout = layouts.of_node(table)
         table.finish()
         if pin and pinned.setdefault(pin, table.path) != table.path:
             table.fault("ip", f"given twice, also in {pinned[pin]}", pin)
-        if mac and mac in nodes:
-            problem = f"given twice: {key_path('nodes', nodes[mac].hostname)} has {mac} too"
-            table.fault("mac", problem, table.get("mac", str))
+        if mac and mac in owners:
+            table.fault("mac", f"given twice: {owners[mac]} has {mac} too", table.get("mac", str))
         elif mac:
-            nodes[mac] = Node(hostname, mac, pin, own_platform, args)
+            layout = with_boot_nic(layout, mac) if layout else None
+            nodes[mac] = Node(hostname, mac, pin, own_platform, args, layout)
+            for each in [each.mac for each in layout if each.mac] if layout else [mac]:
+                if each in owners:
+                    table.fault("interfaces", f"given twice: {owners[each]} has this MAC too", each)
+                owners[each] = table.path
     return nodes, pinned
 
 

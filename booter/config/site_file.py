@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from booter.config import values
+from booter.config.fuel import read_fuel
+from booter.config.layouts import Layouts
 from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
 from booter.config.parsing import is_json, parse_file
 from booter.config.rules import read_rules
 from booter.config.sdc_booter import OWN_SECTION, translate
 from booter.config.table import ConfigError, Faults, Table
-from booter.config.triton import check_cnapi, read_cnapi, read_napi
+from booter.config.triton import check_cnapi, read_cnapi, read_napi, read_vmapi_url
 from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
 from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
 from booter.model.site import (
@@ -47,16 +49,19 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     napi, cnapi = read_napi(top), read_cnapi(top, base, server.root)
     platforms = _read_platforms(top, server.root)
     platform = _platform_among(platforms)
+    networks = () if napi else read_networks(top)
+    layouts = Layouts(top, networks)
 
     boot = top.table("boot")
     default_platform = boot.get("platform", platform) or (
         next(iter(platforms)) if len(platforms) == 1 else None
     )
     own_loaders = boot.get("loaders", values.path_from(base))
+    default_layout = layouts.named_in(boot)
     boot.finish()
     loader_dirs = tuple(each for each in (own_loaders, server.root, SYSTEM_LOADERS) if each)
 
-    nodes, pins = read_nodes(top, platform)
+    nodes, pins = read_nodes(top, platform, layouts)
     site = Site(
         source=file.absolute(),
         server=server,
@@ -64,14 +69,17 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         relay=_read_relay(top.table("relay"), napi, cnapi),
         napi=napi,
         cnapi=cnapi,
+        vmapi_url=read_vmapi_url(top),
+        fuel=read_fuel(top.table("fuel")),
         default_platform=default_platform,
+        default_layout=default_layout,
         platforms=platforms,
         loader_dirs=loader_dirs,
         loaders_found=frozenset(
             arch for arch, name in LOADER_NAMES.items() if find_loader(name, loader_dirs)
         ),
-        networks=() if napi else read_networks(top),
-        declared_racks=read_racks(top, platform),
+        networks=networks,
+        declared_racks=read_racks(top, platform, layouts),
         rules=read_rules(top),
         nodes=nodes,
         ignored_keys=ignored_keys,

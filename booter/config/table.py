@@ -119,12 +119,14 @@ class Table:
     def table(self, key: str) -> "Table":
         return Table(self.mapping(key), self.place(key), self.faults)
 
-    def tables(self, key: str) -> Iterator["Table"]:
-        """The tables of a list."""
+    def tables(self, key: str, short_for: str | None = None) -> Iterator["Table"]:
+        """The tables of a list. With `short_for`, a bare value is a table that has only that key."""
         for index, values in enumerate(self._list(key)):
             place = f"{self.place(key)}[{index}]"
             if isinstance(values, dict):
                 yield Table(values, place, self.faults)
+            elif short_for:
+                yield Table({short_for: values}, place, self.faults)
             else:
                 self.faults.add(place, "expected a table in { }", values)
 

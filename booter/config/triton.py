@@ -1,4 +1,4 @@
-"""[napi] and [cnapi]."""
+"""[napi], [cnapi] and [vmapi]."""
 
 import os
 from pathlib import Path
@@ -28,6 +28,13 @@ def read_napi(top: Table) -> Napi | None:
         if top.table(key).entries():
             top.fault(key, "with [napi], networks come from NAPI; remove one of the two")
     return napi
+
+
+def read_vmapi_url(top: Table) -> str | None:
+    table = top.table("vmapi")
+    url = table.require("url", values.http_url, '"http://vmapi.example.com"') if "vmapi" in top else None
+    table.finish()
+    return url
 
 
 def read_cnapi(top: Table, base: Path, root: Path) -> Cnapi | None:
@@ -100,7 +107,7 @@ def _read_overlay(cnapi: Table) -> Overlay | None:
         portolan=table.get("portolan", values.dns_name, ""),
         underlay_tag=table.get("underlay_nic_tag", values.text),
         overlay_tag=table.get("overlay_nic_tag", values.text, "sdc_overlay"),
-        mtu=table.get("mtu", values.integer(68, 65535)),
+        mtu=table.get("mtu", values.mtu),
     )
     table.finish()
     return overlay if enabled and overlay.portolan else None

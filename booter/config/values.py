@@ -56,6 +56,8 @@ def integer(lowest: int, highest: int) -> Callable[[Any], int]:
 
 
 port = integer(0, 65535)
+mtu = integer(68, 65535)  # RFC 2132 §5.1
+vlan_id = integer(0, 4094)
 
 
 def days(value: Any) -> float:

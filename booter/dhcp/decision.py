@@ -105,7 +105,7 @@ async def _serve(
     if place.conflict and (current is None or not claims.asks_for(request, current.ip)):
         return Decision(site, place, refusal=place.conflict)
     is_only_a_probe = request.is_probe and request.mac == PROBE_MAC
-    if not (site.leases.enroll or held or request.mac in site.nodes or is_only_a_probe):
+    if not (site.leases.enroll or held or site.node_of(request.mac) or is_only_a_probe):
         message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
         return Decision(site, place, refusal=Refusal(Reason.UNKNOWN_NODE, message))
     remark = _remark(request, held, place, inventory)

@@ -84,7 +84,7 @@ def _parameters(request: Request, network: Network, ip: Ip, site: Site) -> dict[
         is_own_link = not request.message.giaddr and request.arrival.local in network.subnet
         if is_own_link and cnapi.default_gateways is not None:
             routers = cnapi.default_gateways
-    node = site.nodes.get(request.mac)
+    node = site.node_of(request.mac)
     values: dict[int, bytes] = {
         Option.ROUTERS: _addresses(routers),
         Option.RESOLVERS: _addresses(resolvers),

@@ -63,7 +63,7 @@ def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
         return None
     if name == LOCAL_PLATFORM:
         return _LOCAL_SCRIPT
-    platform, node = site.platforms[name], site.nodes.get(mac)
+    platform, node = site.platforms[name], site.node_of(mac)
     values = {
         "rack": rack.id if rack else "",
         "ip": str(ip),

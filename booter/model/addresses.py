@@ -104,6 +104,11 @@ class Subnet:
         """The IPv4 netmask."""
         return Ip(BROADCAST_IP ^ (self.last - self.first))
 
+    @property
+    def netmask(self) -> str:
+        """In either family."""
+        return str(ipaddress.ip_network(str(self)).netmask)
+
     def overlaps(self, other: "Subnet") -> bool:
         return self.first <= other.last and other.first <= self.last
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from booter.model.addresses import Ip, Subnet
+from booter.model.layout import Layout
 from booter.model.nic_tag import NicTag
 
 
@@ -34,6 +35,14 @@ class Network:
     mtu: int | None = None
     vlan_id: int | None = None
 
+    @property
+    def family(self) -> int:
+        return 4 if self.subnet.is_v4 else 6
+
+    def has_range(self, tag: str | None) -> bool:
+        """With that tag; for None, without any."""
+        return any(tag in each.tags if tag else not each.tags for each in self.ranges)
+
     def routers(self, node: Ip, server: Ip) -> tuple[Ip, ...]:
         """The gateways, rotated by the node's address so that a rack's nodes spread over them.
 
@@ -62,6 +71,7 @@ class Rack:
     relays: tuple[Ip, ...] = ()
     ip_helpers: tuple[Ip, ...] = ()
     platform: str | None = None
+    layout: Layout | None = None
 
     @property
     def key(self) -> str:

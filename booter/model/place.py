@@ -36,9 +36,16 @@ class Place(Struct, frozen=True):
 class Standing(Enum):
     LEASE = auto()
     PIN = auto()
+    STATIC = auto()  # in good order, but not for DHCP to give
     MISFIT = auto()  # kept, but the site file no longer allows it
     RETIRED = auto()  # kept until the node takes up its pin
     DECLINED = auto()  # the node found it in use, and gave it up
+
+
+class Origin(Enum):
+    DHCP = auto()  # or a pin
+    ALLOCATED = auto()
+    INTERFACE = auto()  # for a declared network; it follows its node to another rack
 
 
 class Assignment(Struct, frozen=True):
@@ -47,7 +54,9 @@ class Assignment(Struct, frozen=True):
     tag: NicTag
     standing: Standing
     is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
+    origin: Origin = Origin.DHCP
 
     @property
     def is_usable(self) -> bool:
+        """By DHCP."""
         return self.standing is Standing.LEASE or self.standing is Standing.PIN

@@ -19,6 +19,11 @@ class Reason(StrEnum):
     INVENTORY_UNAVAILABLE = "inventory-unavailable"
     OVERLOADED = "overloaded"
     NOT_RELEASABLE = "not-releasable"
+    SEGMENT_MISMATCH = "segment-mismatch"
+    UNKNOWN_NETWORK = "unknown-network"
+    KEY_REUSED = "key-reused"
+    OVER_LIMIT = "over-limit"
+    UNSAFE_WITH_NAPI = "unsafe-with-napi"
     MALFORMED = "malformed"
 
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from booter.model.addresses import Ip, Mac, Subnet
+from booter.model.fuel import Fuel
+from booter.model.layout import Layout, link_of
 from booter.model.network import Network, Rack
 from booter.model.rules import Rules
 from booter.model.topology import Topology
@@ -102,6 +104,12 @@ class Node:
     pin: Ip | None
     platform: str | None
     args: str
+    layout: Layout | None = None
+
+    @property
+    def macs(self) -> list[Mac]:
+        """The one that it is declared by, then its other NICs'."""
+        return [self.mac, *(each.mac for each in self.layout or () if each.mac and each.mac != self.mac)]
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,10 @@ class Site:
     relay: Relay
     napi: Napi | None
     cnapi: Cnapi | None
+    vmapi_url: str | None
+    fuel: Fuel
     default_platform: str | None
+    default_layout: Layout | None
     platforms: Mapping[str, Platform]
     loader_dirs: tuple[Path, ...]  # searched in this order
     loaders_found: frozenset[Arch]
@@ -129,6 +140,31 @@ class Site:
     @cached_property
     def pins(self) -> Mapping[Ip, Node]:
         return {node.pin: node for node in self.nodes.values() if node.pin}
+
+    @cached_property
+    def _by_other_nic(self) -> Mapping[Mac, Node]:
+        return {mac: node for node in self.nodes.values() if node.layout for mac in node.macs[1:]}
+
+    def node_of(self, mac: Mac) -> Node | None:
+        """By any of its NICs."""
+        return self.nodes.get(mac) or self._by_other_nic.get(mac)
+
+    def macs_of(self, mac: Mac) -> list[Mac]:
+        """Every NIC of the node that this one is in."""
+        node = self.node_of(mac)
+        return node.macs if node else [mac]
+
+    def lead(self, mac: Mac) -> Mac:
+        """Whose lease a NIC uses: the node's if it is bonded with the node's own NIC, else its own."""
+        node = self._by_other_nic.get(mac)
+        if node and node.layout and link_of(mac, node.layout) is link_of(node.mac, node.layout):
+            return node.mac
+        return mac
+
+    def layout_of(self, mac: Mac, rack: Rack | None) -> Layout:
+        """A node's own interfaces, else its rack's, else the site's."""
+        node = self.node_of(mac)
+        return (node and node.layout) or (rack and rack.layout) or self.default_layout or ()
 
     @cached_property
     def reserved(self) -> Mapping[Ip, str]:
@@ -152,5 +188,5 @@ class Site:
 
     def platform_name(self, mac: Mac, rack: Rack | None) -> str | None:
         """What a node boots: its own choice, else its rack's, else the site's."""
-        node = self.nodes.get(mac)
+        node = self.node_of(mac)
         return (node and node.platform) or (rack and rack.platform) or self.default_platform

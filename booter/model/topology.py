@@ -2,10 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from functools import cached_property
 
 from booter.model.addresses import Ip, switch_key
 from booter.model.network import Network, Rack
-from booter.model.nic_tag import admin_tag
+from booter.model.nic_tag import NicTag, admin_tag
+from booter.model.pool import Pool
 
 
 class Topology:
@@ -33,6 +35,27 @@ class Topology:
 
     def networks_in(self, rack: Rack) -> list[Network]:
         return self._in_rack.get(rack.key, [])
+
+    @cached_property
+    def pools(self) -> dict[str, Pool]:
+        """By purpose, in alphabetical order."""
+        grouped: dict[str, list[Network]] = {}
+        for network in self._networks:
+            grouped.setdefault(network.tag.purpose, []).append(network)
+        return {purpose: Pool(grouped[purpose]) for purpose in sorted(grouped)}
+
+    def networks_for(self, purpose: str, rack: Rack | None) -> list[Network]:
+        """Those that work in a rack: its own or, if it has none of that purpose, the site-wide ones."""
+        for key in (rack.key if rack else None, None):
+            if found := [each for each in self._in_rack.get(key, ()) if each.tag.purpose == purpose]:
+                return found
+        return []
+
+    def works_in(self, tag: NicTag, rack: Rack | None) -> bool:
+        """Whether an address on that nic tag can be used there."""
+        if tag.rack_key:
+            return rack is not None and rack.key == tag.rack_key
+        return not (rack and any(each.tag.purpose == tag.purpose for each in self.networks_in(rack)))
 
     def dhcp_networks(self, rack: Rack, purpose: str) -> list[Network]:
         return [each for each in self.networks_in(rack) if each.dhcp and each.tag.purpose == purpose]

@@ -19,7 +19,7 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         held, site = inventory.known(mac), inventory.site
         if not (steps or held):  # NAPI may have it, though it has not booted from here
             held = [each for each in await inventory.assignments() if each.mac == mac]
-        if not (steps or held or mac in site.nodes):
+        if not (steps or held or site.node_of(mac)):
             raise Failure(404, Reason.UNKNOWN_NODE, never_heard(mac, site))
         boot = inventory.boots.summaries.get(mac) if inventory.boots else None
         return json_response(

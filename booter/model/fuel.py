@@ -1,0 +1,33 @@
+"""The settings behind Fuel's network scheme and Neutron's ML2 settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from booter.model.addresses import Mac
+
+
+class Provider(StrEnum):
+    OVS = "ovs"
+    LINUX = "lnx"
+
+
+class Segmentation(StrEnum):
+    VLAN = "vlan"
+    GRE = "gre"
+    VXLAN = "vxlan"
+
+
+@dataclass(frozen=True, slots=True)
+class Fuel:
+    provider: Provider
+    roles: Mapping[str, str]  # by purpose, as the bridges are
+    bridges: Mapping[str, str]
+    purposes: tuple[str, ...] | None  # those that Neutron is given
+    mechanisms: tuple[str, ...]
+    type_drivers: tuple[str, ...]  # beside those that the networks need
+    segmentation_type: Segmentation
+    tenant_vlans: tuple[int, int]
+    l2_population: bool
+    arp_responder: bool
+    base_mac: Mac
