@@ -12,7 +12,7 @@ PROVISION_KEYS = {"mac", "owner_uuid", "belongs_to_uuid", "belongs_to_type", "ni
 MOVE_KEYS = {"network_uuid", "ip", "nic_tag", "nic_tags_provided"}
 FILTERS = {
     "/network_pools": [{"name"}],
-    "/networks": [{"nic_tag"}],
+    "/networks": [{"nic_tag"}, {"name"}, set()],
     "/nics": [{"network_uuid"}, {"belongs_to_uuid"}],
     "/aggregations": [{"belongs_to_uuid"}],
     "/nic_tags": [set()],
@@ -26,8 +26,10 @@ def kind_of_call(exchange, napi):
     if method == "GET" and path in FILTERS:
         is_ours = query.keys() == {"limit", "offset"} or query.keys() in FILTERS[path]
         return f"GET {path}" if is_ours and exchange["status"] == 200 else None
+    if method == "GET" and (match := re.fullmatch(r"(/networks|/network_pools)/[0-9a-f-]{36}", path)):
+        return f"GET one of {match[1]}"
     if method == "POST" and re.fullmatch(r"/networks/[^/]+/nics", path):
-        is_ours = body.keys() == PROVISION_KEYS and body["belongs_to_type"] == "other"
+        is_ours = body.keys() | {"nic_tags_provided"} == PROVISION_KEYS and body["belongs_to_type"] == "other"
         return "POST" if is_ours and re.fullmatch(r"\w+", body["nic_tag"]) else None
     if not (match := re.fullmatch(r"/nics/([0-9a-f]{12})", path)):
         return None
@@ -79,7 +81,8 @@ def test_stand_in_answers_as_napi_did(napi):
         assert (status, comparable(answer)) == expected, exchange["what"]
         checked[kind] += 1
     writes = {"DELETE nic", "POST", "PUT", "PUT move"}
-    assert checked.keys() == {*(f"GET {path}" for path in FILTERS), "GET nic", *writes}
+    by_uuid = ("GET one of /networks", "GET one of /network_pools")
+    assert checked.keys() == {*(f"GET {path}" for path in FILTERS), "GET nic", *by_uuid, *writes}
     assert checked.total() >= 49
 
 

@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from booter.bootfiles.disk import find_file
+from booter.bootfiles.documents import CLOUD_CONFIGS, metadata_for, not_its_own, script_for
 from booter.bootfiles.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
 from booter.bootfiles.probe_sheet import render_sheet
 from booter.bootfiles.stages import platform_of, step_of
 from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
 from booter.ipxe import triton_paths
+from booter.ipxe.metadata_paths import MetadataPath, metadata_path
 from booter.ipxe.probe_sheet import sheet_subject
-from booter.ipxe.script import render_script, script_owner
+from booter.ipxe.script import script_owner
 from booter.ipxe.triton_files import node_files
 from booter.journal.event import Event, Level, dropped
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Rack
-from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import NodeFiles, Site
 from booter.model.triton import BootPlan, Cnapi
@@ -55,6 +56,8 @@ class BootFiles:
             found = await self._probe_sheet(*subject)
         else:
             found = find_file(fetch.path, site)
+            if isinstance(found, Denied) and (path := metadata_path(fetch.path)):
+                found = await self._metadata(path, fetch.client)
         if isinstance(found, Denied):
             self._main_loop.call_soon_threadsafe(
                 self._record, fetch, "denied", found.message, False, found.kind
@@ -85,6 +88,13 @@ class BootFiles:
     async def _on_main_loop(self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._main_loop))
 
+    async def _metadata(self, path: MetadataPath, client: Ip) -> Path | bytes | Denied:
+        if path.name in CLOUD_CONFIGS and isinstance(
+            own := find_file(f"nocloud/{path.name}", self.site), Path
+        ):
+            return own
+        return await self._on_main_loop(metadata_for(path, client, self._inventory))
+
     async def _triton_file(self, mac: Mac, fetch: Fetch, boots: BootSource, cnapi: Cnapi) -> bytes | Denied:
         plan = await self._on_main_loop(self._plan(mac, fetch, boots))
         if isinstance(plan, Denied):
@@ -95,7 +105,7 @@ class BootFiles:
     async def _plan(self, mac: Mac, fetch: Fetch, boots: BootSource) -> BootPlan | Denied:
         is_for_owner = self._inventory.site.server.node_files is NodeFiles.OWNER
         if is_for_owner and self._inventory.holder(fetch.client) != mac:
-            return _not_its_own(mac)
+            return not_its_own(mac, "script")
         try:
             plan = await boots.plan(mac, for_script=triton_paths.is_script(fetch.path))
         except InventoryUnavailable as error:
@@ -109,17 +119,13 @@ class BootFiles:
         except InventoryUnavailable as error:
             return Denied(Denial.UNAVAILABLE, str(error))
         if site.server.node_files is NodeFiles.OWNER and all(each.ip != client for each in held):
-            return _not_its_own(mac)
-        for each in sorted(held, key=lambda each: each.ip != client):
-            if (network := site.topology.network_at(each.ip)) and network.tag.purpose == ADMIN:
-                script = render_script(site, mac, each.ip, network)
-                if script is None:
-                    return Denied(
-                        Denial.NOT_FOUND, f"{mac} has no platform; set boot.platform in the site file"
-                    )
-                self._inventory.end_boot(mac)
-                return script.encode()
-        return Denied(Denial.NOT_FOUND, f"{mac} has no admin address, and so no script")
+            return not_its_own(mac, "script")
+        if isinstance(
+            script := script_for(mac, sorted(held, key=lambda each: each.ip != client), site), Denied
+        ):
+            return script
+        self._inventory.end_boot(mac)
+        return script.encode()
 
     async def _probe_sheet(self, offered: Ip, mac: Mac) -> bytes | Denied:
         site = self._inventory.site
@@ -146,7 +152,7 @@ class BootFiles:
         site = self._inventory.site
         # Behind NAT a node is a stranger, and its denied script is all that tells who it is.
         mac = self._inventory.holder(fetch.client) or (script_owner(fetch.path) if denial else None)
-        mac = None if fetch.is_probe else mac
+        mac = None if fetch.is_probe or mac is None else site.lead(mac)
         network = site.topology.network_at(fetch.client)
         rack = site.topology.rack_of(network) if network else None
         wanted, sequel = step_of(fetch.path, mac, rack, self._inventory) if mac else (None, None)
@@ -164,11 +170,3 @@ class BootFiles:
             is_from_network=True,
         )
         self._journal.record(event)
-
-
-def _not_its_own(mac: Mac) -> Denied:
-    return Denied(
-        Denial.FORBIDDEN,
-        f"the script of {mac} goes only to that node's own address; "
-        'if there is NAT between the two, set server.node_files = "anyone"',
-    )

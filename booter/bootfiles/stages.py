@@ -57,7 +57,8 @@ def step_of(
         return Stage.LOADER, None
     site, platform = inventory.site, platform_of(mac, rack, inventory)
     images = platform_images(platform, site)
-    if path in (script_path(mac), triton_paths.ipxe_script(mac), triton_paths.grub_menu(mac)):
+    scripts = map(script_path, site.macs_of(mac))
+    if path in (*scripts, triton_paths.ipxe_script(mac), triton_paths.grub_menu(mac)):
         is_local = platform == LOCAL_PLATFORM
         return Stage.SCRIPT, Sequel.DISK if is_local else _sequel(Sequel.KERNEL, images.kernels, site)
     if path in images.kernels:

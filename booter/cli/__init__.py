@@ -2,34 +2,63 @@
 
 import os
 import sys
+from importlib import import_module
+from typing import cast
 
 import click
 
-from booter.cli import demo, explain, live, local, probe, replay, triton
-from booter.cli.client import BadRequest
 from booter.cli.options import shared_options
 from booter.cli.output import printable
 from booter.config.table import ConfigError
-from booter.model.refusal import BooterError
+from booter.model.refusal import BadRequest, BooterError, NotFound
 
-_OWN_COMMANDS = [
-    local.serve,
-    local.check,
-    live.reload,
-    live.nodes,
-    live.racks,
-    explain.explain,
-    replay.replay,
-    probe.probe,
-    live.release,
-    live.move,
-    demo.demo,
-]
+# Each command's module. Only the one that runs is loaded, since schedulers and scripts call these often.
+_OWN_COMMANDS = {
+    "serve": "local",
+    "check": "local",
+    "reload": "live",
+    "nodes": "live",
+    "racks": "live",
+    "explain": "explain",
+    "replay": "replay",
+    "probe": "probe",
+    "allocate": "allocate",
+    "bind": "allocate",
+    "release": "allocate",
+    "move": "allocate",
+    "show": "documents",
+    "export": "documents",
+    "netconfig": "netconfig",
+    "demo": "demo",
+}
+
+
+def _own(name: str) -> click.Command:
+    return cast(click.Command, getattr(import_module(f"booter.cli.{_OWN_COMMANDS[name]}"), name))
+
+
+def _verbs() -> dict[str, click.Command]:
+    from booter.cli.triton import VERBS
+
+    return {each.name or "": each for each in VERBS}
 
 
 class _Booter(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_OWN_COMMANDS, *_verbs()]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _OWN_COMMANDS:
+            return _own(cmd_name)
+        # click suggests from these when the name is misspelled.
+        self.commands = {name: _own(name) for name in _OWN_COMMANDS} | _verbs()
+        return self.commands.get(cmd_name)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in (("Commands", _OWN_COMMANDS), ("For a Triton site", triton.VERBS)):
+        for title, commands in (
+            ("Commands", map(_own, _OWN_COMMANDS)),
+            ("For a Triton site", _verbs().values()),
+        ):
             rows = [(each.name or "", each.get_short_help_str(60)) for each in commands if not each.hidden]
             with formatter.section(title):
                 formatter.write_dl(rows)
@@ -37,7 +66,6 @@ class _Booter(click.Group):
 
 @click.group(
     cls=_Booter,
-    commands=[*_OWN_COMMANDS, *triton.VERBS],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="New here? Try 'booter demo'. Exit status: 0 done, 1 refused or not found, 2 a bad command "
     "line or site file.",
@@ -53,6 +81,8 @@ def main() -> None:
 
 
 def hn_netfile() -> None:
+    from booter.cli import triton
+
     _run(triton.hn_netfile, "hn-netfile")
 
 
@@ -60,7 +90,8 @@ def _run(command: click.Command, name: str) -> None:
     try:
         command(prog_name=name)
     except BooterError as error:
-        for line in error.faults if isinstance(error, ConfigError) else [f"{name}: {error}"]:
+        cause = f"{error.reason}: {error}" if isinstance(error, NotFound) else error
+        for line in error.faults if isinstance(error, ConfigError) else [f"{name}: {cause}"]:
             click.echo(printable(line), err=True)
         sys.exit(2 if isinstance(error, ConfigError | BadRequest) else 1)
     except Exception as error:

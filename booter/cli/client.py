@@ -4,19 +4,14 @@ import json
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from booter.cli.options import Options
-from booter.config.site_file import state_dir_of
-from booter.config.state_dir import TOKEN_FILE, URL_FILE
+from booter.config.state_dir import TOKEN_FILE, URL_FILE, state_dir_of
 from booter.config.table import ConfigError
-from booter.model.refusal import BooterError
+from booter.model.refusal import BadRequest, BooterError
 
 TIMEOUT_SECONDS = 60
-
-
-class BadRequest(BooterError):
-    """The daemon could not make sense of an argument."""
 
 
 class NoDaemon(BooterError):
@@ -29,6 +24,11 @@ def find_state_dir(options: Options) -> Path:
     except ConfigError as error:
         hint = "booter: to reach a running daemon without the site file, give --state-dir DIR"
         raise ConfigError([*error.faults, hint]) from error
+
+
+def with_query(path: str, **values: object) -> str:
+    given = {key: value for key, value in values.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='replace')}"
 
 
 def ask(

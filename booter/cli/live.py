@@ -1,13 +1,12 @@
-"""The commands that ask the running daemon."""
+"""The commands that list what the running daemon has, and reload it."""
 
 from functools import partial
-from urllib.parse import urlencode
 
 import click
 
 from booter.cli import output
-from booter.cli.client import ask, find_state_dir
-from booter.cli.options import Options, with_options
+from booter.cli.client import ask, find_state_dir, with_query
+from booter.cli.options import Options, family_option, with_options
 from booter.cli.watch import watch
 
 
@@ -32,11 +31,12 @@ def reload(options: Options) -> None:
 @click.option(
     "--watch", "follows", is_flag=True, help="Follow them as they boot, until Ctrl-C. Implies --all."
 )
+@click.option("--can-host", metavar="MAC", help="Only the hosts that this NIC can be bound to.")
 @with_options
-def nodes(options: Options, rack: str | None, everyone: bool, follows: bool) -> None:
+def nodes(options: Options, rack: str | None, everyone: bool, follows: bool, can_host: str | None) -> None:
     """List nodes, and how far each has booted."""
-    query = ({} if rack is None else {"rack": rack}) | ({"all": "true"} if everyone or follows else {})
-    fetch = partial(ask, find_state_dir(options), "GET", f"/v1/nodes?{urlencode(query, errors='replace')}")
+    path = with_query("/v1/nodes", rack=rack, all="true" if everyone or follows else None, can_host=can_host)
+    fetch = partial(ask, find_state_dir(options), "GET", path)
     if follows:
         watch(fetch, as_json=options.json)
     else:
@@ -44,40 +44,15 @@ def nodes(options: Options, rack: str | None, everyone: bool, follows: bool) -> 
 
 
 @click.command()
+@click.option("--network", metavar="PURPOSE", help="Count this purpose's free addresses; by default admin's.")
+@click.option("--tag", metavar="T", help="Count those of the ranges with this tag.")
+@family_option
+@click.option("--free", type=click.IntRange(0), metavar="N", help="Only racks that have at least N.")
 @with_options
-def racks(options: Options) -> None:
+def racks(options: Options, network: str | None, **query: object) -> None:
     """List racks, their networks and their free addresses."""
-    found = ask(find_state_dir(options), "GET", "/v1/racks")
-    (output.print_json if options.json else output.print_racks)(found)
-
-
-@click.command()
-@click.argument("node")
-@click.option("--address", metavar="IP", help="Only this one of its addresses.")
-@with_options
-def release(options: Options, node: str, address: str | None) -> None:
-    """Free a node's addresses.
-
-    NODE is a hostname, or a MAC in any common spelling.
-    """
-    result = ask(find_state_dir(options), "POST", "/v1/release", {"node": node, "address": address})
+    found = ask(find_state_dir(options), "GET", with_query("/v1/racks", network=network, **query))
     if options.json:
-        output.print_json(result)
+        output.print_json(found)
     else:
-        click.echo(f"released {', '.join(result['released'])} from {result['mac']}")
-
-
-@click.command()
-@click.argument("node")
-@click.argument("rack")
-@with_options
-def move(options: Options, node: str, rack: str) -> None:
-    """Give a NIC in NAPI an address in another rack.
-
-    RACK is a rack's id or admin nic tag, or "admin" for the site-wide network.
-    """
-    result = ask(find_state_dir(options), "POST", "/v1/move", {"node": node, "rack": rack})
-    if options.json:
-        output.print_json(result)
-    else:
-        click.echo(output.printable(f"{result['mac']} now has {result['ip']} in {result['nic_tag']}"))
+        output.print_racks(found, network and network.strip().lower())

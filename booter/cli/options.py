@@ -4,14 +4,20 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from booter.config.site_file import DEFAULT_SITE_FILES, load_site
-from booter.model.site import Site
+if TYPE_CHECKING:
+    from booter.model.site import Site
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+DEFAULT_SITE_FILES = Path("/etc/booter/booter.toml"), Path("/etc/booter/config.json")
+
+family_option = click.option(
+    "--family", type=click.Choice([4, 6]), help="By default 4, unless the purpose has only IPv6."
+)
 
 
 def _default_config() -> Path:
@@ -25,7 +31,9 @@ class Options:
     state_dir: Path | None = None
     json: bool = False
 
-    def load_site(self) -> Site:
+    def load_site(self) -> "Site":
+        from booter.config.site_file import load_site  # the commands that ask the daemon start without it
+
         return load_site(self.config, self.state_dir)
 
 

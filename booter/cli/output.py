@@ -1,6 +1,7 @@
 """Results as JSON or as tables."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,11 @@ def print_json(document: object) -> None:
 def print_document(text: str) -> None:
     """Indented JSON. Within its strings, JSON's escapes replace what a terminal would act on."""
     click.echo("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
+
+
+def print_script(script: str) -> None:
+    """Byte for byte, unless it is for a terminal."""
+    click.echo(script, nl=sys.stdout.isatty() and not script.endswith("\n"))
 
 
 def print_warnings(warnings: Iterable[str]) -> None:
@@ -52,7 +58,7 @@ def print_nodes(nodes: list[dict[str, Any]]) -> None:
         click.echo(printable(": ".join(filter(None, (node["mac"], node["reason"], node["message"])))))
 
 
-def print_racks(racks: list[dict[str, Any]]) -> None:
+def print_racks(racks: list[dict[str, Any]], purpose: str | None = None) -> None:
     rows: list[list[object]] = []
     for rack in racks:
         switches = ",".join(rack["switches"])
@@ -67,5 +73,6 @@ def print_racks(racks: list[dict[str, Any]]) -> None:
                 switches,
             ]
             for each in rack["networks"]
+            if purpose in (None, each["purpose"])
         ] or [[rack["rack"], None, None, None, 0, 0, switches]]
     print_table(["RACK", "NETWORK", "SUBNET", "GATEWAYS", "USED", "FREE", "SWITCHES"], rows)

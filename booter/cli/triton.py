@@ -92,7 +92,7 @@ def _print_script(options: Options, script: str) -> None:
     if options.json:
         output.print_json(script)
     else:
-        click.echo(script, nl=sys.stdout.isatty() and not script.endswith("\n"))
+        output.print_script(script)
 
 
 @_verb("bootparams", "mac")

@@ -1,7 +1,7 @@
 """[fuel]."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from booter.config import values
@@ -9,17 +9,28 @@ from booter.config.layouts import interface_name
 from booter.config.table import Table
 from booter.model.addresses import Mac
 from booter.model.fuel import Fuel, Provider, Segmentation
+from booter.model.layout import TENANT_TRUNK
+from booter.model.network import Network
+from booter.model.wording import choices
 
 _MECHANISMS = {Provider.OVS: "ovs", Provider.LINUX: "linuxbridge"}
 
 
-def read_fuel(table: Table) -> Fuel:
+def read_fuel(table: Table, networks: Sequence[Network]) -> Fuel:
+    """Without networks, as with NAPI, any purpose is taken on trust."""
+    known = sorted({each.tag.purpose for each in networks})
+
+    def purpose(value: Any) -> str:
+        if (word := _word(value)) not in (*known, TENANT_TRUNK) and known:
+            raise ValueError(f"no network has this purpose; choose from {choices(known)}")
+        return word
+
     provider = table.get("provider", values.choice(Provider), Provider.OVS)
-    purposes = table.each("purposes", _word)
+    purposes = table.each("purposes", purpose)
     fuel = Fuel(
         provider=provider,
-        roles=_names(table.table("roles"), _word),
-        bridges=_names(table.table("bridges"), interface_name),
+        roles=_names(table.table("roles"), purpose, _word),
+        bridges=_names(table.table("bridges"), purpose, interface_name),
         purposes=purposes if "purposes" in table else None,
         mechanisms=tuple(dict.fromkeys(table.each("mechanisms", _word))) or (_MECHANISMS[provider],),
         type_drivers=table.each("type_drivers", _word),
@@ -39,13 +50,15 @@ def _word(value: Any) -> str:
     return word
 
 
-def _names(table: Table, parse: Callable[[Any], str]) -> dict[str, str]:
+def _names(table: Table, purpose: Callable[[Any], str], parse: Callable[[Any], str]) -> dict[str, str]:
     names: dict[str, str] = {}
-    for purpose, _ in table.entries():
-        if (name := table.get(purpose, parse)) in names.values():
-            table.fault(purpose, "another purpose has this name too", name)
-        elif name:
-            names[purpose.lower()] = name
+    for key, value in table.entries():
+        try:
+            if (name := parse(value)) in names.values():
+                raise ValueError("another purpose has this name too")
+            names[purpose(key)] = name
+        except ValueError as error:
+            table.fault(key, str(error), value)
     return names
 
 

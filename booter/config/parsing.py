@@ -8,6 +8,8 @@ from typing import Any
 
 from booter.config.table import ConfigError, show_value
 
+OWN_SECTION = "booter"  # of a config.json: holds booter's own keys; sdc-booter ignores it
+
 MAX_FILE_BYTES = 16 << 20
 MAX_KEY_PARTS = 64
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from booter.config.parsing import OWN_SECTION
 from booter.config.table import Faults, Table
-
-OWN_SECTION = "booter"  # holds booter's own keys; sdc-booter ignores it
 
 
 class _Is(Enum):

@@ -12,7 +12,8 @@ from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
 from booter.config.parsing import is_json, parse_file
 from booter.config.rules import read_rules
-from booter.config.sdc_booter import OWN_SECTION, translate
+from booter.config.sdc_booter import translate
+from booter.config.state_dir import read_state_dir
 from booter.config.table import ConfigError, Faults, Table
 from booter.config.triton import check_cnapi, read_cnapi, read_napi, read_vmapi_url
 from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
@@ -32,8 +33,6 @@ from booter.model.site import (
 )
 from booter.model.triton import Cnapi, Napi
 
-DEFAULT_SITE_FILES = Path("/etc/booter/booter.toml"), Path("/etc/booter/config.json")
-DEFAULT_STATE_DIR = Path("/var/lib/booter")
 DEFAULT_ROOT = Path("/srv/booter")
 
 
@@ -70,7 +69,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         napi=napi,
         cnapi=cnapi,
         vmapi_url=read_vmapi_url(top),
-        fuel=read_fuel(top.table("fuel")),
+        fuel=read_fuel(top.table("fuel"), networks),
         default_platform=default_platform,
         default_layout=default_layout,
         platforms=platforms,
@@ -93,23 +92,6 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     return site
 
 
-def state_dir_of(file: Path) -> Path:
-    """Reads that one key, so that a fault elsewhere does not cut the command off from the daemon."""
-    top = Table(parse_file(file), "", Faults(file))
-    if is_json(file):
-        top = top.table(OWN_SECTION)
-    elif "server" not in top:
-        top.fault("server", "missing; a site file starts with a [server] table")
-    state_dir = _read_state_dir(top.table("server"), file.absolute().parent)
-    if top.faults.lines:
-        raise ConfigError(top.faults.lines)
-    return state_dir
-
-
-def _read_state_dir(server: Table, base: Path) -> Path:
-    return server.get("state_dir", values.path_from(base), DEFAULT_STATE_DIR)
-
-
 def _server_address(value: Any) -> Ip:
     address = values.ipv4(value)
     if address in (NO_IP, BROADCAST_IP):
@@ -119,7 +101,7 @@ def _server_address(value: Any) -> Ip:
 
 def _read_server(table: Table, base: Path, state_dir: Path | None, node_files: NodeFiles) -> Server:
     address = table.require("address", _server_address, '"10.64.0.9"') or NO_IP
-    own_state_dir = _read_state_dir(table, base)
+    own_state_dir = read_state_dir(table, base)
     server = Server(
         address=address,
         # Only a socket on every address hears broadcasts; a site on loopback has none to hear.

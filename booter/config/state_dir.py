@@ -1,5 +1,30 @@
-"""The files in the state directory through which the command finds the daemon."""
+"""The state directory, and the files in it through which the command finds the daemon."""
+
+from pathlib import Path
+
+from booter.config.parsing import OWN_SECTION, is_json, parse_file
+from booter.config.table import ConfigError, Faults, Table
+from booter.config.text import path_from
 
 TOKEN_FILE = "api-token"
 URL_FILE = "api-url"
 LOCK_FILE = "lock"
+
+DEFAULT_STATE_DIR = Path("/var/lib/booter")
+
+
+def state_dir_of(file: Path) -> Path:
+    """Reads that one key, so that a fault elsewhere does not cut the command off from the daemon."""
+    top = Table(parse_file(file), "", Faults(file))
+    if is_json(file):
+        top = top.table(OWN_SECTION)
+    elif "server" not in top:
+        top.fault("server", "missing; a site file starts with a [server] table")
+    state_dir = read_state_dir(top.table("server"), file.absolute().parent)
+    if top.faults.lines:
+        raise ConfigError(top.faults.lines)
+    return state_dir
+
+
+def read_state_dir(server: Table, base: Path) -> Path:
+    return server.get("state_dir", path_from(base), DEFAULT_STATE_DIR)

@@ -2,8 +2,8 @@
 
 from yarl import URL
 
-from booter.config.parsing import is_json
-from booter.config.sdc_booter import JSON_NAMES, OWN_SECTION
+from booter.config.parsing import OWN_SECTION, is_json
+from booter.config.sdc_booter import JSON_NAMES
 from booter.model.site import Site
 
 

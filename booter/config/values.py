@@ -9,30 +9,17 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 from uuid import UUID
 
+from booter.config.text import path_from as path_from
+from booter.config.text import string
+from booter.config.text import text as text
 from booter.ipxe.script import is_url, parse_args
-from booter.model.addresses import Ip, Mac, Subnet, parse_mac
+from booter.model.addresses import NO_NICS, Ip, Mac, Subnet, parse_mac
 
 E = TypeVar("E", bound=StrEnum)
 
-MAX_TEXT = 4096
 MAX_SECONDS = 10**12
 
 _DNS_NAME = re.compile(r"(?=.{1,253}$)\w[\w-]{0,62}(\.\w[\w-]{0,62})*", re.ASCII)
-
-
-def _string(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("expected text in quotes")
-    if len(value) > MAX_TEXT:
-        raise ValueError(f"longer than the limit of {MAX_TEXT} characters")
-    return value.strip()
-
-
-def text(value: Any) -> str:
-    stripped = _string(value)
-    if not stripped or not stripped.isprintable():
-        raise ValueError("expected one line of printable text")
-    return stripped
 
 
 def name(value: Any) -> str:
@@ -99,7 +86,7 @@ def subnet(value: Any) -> Subnet:
 
 def mac(value: Any) -> Mac:
     address = parse_mac(text(value))
-    if address in ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff"):
+    if address in NO_NICS:
         raise ValueError("no NIC has this address")
     return address
 
@@ -116,10 +103,6 @@ def uuid(value: Any) -> str:
         return str(UUID(text(value)))
     except ValueError:
         raise ValueError("not a UUID") from None
-
-
-def path_from(base: Path) -> Callable[[Any], Path]:
-    return lambda value: base / text(value)
 
 
 def endpoint(value: Any) -> tuple[str, int]:
@@ -142,7 +125,7 @@ def http_url(value: Any) -> str:
 
 
 def kernel_args(value: Any) -> str:
-    return parse_args(_string(value))
+    return parse_args(string(value))
 
 
 def image_under(root: Path) -> Callable[[Any], str]:

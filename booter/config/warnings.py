@@ -20,6 +20,7 @@ MAX_ROUTES_LISTED = 20
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
     found = [*(() if site.cnapi else _platform_warnings(site)), *_network_warnings(site), *dead_rules(site)]
+    found += _layout_warnings(site)
     # Without its files, the site may be getting checked on another machine than its head node.
     if files or address_towards(site.server.address) == site.server.address:
         found += _route_warnings(site)
@@ -52,6 +53,27 @@ def _network_warnings(site: Site) -> Iterator[str]:
     for rack in () if site.napi else site.topology.racks.values():
         if not site.topology.dhcp_networks(rack, ADMIN):
             yield f"{key_path('racks', rack.id)}: it cannot boot without a network {admin_tag(rack.id)}"
+
+
+def _layout_warnings(site: Site) -> Iterator[str]:
+    """As far as the file tells which rack a layout will be used in."""
+    topology = site.topology
+    uses = [(rack, rack.layout or site.default_layout) for rack in topology.racks.values()]
+    for pin, node in site.pins.items():
+        if node.layout and (network := topology.network_at(pin)) and (rack := topology.rack_of(network)):
+            uses.append((rack, node.layout))
+    lacking = {
+        (rack.id, carried.purpose): None
+        for rack, layout in uses
+        for interface in layout or ()
+        for carried in interface.carries
+        if carried.count and not topology.networks_for(carried.purpose, rack)
+    }
+    for rack_id, purpose in lacking:
+        yield (
+            f"{key_path('racks', rack_id)}: its nodes' interfaces carry {purpose}, so they get no network "
+            f"documents without a network {purpose}_rack_{rack_id}"
+        )
 
 
 def _route_warnings(site: Site) -> Iterator[str]:

@@ -163,7 +163,7 @@ class Daemon:
 def _inventory_for(site: Site, journal: Journal) -> Inventory:
     if site.napi:
         return TritonInventory(site, site.napi, journal.warn)
-    return LocalInventory(site, SqliteStore(site.server.state_dir))
+    return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn)
 
 
 def _address_warnings(site: Site) -> list[str]:

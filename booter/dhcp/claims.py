@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from booter.dhcp.request import Ask, Request
 from booter.model.addresses import Ip
-from booter.model.place import Assignment, Place, Standing
+from booter.model.place import Assignment, Origin, Place, Standing, held_back, moved_rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import OnMove, Site
 
 
 def current_address(held: Sequence[Assignment], place: Place) -> Assignment | None:
-    """The address that the node has in this place; a pin comes before a lease."""
+    """The address that the node has in this place; a pin comes before a lease, and that before others."""
     here = [each for each in held if each.is_usable and place.network_of(each.ip)]
-    return max(here, key=lambda each: each.standing is Standing.PIN, default=None)
+    return max(
+        here, key=lambda each: (each.standing is Standing.PIN, each.origin is Origin.DHCP), default=None
+    )
 
 
 def asks_for(request: Request, ip: Ip) -> bool:
@@ -26,12 +28,14 @@ def left_elsewhere(held: Sequence[Assignment], place: Place) -> list[Assignment]
         for each in held
         if each.tag.purpose == place.tag.purpose
         and not place.network_of(each.ip)
-        and each.standing is not Standing.DECLINED
+        and each.standing not in (Standing.DECLINED, Standing.STATIC)
         and not (each.standing is Standing.MISFIT and each.tag == place.tag)
     ]
 
 
 def barred_move(held: Sequence[Assignment], place: Place, site: Site) -> Refusal | None:
+    if refusal := held_back(held, place, site.topology):
+        return refusal
     for old in left_elsewhere(held, place):
         if old.standing is Standing.PIN:
             remedy = "change its ip in the site file and run 'booter reload'"
@@ -40,7 +44,7 @@ def barred_move(held: Sequence[Assignment], place: Place, site: Site) -> Refusal
             remedy = f"run 'booter {command}'"
         else:
             continue
-        return Refusal(Reason.MOVED_RACK, f"it has {old.ip} in {old.tag}, but turned up in {place}; {remedy}")
+        return moved_rack(old, place, remedy)
     return None
 
 
@@ -78,7 +82,8 @@ def objection(
     if request.ask is Ask.SELECT:
         return barred_move(held, place, site)
     # Only an exchange that began with DISCOVER moves a node: a late renewal must not move it back.
-    if others := [each for each in held if each.tag.purpose == place.tag.purpose]:
+    leases = [each for each in held if each.standing is not Standing.STATIC]
+    if others := [each for each in leases if each.tag.purpose == place.tag.purpose]:
         return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, but is on record with {others[0].ip}")
     if request.ask is Ask.INIT_REBOOT:  # it may be another server's client, RFC 2131 §4.3.2
         return Refusal(Reason.UNKNOWN_NODE, f"asked to keep {ip}, but has no address here; it will ask anew")

@@ -34,13 +34,15 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
     if reply and Option.RELAY_INFO in reply.left_out:
         kind += "-without-82"  # counted apart, RFC 3046 §2.2
     stage = Stage.REFUSED if is_fault else _STAGES.get(decision.reply) if decision.reply else None
+    mac = decision.site.lead(request.mac)  # a bond has one address, and so one timeline
     return Event(
         kind=kind,
         level=Level.WARNING if is_fault or any(warnings) else Level.INFO,
-        mac=request.mac,
+        mac=mac,
         rack=rack.id if rack else None,
         reason=refusal.reason if refusal else None,
         details={
+            "nic": None if mac == request.mac else request.mac,
             "ip": decision.ip or request.address,
             "asked": request.ask,
             "relay": giaddr or None,

@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from booter.config.parsing import is_json
-from booter.config.sdc_booter import OWN_SECTION
+from booter.config.parsing import OWN_SECTION, is_json
 from booter.explain.steps import raw_id
 from booter.journal.progress import Heard
 from booter.journal.timelines import Facts

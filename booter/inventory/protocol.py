@@ -1,14 +1,17 @@
 """What the rest of booter may ask of an inventory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac
+from booter.model.allocation import Grant, Want, Wiring
+from booter.model.network import Rack
 from booter.model.place import Assignment, Place
 from booter.model.refusal import BooterError, Refusal
 from booter.model.site import Site
+from booter.model.topology import Topology
 from booter.model.triton import BootPlan
 
 
@@ -16,13 +19,10 @@ class InventoryUnavailable(BooterError):
     """It could not be asked, or could not store. Never to be taken for "no such node"."""
 
 
-class UnknownNode(BooterError):
-    """It was asked, and has no such node."""
-
-
 class Usage(Struct, frozen=True):
-    free: int
+    free: int  # in the ranges without tags
     used: int
+    free_by_tag: Mapping[str, int] = {}
 
 
 class BootSummary(Struct, frozen=True, gc=False):
@@ -51,13 +51,47 @@ class BootSource(Protocol):
         """None without an admin address. A script ends the boot; other files go with the last script."""
 
     async def describe(self, mac: Mac) -> dict[str, Any]:
-        """{ipxe, menu_lst, bootparams, warnings} as they are now. Changes nothing. Raises UnknownNode."""
+        """{ipxe, menu_lst, networking, bootparams, warnings}. Changes nothing. Raises NotFound."""
 
     async def default_platform(self) -> str:
         """What a new node boots."""
 
     async def refresh(self) -> int:
         """Bring what is kept for an outage up to date. Returns the number of NICs."""
+
+
+class Guest(Protocol):
+    @property
+    def host(self) -> Mac | None: ...
+
+    @property
+    def rack(self) -> str | None: ...
+
+
+class Pools(Protocol):
+    """The networks of every purpose, and their addresses. Its coroutines may raise InventoryUnavailable."""
+
+    async def topology(self) -> Topology: ...
+
+    async def census(self, purpose: str) -> tuple[Topology, Mapping[str, Usage]]:
+        """With the usage, by name, of at least the racks' networks and that purpose's."""
+
+    def guests(self) -> Mapping[Mac, Guest]:
+        """The NICs that `allocate` or `bind` has a record of."""
+
+    async def allocate(
+        self, mac: Mac, want: Want, where: Mac | Rack | None, key: str | None
+    ) -> Grant | Refusal:
+        """`where` is a host or a rack. A second call with the same key gets the first one's addresses."""
+
+    async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
+        """Returns all of the NIC's addresses."""
+
+    async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
+        """The keys of the racks whose hosts can take this NIC; None stands for hosts in no rack."""
+
+    async def wiring(self, mac: Mac) -> Wiring | Refusal:
+        """Of the node that this NIC is in."""
 
 
 class Inventory(Protocol):
@@ -69,6 +103,9 @@ class Inventory(Protocol):
 
     @property
     def boots(self) -> BootSource | None: ...
+
+    @property
+    def pools(self) -> Pools: ...
 
     async def open(self) -> list[str]:
         """Load what is stored. Returns warnings."""
@@ -123,4 +160,4 @@ class Inventory(Protocol):
         """The addresses of all nodes."""
 
     async def usage(self) -> Mapping[str, Usage]:
-        """By network name."""
+        """Of the networks in `site`, by name."""

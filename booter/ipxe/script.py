@@ -4,11 +4,12 @@ import re
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
+from booter.ipxe.metadata_paths import metadata_base
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network
 from booter.model.site import LOCAL_PLATFORM, Site
 
-PLACEHOLDERS = ("rack", "ip", "mac", "hostname", "nic_tag", "server", "server_url")
+PLACEHOLDERS = ("rack", "ip", "mac", "hostname", "nic_tag", "server", "server_url", "metadata_url")
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${name} is one of iPXE's own settings
 _SCRIPT_PATH = re.compile(r"booter/([0-9a-f]{2}(?:-[0-9a-f]{2}){5})/boot\.ipxe")
@@ -72,6 +73,7 @@ def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
         "nic_tag": str(network.tag),
         "server": str(site.server.address),
         "server_url": site.server.url,
+        "metadata_url": f"{site.server.url}/{metadata_base(mac)}",
     }
     template = f"{platform.args} {node.args if node else ''}"
     args = _PLACEHOLDER.sub(lambda match: values[match[1].lower()], template).split()

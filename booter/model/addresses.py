@@ -9,6 +9,7 @@ from typing import NewType
 import netaddr
 
 Mac = NewType("Mac", str)  # always lower case, with colons
+NO_NICS = ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff")
 
 # Only spellings that no switch's name would have by chance.
 MAC_SPELLING = re.compile(

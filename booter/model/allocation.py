@@ -1,12 +1,16 @@
-"""What a caller of `allocate` asks for, and what it is given."""
+"""Addresses beyond DHCP: what a caller asks for, what it is given, and where they go on a node."""
 
 from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac
+from booter.model.layout import Layout
 from booter.model.network import Network, Rack
+from booter.model.nic_tag import NicTag
+from booter.model.refusal import Reason, Refusal
+from booter.model.topology import Topology
 
-MAX_COUNT = 4096  # addresses in one call
-MAX_PER_NIC = 16_384
+MAX_COUNT = 1024  # addresses in one call
+MAX_PER_NIC = 4096
 MAX_KEY_LENGTH = 128
 
 
@@ -44,3 +48,44 @@ class Grant(Struct, frozen=True):
     mac: Mac
     spot: Spot | None  # None while it is deferred
     addresses: tuple[Address, ...]
+
+
+class Plumbed(Struct, frozen=True):
+    """An address on one of a node's interfaces."""
+
+    interface: str
+    address: Address
+    vlan_id: int  # 0 is untagged
+    default_route: bool = False
+
+
+class Wiring(Struct, frozen=True):
+    """All that a node's network documents are made from."""
+
+    mac: Mac
+    rack: Rack | None
+    interfaces: Layout
+    addresses: tuple[Plumbed, ...]  # on each network, the main one first
+    topology: Topology
+    uuid: str | None = None  # if NAPI has one for it
+
+
+def no_such_network(want: Want, spot: Spot) -> Refusal:
+    tag = f"{want.purpose}_rack_{spot.rack.id}" if spot.rack else want.purpose
+    ranges = f"a range tagged {want.tag}" if want.tag else "a range without tags"
+    return Refusal(
+        Reason.UNKNOWN_NETWORK,
+        f"no network in {spot} gives {want}; add an IPv{want.family} {tag} with {ranges}",
+    )
+
+
+def no_host(host: Mac) -> Refusal:
+    return Refusal(Reason.UNKNOWN_HOST, f"the host {host} has not booted from here, so its rack is not known")
+
+
+def segment_mismatch(mac: Mac, ip: Ip, tag: NicTag, spot: Spot) -> Refusal:
+    return Refusal(
+        Reason.SEGMENT_MISMATCH,
+        f"{mac} has {ip} in {tag}, which cannot work in {spot}; choose a host from "
+        f"'booter nodes --can-host {mac}', or release its addresses first",
+    )

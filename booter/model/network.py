@@ -43,14 +43,15 @@ class Network:
         """With that tag; for None, without any."""
         return any(tag in each.tags if tag else not each.tags for each in self.ranges)
 
-    def routers(self, node: Ip, server: Ip) -> tuple[Ip, ...]:
-        """The gateways, rotated by the node's address so that a rack's nodes spread over them.
+    def gateways_for(self, node: Ip) -> tuple[Ip, ...]:
+        """Rotated by the node's address, so that a rack's nodes spread over them."""
+        first = node % len(self.gateways) if self.gateways else 0
+        return self.gateways[first:] + self.gateways[:first]
 
-        Without a gateway, the next hop towards the server stands in: firmware reads no routes.
-        """
+    def routers(self, node: Ip, server: Ip) -> tuple[Ip, ...]:
+        """Without a gateway, the next hop towards the server stands in: firmware reads no routes."""
         if self.gateways:
-            first = node % len(self.gateways)
-            return self.gateways[first:] + self.gateways[:first]
+            return self.gateways_for(node)
         towards_server = [route for route in self.routes if server in route.destination]
         if not towards_server or server in self.subnet:
             return ()

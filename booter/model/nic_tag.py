@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-ADMIN = "admin"
+ADMIN, MANTA, EXTERNAL = "admin", "manta", "external"
 
 _WORD = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _TAG = re.compile(r"(?P<purpose>.*?)(?:_rack_(?P<rack>.*))?", re.IGNORECASE | re.DOTALL)

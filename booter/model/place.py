@@ -1,5 +1,6 @@
 """Where a client is, and which addresses it has."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -7,8 +8,9 @@ from msgspec import Struct
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import NicTag
-from booter.model.refusal import Refusal
+from booter.model.refusal import Reason, Refusal
 from booter.model.rules import Rule
+from booter.model.topology import Topology
 
 
 class Place(Struct, frozen=True):
@@ -55,8 +57,27 @@ class Assignment(Struct, frozen=True):
     standing: Standing
     is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
     origin: Origin = Origin.DHCP
+    is_booted_on: bool = True  # false until DHCP has ACKed an address of another origin
 
     @property
     def is_usable(self) -> bool:
         """By DHCP."""
         return self.standing is Standing.LEASE or self.standing is Standing.PIN
+
+
+def moved_rack(old: Assignment, place: Place, remedy: str) -> Refusal:
+    return Refusal(Reason.MOVED_RACK, f"it has {old.ip} in {old.tag}, but turned up in {place}; {remedy}")
+
+
+def held_back(held: Sequence[Assignment], place: Place, topology: Topology) -> Refusal | None:
+    """An allocated address keeps its node in its rack: whoever asked for it is not told of a move."""
+    for old in held:
+        key = old.tag.rack_key
+        if (
+            old.origin is Origin.ALLOCATED
+            and key
+            and not topology.works_in(place.tag, topology.racks.get(key))
+        ):
+            remedy = f"that address is allocated, so run 'booter release {old.mac} --address {old.ip}'"
+            return moved_rack(old, place, remedy)
+    return None

@@ -21,6 +21,7 @@ class Reason(StrEnum):
     NOT_RELEASABLE = "not-releasable"
     SEGMENT_MISMATCH = "segment-mismatch"
     UNKNOWN_NETWORK = "unknown-network"
+    UNKNOWN_HOST = "unknown-host"
     KEY_REUSED = "key-reused"
     OVER_LIMIT = "over-limit"
     UNSAFE_WITH_NAPI = "unsafe-with-napi"
@@ -34,6 +35,18 @@ class Refusal(Struct, frozen=True):
 
 class BooterError(Exception):
     """A fault whose message is all that the operator needs: it is shown without a traceback."""
+
+
+class BadRequest(BooterError):
+    """An argument that makes no sense, whatever the site holds."""
+
+
+class NotFound(BooterError):
+    """A name that the site does not have. Its message gives the choices."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Malformed(ValueError):

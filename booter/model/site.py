@@ -161,6 +161,17 @@ class Site:
             return node.mac
         return mac
 
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """Those in use."""
+        own = [each.layout for each in self.nodes.values()] + [each.layout for each in self.declared_racks]
+        return list(filter(None, [self.default_layout, *own]))
+
+    @cached_property
+    def by_hostname(self) -> Mapping[str, Node]:
+        """In lower case."""
+        return {node.hostname.lower(): node for node in self.nodes.values()}
+
     def layout_of(self, mac: Mac, rack: Rack | None) -> Layout:
         """A node's own interfaces, else its rack's, else the site's."""
         node = self.node_of(mac)

@@ -44,6 +44,9 @@ class NapiClient(Client):
         found = AdminNetworks(pool, await self._with_any("/networks", NetworkRecord, "nic_tag", names), tags)
         return found if with_tags else AdminNetworks(pool, list(filter(found.takes_new_nics, found.networks)))
 
+    async def networks(self) -> list[NetworkRecord]:
+        return await self._service.get_all("/networks", NetworkRecord, {})
+
     async def tags(self) -> list[TagRecord]:
         return await self._service.get_all("/nic_tags", TagRecord, {})
 
@@ -75,7 +78,7 @@ class NapiClient(Client):
             "belongs_to_uuid": self._admin_uuid,
             "belongs_to_type": "other",
             "nic_tag": nic_tag,
-            "nic_tags_provided": [nic_tag],
+            **({"nic_tags_provided": [nic_tag]} if is_admin_tag(nic_tag) else {}),  # it is a boot NIC
         }
         path = f"/networks/{quote(pool_or_network, safe='')}/nics"
         return await self._service.write("POST", path, body, NicRecord)

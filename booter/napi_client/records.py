@@ -93,10 +93,8 @@ class NetworkRecord(Verbatim, frozen=True):
     vlan_id: int | None = None
 
     def to_network(self, name: str) -> Network:
-        """Raises ValueError for a network that cannot boot nodes."""
+        """Raises ValueError."""
         tag, subnet = NicTag.parse(self.nic_tag), Subnet.parse(self.subnet)
-        if tag.purpose != ADMIN or not subnet.is_v4:
-            raise ValueError("it is not an IPv4 network tagged admin or admin_rack_ID")
         start = Ip.parse(self.provision_start_ip) if self.provision_start_ip else subnet.first
         end = Ip.parse(self.provision_end_ip) if self.provision_end_ip else subnet.last
         routes = []
@@ -108,9 +106,11 @@ class NetworkRecord(Verbatim, frozen=True):
             tag,
             subnet,
             (Range(start, end),),
-            dhcp=True,
+            dhcp=tag.purpose == ADMIN and subnet.is_v4,
             gateways=(Ip.parse(self.gateway),) if self.gateway else (),
-            routes=tuple(route for route in routes if route.destination.is_v4 and route.via.is_v4),
+            routes=tuple(
+                route for route in routes if route.destination.is_v4 == route.via.is_v4 == subnet.is_v4
+            ),
             resolvers=tuple(dict.fromkeys(map(Ip.parse, self.resolvers))),
             mtu=self.mtu if self.mtu and 68 <= self.mtu <= 65535 else None,
             vlan_id=self.vlan_id,

@@ -1,4 +1,4 @@
-"""The work behind sdc-booter's verbs, done without the daemon. Only `refresh` changes anything."""
+"""What commands ask of NAPI and CNAPI without the daemon. Only `refresh` changes anything."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -9,11 +9,13 @@ from booter.hostnet.networking import render_networking
 from booter.inventory.protocol import BootSource
 from booter.inventory.triton.boot_params import links_of
 from booter.inventory.triton.inventory import TritonInventory
+from booter.inventory.triton.networks import Networks
 from booter.inventory.triton.survey import Hardware, hardware_of
 from booter.model.addresses import Mac
 from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.refusal import BooterError
 from booter.model.site import Site
+from booter.model.topology import Topology
 from booter.model.triton import Cnapi, Napi
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
@@ -30,6 +32,11 @@ async def ping_napi(site: Site) -> dict[str, Any]:
 async def get_nic(site: Site, mac: Mac) -> dict[str, Any]:
     async with NapiClient(_napi(site)) as napi:
         return (await napi.require_nic(mac)).document
+
+
+async def every_network(site: Site) -> Topology:
+    async with NapiClient(_napi(site)) as napi:
+        return Networks(await napi.networks(), site).topology
 
 
 async def cnapi_boot_params(site: Site, server: str) -> dict[str, Any]:

@@ -1,35 +1,26 @@
-"""The management API. docs/commands.md lists its routes."""
+"""The management API. openapi.yaml describes its routes."""
 
 from collections.abc import Awaitable, Callable
+from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 
-import msgspec
+import yaml
 from aiohttp import web
 
-from booter.inventory.protocol import BootSource, Inventory
-from booter.journal.event import Event
+from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
-from booter.model.addresses import Ip
-from booter.model.nic_tag import ADMIN
-from booter.model.place import Place
-from booter.model.refusal import Reason, Refusal
-from booter.web.api_protocol import Failure, guard, json_response, read_body
+from booter.model.lookup import find_rack
+from booter.web.addresses import AddressRoutes
+from booter.web.api_protocol import boots_of, granted, guard, json_response
+from booter.web.documents import DocumentRoutes
 from booter.web.explain import explain_routes
-from booter.web.names import mac_of, rack_named
-from booter.web.views import node_documents, rack_documents
+from booter.web.names import mac_of
+from booter.web.racks import rack_routes
+from booter.web.views import host_documents, node_documents
 
 MAX_CONNECTIONS = 256
 MAX_BODY_BYTES = 64 << 10
-
-
-class _Release(msgspec.Struct, forbid_unknown_fields=True):
-    node: str
-    address: str | None = None
-
-
-class _Move(msgspec.Struct, forbid_unknown_fields=True):
-    node: str
-    rack: str
 
 
 class Api:
@@ -43,20 +34,24 @@ class Api:
         self.app.add_routes(
             [
                 web.get("/healthz", self._health),
+                web.get("/v1/openapi.json", self._openapi),
                 web.get("/v1/status", self._status),
                 web.get("/v1/nodes", self._nodes),
                 web.get("/v1/nodes/{node}/boot", self._boot),
-                web.post("/v1/move", self._move),
                 web.post("/v1/refresh", self._refresh),
-                web.get("/v1/racks", self._racks),
-                web.post("/v1/release", self._release),
                 web.post("/v1/reload", self._reload),
+                *rack_routes(inventory),
                 *explain_routes(inventory, journal),
+                *AddressRoutes(inventory, journal).routes,
+                *DocumentRoutes(inventory).routes,
             ]
         )
 
     async def _health(self, _: web.Request) -> web.Response:
         return json_response({"status": "ok"})  # the daemon starts this listener last
+
+    async def _openapi(self, _: web.Request) -> web.Response:
+        return json_response(_openapi())
 
     async def _status(self, _: web.Request) -> web.Response:
         server = self._inventory.site.server
@@ -71,69 +66,35 @@ class Api:
         )
 
     async def _nodes(self, request: web.Request) -> web.Response:
-        assignments = await self._inventory.assignments()
-        site = self._inventory.site
-        strangers = request.query.get("all") in ("true", "1")
-        boots = self._inventory.boots.summaries if self._inventory.boots else {}
-        rack = rack_named(request.query["rack"], self._inventory) if "rack" in request.query else None
-        return json_response(
-            node_documents(site, assignments, boots, self._journal, strangers=strangers, rack=rack)
-        )
-
-    async def _racks(self, _: web.Request) -> web.Response:
-        usage = await self._inventory.usage()
-        return json_response(rack_documents(self._inventory.site, usage))
-
-    async def _release(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Release)
-        try:
-            ip = None if body.address is None else Ip.parse(body.address)
-        except ValueError as error:
-            raise Failure(400, "bad-request", f"address {body.address!r}: {error}") from error
-        mac = mac_of(body.node, self._inventory)
-        freed = await self._inventory.release(mac, ip)
-        if isinstance(freed, Refusal):
-            raise Failure(409, freed.reason, freed.message)
-        if not freed:
-            raise Failure(
-                404, Reason.UNKNOWN_NODE, f"{mac} does not hold {ip or 'an address'}; see 'booter nodes'"
+        inventory, query = self._inventory, request.query
+        rack = find_rack(query["rack"], inventory.site.topology) if "rack" in query else None
+        if "can_host" not in query:
+            strangers = query.get("all") in ("true", "1")
+            return json_response(
+                await node_documents(inventory, self._journal, strangers=strangers, rack=rack)
             )
-        if not await self._inventory.find(mac):
-            self._journal.start_over(mac)
-        addresses = [str(each) for each in freed]
-        self._journal.record(Event(kind="freed", mac=mac, details={"ip": ",".join(addresses)}))
-        return json_response({"mac": mac, "released": addresses})
-
-    async def _move(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Move)
-        mac, site = mac_of(body.node, self._inventory), self._inventory.site
-        rack = None if body.rack.strip().lower() == ADMIN else rack_named(body.rack, self._inventory)
-        networks = tuple(
-            each
-            for each in site.networks
-            if each.tag.purpose == ADMIN and site.topology.rack_of(each) is rack
+        guest = mac_of(query["can_host"], inventory)
+        racks, itself = granted(await inventory.pools.racks_for(guest)), inventory.site.macs_of(guest)
+        hosts = await host_documents(inventory, self._journal, rack)
+        return json_response(
+            [
+                each
+                for each in hosts
+                if (each["rack"] and each["rack"].lower()) in racks and each["mac"] not in itself
+            ]
         )
-        if not networks:
-            raise Failure(404, Reason.UNKNOWN_RACK, f"there is no admin network for {body.rack!r}")
-        place = Place(networks, rack, "command")
-        if isinstance(ip := await self._inventory.move(mac, place), Refusal):
-            raise Failure(404 if ip.reason is Reason.UNKNOWN_NODE else 409, ip.reason, ip.message)
-        self._journal.start_over(mac)
-        self._journal.record(Event(kind="moved", mac=mac, rack=place.tag.rack, details={"ip": ip}))
-        return json_response({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})
 
     async def _boot(self, request: web.Request) -> web.Response:
-        return json_response(
-            await self._boots().describe(mac_of(request.match_info["node"], self._inventory))
-        )
+        mac = mac_of(request.match_info["node"], self._inventory)
+        return json_response(await boots_of(self._inventory).describe(mac))
 
     async def _refresh(self, _: web.Request) -> web.Response:
-        return json_response({"nics": await self._boots().refresh()})
-
-    def _boots(self) -> BootSource:
-        if self._inventory.boots is None:
-            raise Failure(409, "not-triton", "this site has no [cnapi]; this is for a Triton site")
-        return self._inventory.boots
+        return json_response({"nics": await boots_of(self._inventory).refresh()})
 
     async def _reload(self, _: web.Request) -> web.Response:
         return json_response({"warnings": await self._reload_site()})
+
+
+@cache
+def _openapi() -> object:
+    return yaml.safe_load(files(__package__).joinpath("openapi.yaml").read_text())

@@ -8,8 +8,9 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
 from booter.config.table import ConfigError
-from booter.inventory.protocol import InventoryUnavailable, UnknownNode
-from booter.model.refusal import Reason
+from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
+from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
+from booter.netconfig import LookupFailed, NotOnNetwork
 
 T = TypeVar("T")
 
@@ -26,8 +27,27 @@ def json_response(document: object, status: int = 200) -> web.Response:
 async def read_body(request: web.Request, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(await request.read(), type=kind)
-    except (ValueError, msgspec.DecodeError) as error:
-        raise Failure(400, "bad-request", f"the body must be JSON with a node: {error}") from error
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise BadRequest(f"the body is not the JSON that this route takes: {error}") from error
+
+
+def read_query(request: web.Request, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadRequest(f"the query is not one that this route takes: {error}") from error
+
+
+def granted(result: T | Refusal) -> T:
+    if isinstance(result, Refusal):
+        raise Failure(404 if result.reason is Reason.UNKNOWN_NODE else 409, result.reason, result.message)
+    return result
+
+
+def boots_of(inventory: Inventory) -> BootSource:
+    if inventory.boots is None:
+        raise Failure(409, "not-triton", "this site has no [cnapi]; this is for a Triton site")
+    return inventory.boots
 
 
 def guard(token: str) -> Middleware:
@@ -35,25 +55,35 @@ def guard(token: str) -> Middleware:
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path.startswith("/v1") and not _has_token(request, token):
             message = "send 'Authorization: Bearer TOKEN', with the token in state_dir/api-token"
-            response = json_response({"reason": "unauthorized", "message": message}, 401)
+            response = _error(401, "unauthorized", message)
             response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
             return response
         try:
             return await handler(request)
         except Failure as failure:
-            return json_response({"reason": failure.reason, "message": failure.message}, failure.status)
-        except UnknownNode as error:
-            return json_response({"reason": Reason.UNKNOWN_NODE, "message": str(error)}, 404)
+            return _error(failure.status, failure.reason, failure.message)
+        except BadRequest as error:
+            return _error(400, "bad-request", error)
+        except NotFound as error:
+            return _error(404, error.reason, error)
+        except NotOnNetwork as error:
+            return _error(404, "not-on-network", error)
+        except LookupFailed as error:
+            return _error(502, "lookup-failed", error)
         except InventoryUnavailable as error:
-            return json_response({"reason": Reason.INVENTORY_UNAVAILABLE, "message": str(error)}, 503)
+            return _error(503, Reason.INVENTORY_UNAVAILABLE, error)
         except ConfigError as error:
             return json_response(
                 {"reason": "bad-site-file", "message": str(error), "faults": error.faults}, 422
             )
         except web.HTTPClientError as error:
-            return json_response({"reason": "bad-request", "message": error.text}, error.status)
+            return _error(error.status, "bad-request", error.text)
 
     return check
+
+
+def _error(status: int, reason: str, message: object) -> web.Response:
+    return json_response({"reason": reason, "message": str(message)}, status)
 
 
 def _has_token(request: web.Request, token: str) -> bool:

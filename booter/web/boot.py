@@ -61,9 +61,8 @@ def boot_app(files: BootFiles) -> web.Application:
             raise _DENIALS[found]()
         if isinstance(found, Path):
             return _ReportedFile(found, files, fetch)
-        response = web.Response(
-            body=found, content_type="text/plain", headers={hdrs.CACHE_CONTROL: "no-store"}
-        )
+        kind = "application/json" if fetch.path.endswith("_data.json") else "text/plain"
+        response = web.Response(body=found, content_type=kind, headers={hdrs.CACHE_CONTROL: "no-store"})
         files.report(fetch, _outcome(request, response))
         return response
 

@@ -1,37 +1,35 @@
-"""The rack or the node that an operator means by a name."""
+"""The node that an operator means by a name."""
+
+from itertools import chain
 
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Mac, parse_mac
-from booter.model.network import Rack
-from booter.model.refusal import Reason
-from booter.web.api_protocol import Failure
-
-_MAX_CHOICES_SHOWN = 20
-
-
-def rack_named(name: str, inventory: Inventory) -> Rack:
-    topology = inventory.site.topology
-    if (rack := topology.rack_named(name.strip())) is None:
-        racks = [each.id for each in topology.racks.values()]
-        shown = ", ".join(racks[:_MAX_CHOICES_SHOWN]) + (", ..." if racks[_MAX_CHOICES_SHOWN:] else "")
-        raise Failure(
-            404, Reason.UNKNOWN_RACK, f"there is no rack {name!r}; the racks are: {shown or 'none'}"
-        )
-    return rack
+from booter.model.refusal import BadRequest, NotFound, Reason
+from booter.model.wording import choices
 
 
 def mac_of(node: str, inventory: Inventory) -> Mac:
-    name, boots = node.strip().lower(), inventory.boots
-    for each in inventory.site.nodes.values():
-        if each.hostname.lower() == name:
-            return each.mac
+    name, summaries = node.strip().lower(), inventory.boots.summaries if inventory.boots else {}
+    if declared := inventory.site.by_hostname.get(name):
+        return declared.mac
     try:
         return parse_mac(node)
     except ValueError:
-        summaries = boots.summaries.items() if boots else ()
-        macs = [mac for mac, each in summaries if (each.hostname or "").lower() == name and name]
+        macs = [mac for mac, each in summaries.items() if (each.hostname or "").lower() == name and name]
     if len(macs) > 1:
-        raise Failure(400, "bad-request", f"{node!r} is the name of {' and '.join(macs)}; give one MAC")
+        raise BadRequest(f"{node!r} is the name of {' and '.join(macs)}; give one MAC")
     if not macs:
-        raise Failure(404, Reason.UNKNOWN_NODE, f"{node!r} is neither a node's name nor a MAC address")
+        names = chain(
+            inventory.site.by_hostname, filter(None, (each.hostname for each in summaries.values()))
+        )
+        message = f"{node!r} is neither a node's name nor a MAC address; the names are: {choices(names)}"
+        raise NotFound(Reason.UNKNOWN_NODE, message)
     return macs[0]
+
+
+def macs_of(node: str, inventory: Inventory) -> list[Mac]:
+    """A hostname stands for all of a node's NICs, and a MAC for itself and the lease of its bond."""
+    if declared := inventory.site.by_hostname.get(node.strip().lower()):
+        return declared.macs
+    mac = mac_of(node, inventory)
+    return list(dict.fromkeys([mac, inventory.site.lead(mac)]))

@@ -1,40 +1,36 @@
-"""The inventory and the journal as the JSON documents of `booter nodes` and `booter racks`."""
+"""The inventory and the journal as the JSON documents of `booter nodes`."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from booter.inventory.protocol import BootSummary, Usage
+from booter.inventory.protocol import Guest, Inventory
 from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
-from booter.model.network import Network, Rack
+from booter.model.lookup import natural_order
+from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
-from booter.model.place import Assignment, Standing
-from booter.model.site import Site
+from booter.model.place import Assignment, Origin, Standing
 
 Document = dict[str, Any]
 
-DECLARED = "declared"  # the stage of a node that is in the site file, and has not been heard
-_NO_USAGE = Usage(free=0, used=0)  # of a network that appeared after the count
+# The stages of a NIC that has not been heard.
+DECLARED, ALLOCATED, DEFERRED = "declared", "allocated", "deferred"
 _PREFERENCE = {Standing.LEASE: 0, Standing.PIN: 1}  # a node that has both has not taken up its pin
 
 
-def node_documents(
-    site: Site,
-    assignments: Sequence[Assignment],
-    boots: Mapping[Mac, BootSummary],
-    journal: Journal,
-    *,
-    strangers: bool,
-    rack: Rack | None,
+async def node_documents(
+    inventory: Inventory, journal: Journal, *, strangers: bool, rack: Rack | None
 ) -> list[Document]:
     """`strangers` adds the MACs without an address, and those heard in the rack whose address is not."""
-    held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
-    for assignment in assignments:
-        held[assignment.mac].append(assignment)
-    macs = {*held, *site.nodes, *(journal.strangers() if strangers else ())}
+    held = await _held(inventory)
+    macs = {
+        *held,
+        *inventory.site.nodes,
+        *inventory.pools.guests(),
+        *(journal.strangers() if strangers else ()),
+    }
 
     def is_in(rack: Rack, mac: Mac) -> bool:
         progress = journal.progress(mac)
@@ -43,79 +39,89 @@ def node_documents(
             return True
         if not held[mac]:
             return is_heard_here
-        return min(held[mac], key=_main_first).tag.rack_key == rack.key or (strangers and is_heard_here)
+        rack_id = _rack_id(min(held[mac], key=_main_first), inventory.pools.guests().get(mac))
+        return (rack_id or "").lower() == rack.key or (strangers and is_heard_here)
 
-    documents = [
-        node_document(site, mac, held[mac], boots.get(mac), journal)
-        for mac in macs
-        if rack is None or is_in(rack, mac)
-    ]
+    listed = [mac for mac in macs if rack is None or is_in(rack, mac)]
+    return _in_order(node_document(inventory, journal, mac, held[mac]) for mac in listed)
+
+
+async def host_documents(inventory: Inventory, journal: Journal, rack: Rack | None = None) -> list[Document]:
+    """The machines that have booted or are pinned, each once, and are not on a host themselves."""
+    held, site, guests = await _held(inventory), inventory.site, inventory.pools.guests()
+    hosts: dict[Mac, Mac] = {}
+    for mac, assignments in held.items():
+        main, node = min(assignments, key=_main_first), site.macs_of(mac)[0]
+        is_machine = (
+            main.tag.purpose == ADMIN and main.is_booted_on and not (mac in guests and guests[mac].host)
+        )
+        if (
+            is_machine
+            and (rack is None or main.tag.rack_key == rack.key)
+            and (mac == node or node not in hosts)
+        ):
+            hosts[node] = mac
+    return _in_order(node_document(inventory, journal, mac, held[mac]) for mac in hosts.values())
+
+
+async def _held(inventory: Inventory) -> defaultdict[Mac, list[Assignment]]:
+    held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
+    for assignment in await inventory.assignments():
+        held[assignment.mac].append(assignment)
+    return held
+
+
+def _in_order(documents: Iterable[Document]) -> list[Document]:
     return sorted(
-        documents, key=lambda each: (_natural(each["rack"]), _natural(each["hostname"]), each["mac"])
+        documents,
+        key=lambda each: (natural_order(each["rack"]), natural_order(each["hostname"]), each["mac"]),
     )
 
 
-def _main_first(assignment: Assignment) -> tuple[bool, int]:
-    return assignment.tag.purpose != ADMIN, _PREFERENCE.get(assignment.standing, 2)
+def _main_first(each: Assignment) -> tuple[bool, bool, bool, int, int]:
+    is_site_wide = each.tag.rack_key is None and not each.is_booted_on
+    return (
+        not each.is_booted_on,
+        is_site_wide,
+        each.tag.purpose != ADMIN,
+        _PREFERENCE.get(each.standing, 2),
+        each.ip,
+    )
 
 
-def node_document(
-    site: Site, mac: Mac, held: list[Assignment], boot: BootSummary | None, journal: Journal
-) -> Document:
-    held.sort(key=_main_first)
-    main, node, progress = next(iter(held), None), site.nodes.get(mac), journal.progress(mac)
-    rack_id = main.tag.rack if main else progress.rack if progress else None
+def _rack_id(main: Assignment, guest: Guest | None) -> str | None:
+    """A site-wide address does not tell where its NIC was placed."""
+    return main.tag.rack or (guest.rack if guest else None)
+
+
+def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> Document:
+    site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
+    held, guest = sorted(held, key=_main_first), inventory.pools.guests().get(mac)
+    main, node, progress = next(iter(held), None), site.node_of(mac), journal.progress(mac)
+    rack_id = _rack_id(main, guest) if main else progress.rack if progress else None
     rack = site.topology.racks.get(rack_id.lower()) if rack_id else None
     boots = main.tag.purpose == ADMIN if main else node is not None
-    unheard = (
-        Stage.LEASED if main and main.standing is not Standing.PIN else DECLARED if node or main else None
+    is_misfit = any(
+        each.standing is Standing.MISFIT for each in held if each is main or each.origin is not Origin.DHCP
     )
-    misfit = "its address no longer fits the site file" if main and main.standing is Standing.MISFIT else None
     return {
         "mac": mac,
         "hostname": node.hostname if node else boot and boot.hostname,
         "rack": rack.id if rack else rack_id,
         "ip": str(main.ip) if main else None,
         "addresses": [str(each.ip) for each in held],
+        "host": guest and guest.host,
         "platform": boot.platform if boot else site.platform_name(mac, rack) if boots else None,
-        "stage": (progress and progress.stage) or unheard,
+        "stage": (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None),
         "reason": progress.reason if progress else None,
-        "message": (progress and progress.message) or misfit,
+        "message": (progress and progress.message)
+        or ("its address no longer fits the site file" if is_misfit else None),
     }
 
 
-def free_in(rack: Rack, site: Site, usage: Mapping[str, Usage]) -> int:
-    return sum(usage.get(each.name, _NO_USAGE).free for each in site.topology.dhcp_networks(rack, ADMIN))
-
-
-def rack_documents(site: Site, usage: Mapping[str, Usage]) -> list[Document]:
-    def network_document(network: Network) -> Document:
-        use = usage.get(network.name, _NO_USAGE)
-        return {
-            "name": network.name,
-            "nic_tag": str(network.tag),
-            "subnet": str(network.subnet),
-            "gateways": [str(ip) for ip in network.gateways],
-            "free": use.free,
-            "used": use.used,
-        }
-
-    def rack_document(rack: Rack) -> Document:
-        return {
-            "rack": rack.id,
-            "free": free_in(rack, site, usage),
-            "switches": rack.switches,
-            "backplanes": rack.backplanes,
-            "relays": [str(ip) for ip in rack.relays],
-            "ip_helpers": [str(ip) for ip in rack.ip_helpers],
-            "networks": [network_document(each) for each in site.topology.networks_in(rack)],
-        }
-
-    return [
-        rack_document(rack) for rack in sorted(site.topology.racks.values(), key=lambda r: _natural(r.id))
-    ]
-
-
-def _natural(name: str | None) -> str:
-    """A sort key that puts r2 before r10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.lower()) if name else "~"
+def _unheard_stage(main: Assignment | None, is_declared: bool, is_guest: bool) -> str | None:
+    if main and main.is_booted_on:
+        return DECLARED if main.standing is Standing.PIN else Stage.LEASED
+    if is_declared:
+        return DECLARED
+    return ALLOCATED if main else DEFERRED if is_guest else None

@@ -19,6 +19,7 @@ class Cnapi(StandIn):
         return [
             web.get("/boot/{server}", self._boot),
             web.get("/servers", self._servers),
+            web.get("/servers/{uuid}", self._server),
             web.get("/platforms", self._platforms),
         ]
 
@@ -36,6 +37,11 @@ class Cnapi(StandIn):
         servers = [each for each in self.servers if query.get("hostname") in (None, each["hostname"])]
         page = sorted(servers, key=lambda each: each["uuid"])[int(query.get("offset", 0)) :]
         return web.json_response(page[: int(query.get("limit", 1000))])
+
+    async def _server(self, request):
+        uuid = request.match_info["uuid"]
+        found = next((each for each in self.servers if each["uuid"] == uuid), None)
+        return web.json_response(found) if found else missing(f"Server {uuid}")
 
     async def _platforms(self, request):
         assert dict(request.query) == {"os": "true"}

@@ -1,5 +1,8 @@
 """The daemon's path from bytes to bytes, with a real database and a clock to turn."""
 
+import yaml
+
+from booter.bootfiles.documents import NETWORK_FORMATS, host_for
 from booter.config.site_file import load_site
 from booter.dhcp.report import report
 from booter.dhcp.request import read_request
@@ -11,6 +14,8 @@ from booter.inventory.local.sqlite_store import SqliteStore
 from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
+from booter.model.allocation import Want
+from booter.model.refusal import Refusal
 from booter.sockets import Arrival, bind_udp
 from tests.support.packets import UEFI, Seen, packet
 from tests.support.relay import Relay
@@ -18,6 +23,10 @@ from tests.support.sites import SERVER, write_site
 
 RACK_100 = {"giaddr": "192.168.100.1", "circuit": "100"}
 RACK_222 = {"giaddr": "192.168.222.1", "circuit": "222"}
+
+
+def _outcome(grant):
+    return grant.reason if isinstance(grant, Refusal) else [str(each.ip) for each in grant.addresses]
 
 
 class Head:
@@ -36,7 +45,10 @@ class Head:
         if site.napi:
             self.inventory = TritonInventory(site, site.napi, self.warnings.append)
         else:
-            self.inventory = LocalInventory(site, SqliteStore(site.server.state_dir), lambda: self.now)
+            store = SqliteStore(site.server.state_dir)
+            self.inventory = LocalInventory(
+                site, store, lambda line: self.warnings.append(line), lambda: self.now
+            )
         self.warnings += await self.inventory.open()
         self._responder = Responder(self.inventory)
 
@@ -83,6 +95,23 @@ class Head:
         ack = await self.select(mac, offer.ip, options=options, **fields)
         assert ack and (ack.kind, ack.ip) == ("ack", offer.ip), self.event
         return ack
+
+    async def allocate(self, mac, purpose, count=1, family=4, tag=None, host=None, rack=None, key=None):
+        """The addresses, or the refusal's reason."""
+        where = host or (rack and self.inventory.site.topology.rack_named(str(rack)))
+        return _outcome(
+            await self.inventory.pools.allocate(mac, Want(purpose, count, family, tag), where, key)
+        )
+
+    async def bind(self, mac, host):
+        return _outcome(await self.inventory.pools.bind(mac, host))
+
+    async def document(self, mac, form="network-data", version="latest"):
+        """Or the refusal."""
+        host = await host_for(mac, self.inventory)
+        if isinstance(host, Refusal):
+            return host
+        return yaml.safe_load(NETWORK_FORMATS[form](host, self.inventory.site, version).text)
 
     async def held(self):
         """Each MAC's addresses."""

@@ -54,6 +54,8 @@ class Napi(StandIn):
             web.get("/aggregations", self._list(self.aggregations, "id")),
             web.get("/network_pools", self._list(self.pools, "uuid")),
             web.get("/networks", self._list(self.networks, "uuid")),
+            web.get("/networks/{uuid}", self._get(self.networks, "network")),
+            web.get("/network_pools/{uuid}", self._get(self.pools, "network pool")),
             web.get("/nics", self._list(self.nics, "mac")),
             web.get("/nics/{mac}", self._get_nic),
             web.put("/nics/{mac}", self._give_address),
@@ -98,6 +100,13 @@ class Napi(StandIn):
     def _list(self, table, order):
         async def handler(request):
             return _page(request, table.values(), order)
+
+        return handler
+
+    def _get(self, table, what):
+        async def handler(request):
+            found = table.get(request.match_info["uuid"])
+            return web.json_response(found) if found else missing(what)
 
         return handler
 
@@ -156,7 +165,8 @@ class Napi(StandIn):
         if body["mac"] in self.nics:
             return _invalid(_bad("mac", "Already exists", "Duplicate"))
         nic = {key: body[key] for key in ("belongs_to_type", "belongs_to_uuid", "mac", "owner_uuid")}
-        nic |= {"primary": False, "state": "provisioning", "nic_tags_provided": body["nic_tags_provided"]}
+        nic |= {"primary": False, "state": "provisioning"}
+        nic |= {"nic_tags_provided": body["nic_tags_provided"]} if body.get("nic_tags_provided") else {}
         answer = self._assign(nic, request.match_info["target"], tag)
         if fault == "hang-after":
             await asyncio.sleep(30)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).parents[2]
+TOOLS = REPOSITORY / ".cache/tools"
 
 
 def need(is_there, what):
@@ -22,6 +23,13 @@ def need_programs(packages):
     """`packages` maps each program to its Debian package."""
     for program, package in packages.items():
         need(shutil.which(program), f"{program} (Debian package {package})")
+
+
+def unpacked(program, package):
+    """A command for a program that is installed, or that tests/lab/fetch-tools has unpacked."""
+    found = shutil.which(program, path=f"{TOOLS}/usr/bin:{TOOLS}/usr/sbin:{os.environ['PATH']}")
+    need(found, f"{program} (Debian package {package}, or run tests/lab/fetch-tools)")
+    return ["env", f"PYTHONPATH={TOOLS}/usr/lib/python3/dist-packages", found]
 
 
 def reference(path):

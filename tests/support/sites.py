@@ -36,6 +36,24 @@ def two_racks(*sections, rack_100="", **keys):
     return site(*racks, *sections, **keys)
 
 
+def manta_rack(number, extra=""):
+    """Rack N's is 172.20.N.0/24, on VLAN 102."""
+    return network(f"manta_rack_{number}", f"172.20.{number}", f"vlan_id = 102\n{extra}")
+
+
+MANTA_V6 = """
+[networks.manta_v6_100]
+nic_tag = "manta_rack_100"
+subnet = "2001:db8:100::/64"
+gateways = ["2001:db8:100::1"]
+"""
+BONDED = """interfaces = [
+  { name = "eth0", networks = ["admin"] },
+  { name = "eth1" }, { name = "eth2" },
+  { name = "bond0", bond = ["eth1", "eth2"], mode = "802.3ad", networks = ["manta"] },
+]"""
+
+
 def loopback_site(*sections, server=FREE_PORTS, **keys):
     """Rack N is 127.65.N.0/24."""
     return site(*sections, address="127.64.0.9", server=server, **keys)

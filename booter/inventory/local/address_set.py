@@ -4,7 +4,7 @@ netaddr's IPSet has no "next member from here", which every new node needs.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class AddressSet:
@@ -37,6 +37,12 @@ class AddressSet:
         if run >= 0 and address <= self._lasts[run]:
             return address
         return self._firsts[(run + 1) % len(self._firsts)]
+
+    def members_from(self, address: int) -> Iterator[int]:
+        """Each member once, from `address` on and wrapping round."""
+        for _ in range(self.size):
+            yield (address := self.next_from(address))
+            address += 1
 
     def discard(self, address: int) -> None:
         run = bisect_right(self._firsts, address) - 1

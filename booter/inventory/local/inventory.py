@@ -1,54 +1,54 @@
 """The rules for local addresses. docs/addresses.md gives them in prose."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
-from booter.inventory.local.rows import OWNED, Kind, Row, Store
+from booter.inventory.local.pools import LocalPools
+from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
 from booter.inventory.local.stock import DECLINE_SECONDS, Stock
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.model.addresses import Ip, Mac
-from booter.model.place import Assignment, Place, Standing
+from booter.model.place import Assignment, Origin, Place, Standing, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 
 MAX_MISFITS_LISTED = 100
 MIN_EQUIPMENT = 4  # a network keeps this many out, or an eighth of its addresses if that is more
 
-_STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLINED: Standing.DECLINED}
-
 
 class LocalInventory:
     boots = None  # the site file says what each node boots
 
-    def __init__(self, site: Site, store: Store, clock: Callable[[], float] = time.time) -> None:
+    _holdings: Holdings  # once it is open
+
+    def __init__(
+        self, site: Site, store: Store, warn: Callable[[str], None], clock: Callable[[], float] = time.time
+    ) -> None:
         self.site = site
+        self.pools = LocalPools(lambda: self._holdings, clock)
+        self._warn = warn
         self._clock = clock
-        self._ledger = Ledger(store, self._shelve)
-        self._stocks: dict[str, Stock] = {}
+        self._ledger = Ledger(store, lambda ip, row: self._holdings.stocks.shelve(ip, row))
 
     async def open(self) -> list[str]:
         await self._ledger.open()
         return await self.apply(self.site)
 
     async def apply(self, site: Site) -> list[str]:
-        reserved = defaultdict(list)
-        for ip in site.reserved:
-            if network := site.topology.network_at(ip):
-                reserved[network.name].append(ip)
-        self.site = site
-        self._stocks = {each.name: Stock(each, reserved[each.name], site.pins) for each in site.networks}
-        for ip in site.pins:
-            self._shelve(ip, None)
-        for row in sorted(self._ledger.expected_rows(), key=lambda row: row.at):
-            self._shelve(row.ip, row)
+        self.site, self._holdings = site, Holdings(site, self._ledger)
         if error := await self._try_pins():
             return [f"changed pins are not in force until they can be stored: {error}"]
-        return [*waiting_pins(site, self._ledger.rows), *self._misfits()]
+        unmet = await self.pools.complete_all()
+        if left_out := unmet[MAX_MISFITS_LISTED:]:
+            unmet[MAX_MISFITS_LISTED:] = [
+                f"{len(left_out)} more warnings about declared or deferred addresses"
+            ]
+        return [*waiting_pins(site, self._ledger.rows), *self._misfits(), *unmet]
 
     async def close(self) -> None:
         await self._ledger.close()
@@ -60,6 +60,7 @@ class LocalInventory:
         """Nothing is remembered per boot."""
 
     async def find(self, mac: Mac) -> Sequence[Assignment]:
+        mac = self.site.lead(mac)
         await self._ledger.settle(mac)
         if new_pin(self.site, mac, self._ledger.rows, 0.0):  # it was waiting, for its address or for the disk
             await self._try_pins()
@@ -67,20 +68,29 @@ class LocalInventory:
         return self.known(mac)
 
     def known(self, mac: Mac) -> Sequence[Assignment]:
-        return [self._assignment(mac, row) for row in self._ledger.rows_of(mac)]
+        """With what is allocated to the node's other NICs, since that keeps the whole node in its rack."""
+        mac, assignment = self.site.lead(mac), self._holdings.assignment
+        rows = self._ledger.rows_of(mac)
+        held = [assignment(mac, row) for row in (sorted(rows, key=main_first) if rows[1:] else rows)]
+        for other in self.site.macs_of(mac):
+            for row in self._ledger.rows_of(other) if other != mac else ():
+                if row.kind is Kind.ALLOCATED:
+                    held.append(replace(assignment(other, row), standing=Standing.STATIC))
+        return held
 
     def holder(self, ip: Ip) -> Mac | None:
         row = self._ledger.rows.get(ip)
         return row.mac if row and row.kind in OWNED else None
 
     async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
+        mac = self.site.lead(mac)
         ip = self._choose(mac, place, wanted)
-        if not isinstance(ip, Refusal) and (stock := self._stock_at(ip)):
+        if not isinstance(ip, Refusal) and (stock := self._holdings.stocks.at(ip)):
             stock.hold(mac, ip, self._clock())
         return ip
 
     def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
-        return self._choose(mac, place, None)
+        return self._choose(self.site.lead(mac), place, None)
 
     def _choose(self, mac: Mac, place: Place, wanted: Ip | None) -> Ip | Refusal:
         now, stocks = self._clock(), self._stocks_in(place)
@@ -107,28 +117,52 @@ class LocalInventory:
 
     def withdraw_offer(self, mac: Mac, place: Place) -> None:
         for stock in self._stocks_in(place):
-            stock.withdraw(mac)
+            stock.withdraw(self.site.lead(mac))
 
     async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
-        await self._ledger.settle(mac, ip)
+        mac = self.site.lead(mac)
+        if not (self.site.layouts or mac in self._ledger.nics):
+            return await self._commit(mac, place, ip)
+        before = self._holdings.boot_row(mac)
+        if refusal := await self._commit(mac, place, ip):
+            return refusal
+        # A node that lacks another network's address still boots; its documents will say what is wrong.
+        is_new = (
+            before is None or before.tag.rack_key != (self._holdings.boot_row(mac) or before).tag.rack_key
+        )
+        try:
+            problems = [each.message for each in await self.pools.complete(mac, has_moved=is_new)]
+        except InventoryUnavailable as error:
+            problems = [f"the declared networks of {mac} have no addresses yet: {error}"]
+        for problem in problems if is_new else ():
+            self._warn(problem)
+        return None
+
+    async def _commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
+        await self._ledger.settle(ip, *self.site.macs_of(mac))
         now, row = self._clock(), self._ledger.rows.get(ip)
         held = self.known(mac)
-        # A NIC has one address per purpose, so the others go once it takes this one.
+        # A NIC has one lease per purpose, so the others go once it takes this one.
         outdated = [
             self._ledger.rows[each.ip].disowned(now)
             for each in held
-            if each.ip != ip and each.tag.purpose == place.tag.purpose and each.standing is not Standing.PIN
+            if each.ip != ip
+            and each.tag.purpose == place.tag.purpose
+            and each.origin is Origin.DHCP
+            and each.standing is not Standing.PIN
         ]
         if row and any(each.ip == ip and each.is_usable for each in held):
             await self._renew(row, outdated, now)
             return None
 
-        stock = self._stock_at(ip)
+        stock = self._holdings.stocks.at(ip)
         if other := next((each for each in held if each.is_usable and place.network_of(each.ip)), None):
             return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, but its address is {other.ip}")
+        if refusal := held_back(held, place, self.site.topology):  # allocated while this request waited
+            return refusal
         if taken_by := self._taken_by(mac, place, ip, now):
             return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is {taken_by}")
-        if stock is None or ip not in stock.leasable:
+        if stock is None or stock.tags or ip not in stock.leasable:
             return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which is outside the ranges of {place}")
         self.withdraw_offer(mac, place)
         lease = self._granted(Row.on(stock.network, ip, Kind.LEASE, mac, now), now)
@@ -138,7 +172,7 @@ class LocalInventory:
     async def _renew(self, row: Row, outdated: list[Row], now: float) -> None:
         """Waits for no write, unless a crash that lost it could give the address to a second node."""
         renewed = self._granted(row, now)
-        if outdated:
+        if outdated or not row.is_booted_on:
             await self._ledger.write([*outdated, renewed]).stored()
         elif self._if_reclaimable(row.ip, renewed.expires):
             change = self._ledger.write([renewed])
@@ -152,7 +186,8 @@ class LocalInventory:
             self._ledger.touch(renewed)
 
     def _granted(self, row: Row, now: float) -> Row:
-        return replace(row, at=now, expires=max(row.expires, now + self.site.leases.seconds))
+        at = now if row.kind in BY_DHCP else row.at  # that of the others orders a NIC's addresses
+        return replace(row, at=at, expires=max(row.expires, now + self.site.leases.seconds))
 
     async def decline(self, assignment: Assignment) -> str:
         await self._ledger.settle(assignment.mac, assignment.ip)
@@ -161,11 +196,13 @@ class LocalInventory:
             return "it is no longer this node's"
         if row.kind is Kind.PIN:
             return "it is pinned, so it stays"
+        if assignment.origin is not Origin.DHCP:
+            return "it did not come from DHCP, so it stays"
         await self._ledger.write([replace(row, kind=Kind.DECLINED, at=self._clock())]).stored()
         return "it is set aside for an hour"
 
     def keep_out(self, ip: Ip) -> None:
-        stock = self._stock_at(ip)
+        stock = self._holdings.stocks.at(ip)
         if stock is None or ip not in stock.leasable:
             return
         if ip in stock.equipment:
@@ -191,51 +228,35 @@ class LocalInventory:
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
         await self._ledger.settle(mac)
-        rows = [row for row in self._ledger.rows_of(mac) if ip in (None, row.ip)]
+        held = self._ledger.rows_of(mac)
+        rows = [row for row in held if ip in (None, row.ip)]
         pins = [row for row in rows if row.kind is Kind.PIN and is_pinned(self.site, row)]
         freed = [row.ip for row in rows if row.kind in OWNED and row not in pins]
-        if pins and not freed:
+        nic = self._ledger.nics.get(mac) if freed or ip is None else None
+        if pins and not (freed or nic):
             return Refusal(
                 Reason.NOT_RELEASABLE,
                 f"{pins[0].ip} is pinned to {self.site.nodes[mac].hostname}; "
                 "remove its ip from the site file and run 'booter reload' first",
             )
-        if freed:
+        if nic:
+            nic = nic.without(ip) if ip and (held[1:] or nic.deferred) else Nic(mac)
+        if freed or nic:
             disowned = [row.disowned(self._clock()) for row in rows if row not in pins]
-            await self._ledger.write(disowned).stored()
+            await self._ledger.write(disowned, nic).stored()
             if any(ip in self.site.pins for ip in freed):
                 await self._try_pins()
         return freed
 
     async def assignments(self) -> Sequence[Assignment]:
         rows = self._ledger.rows.values()
-        return [self._assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]
+        return [self._holdings.assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]
 
     async def usage(self) -> Mapping[str, Usage]:
-        now = self._clock()
-        for stock in self._stocks.values():
-            stock.catch_up(now)
-        return {name: stock.usage() for name, stock in self._stocks.items()}
+        return self._holdings.stocks.usage(self._clock())
 
     def _stocks_in(self, place: Place) -> list[Stock]:
-        return [self._stocks[each.name] for each in place.networks if each.name in self._stocks]
-
-    def _stock_at(self, ip: Ip) -> Stock | None:
-        network = self.site.topology.network_at(ip)
-        return self._stocks[network.name] if network else None
-
-    def _shelve(self, ip: Ip, row: Row | None) -> None:
-        if stock := self._stock_at(ip):
-            stock.shelve(ip, row)
-
-    def _assignment(self, mac: Mac, row: Row) -> Assignment:
-        stock = self._stock_at(row.ip)
-        if stock is None:
-            standing = Standing.DECLINED if row.kind is Kind.DECLINED else Standing.MISFIT
-            return Assignment(mac, row.ip, row.tag, standing)
-        fits = stock.network.dhcp and row.ip in stock.leasable
-        standing = _STANDINGS.get(row.kind) or (Standing.LEASE if fits else Standing.MISFIT)
-        return Assignment(mac, row.ip, stock.network.tag, standing)
+        return self._holdings.stocks.plain(place.networks)
 
     def _if_reclaimable(self, ip: Ip | None, moment: float) -> Ip | None:
         """`ip`, if at that moment its lease is over and its node has been away long enough."""
@@ -258,7 +279,7 @@ class LocalInventory:
             return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
         if row.kind is Kind.EQUIPMENT:
             return "a relay's or a head node's"
-        if self._if_reclaimable(ip, now) and not any(stock.usage().free for stock in self._stocks_in(place)):
+        if self._if_reclaimable(ip, now) and not any(stock.free for stock in self._stocks_in(place)):
             return None
         return f"held by {row.mac}"
 
@@ -280,7 +301,9 @@ class LocalInventory:
     def _misfits(self) -> Iterator[str]:
         rows = self._ledger.rows.values()
         misfits = [
-            row for row in rows if row.mac and self._assignment(row.mac, row).standing is Standing.MISFIT
+            row
+            for row in rows
+            if row.mac and self._holdings.assignment(row.mac, row).standing is Standing.MISFIT
         ]
         for row in misfits[:MAX_MISFITS_LISTED]:
             yield (

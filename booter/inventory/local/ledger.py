@@ -7,19 +7,22 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from booter.inventory.local.rows import Row, Store, Swap
+from booter.inventory.local.rows import Nic, Row, Store, Stored, Write
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
+from booter.model.wording import choices
 
 SEEN_FLUSH_SECONDS = 5.0
 
 
 class Change:
-    """Rows that are stored together or not at all."""
+    """A write on its way to the store."""
 
-    def __init__(self, swaps: list[Swap]) -> None:
-        self.swaps = swaps
-        self.keys = {key for swap in swaps for row in swap if row for key in (row.ip, row.mac) if key}
+    def __init__(self, write: Write) -> None:
+        self.write, self.swaps = write, write.swaps
+        self.keys = {key for swap in self.swaps for row in swap if row for key in (row.ip, row.mac) if key}
+        if write.nic:
+            self.keys.add(write.nic[1].mac)
         self.error: str | None = None
         self.settled = asyncio.Event()
 
@@ -33,9 +36,10 @@ class Ledger:
     def __init__(self, store: Store, on_row: Callable[[Ip, Row | None], None]) -> None:
         """`on_row` hears what an address is about to be, and again if that did not come true."""
         self.rows: dict[Ip, Row] = {}
+        self.nics: dict[Mac, Nic] = {}
         self._store = store
         self._on_row = on_row
-        self._by_mac: dict[Mac, tuple[Ip, ...]] = {}
+        self._by_mac: dict[Mac, list[Ip]] = {}
         self._unsettled: dict[Ip | Mac, Change] = {}
         self._queue: list[Change] = []
         self._seen: dict[Ip, Row] = {}
@@ -44,8 +48,10 @@ class Ledger:
         self._committer: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        for row in await self._store.load():
+        stored = await self._store.load()
+        for row in stored.rows:
             self._remember(row.ip, row)
+        self.nics = {nic.mac: nic for nic in stored.nics}
         self._committer = asyncio.create_task(self._commit_forever())
 
     async def close(self) -> None:
@@ -71,9 +77,10 @@ class Ledger:
         while self._unsettled and (busy := [self._unsettled[key] for key in keys if key in self._unsettled]):
             await busy[0].settled.wait()
 
-    def write(self, rows: Sequence[Row]) -> Change:
+    def write(self, rows: Sequence[Row], nic: Nic | None = None) -> Change:
         """Queue rows for the next commit. The caller has settled them, and not yielded since."""
-        change = Change([(self.rows.get(row.ip), row) for row in rows])
+        swaps = [(self.rows.get(row.ip), row) for row in rows]
+        change = Change(Write(swaps, (self.nics.get(nic.mac), nic) if nic else None))
         self._unsettled.update(dict.fromkeys(change.keys, change))
         self._queue.append(change)
         self._wake.set()
@@ -102,7 +109,7 @@ class Ledger:
         if not changes and not seen:
             return
         try:
-            objections = await self._store.write([change.swaps for change in changes], seen.values())
+            objections = await self._store.write([change.write for change in changes], seen.values())
         except InventoryUnavailable as error:
             self._seen = seen | self._seen
             for change in changes:
@@ -113,17 +120,21 @@ class Ledger:
                     for _, new in change.swaps:
                         self._remember(new.ip, new)
                         self._seen.pop(new.ip, None)
+                    if change.write.nic:
+                        self._remember_nic(change.write.nic[1])
                     self._settle(change)
                 else:
                     self._overruled(change, stored)
 
-    def _overruled(self, change: Change, stored: list[Row]) -> None:
-        for row in stored:
+    def _overruled(self, change: Change, stored: Stored) -> None:
+        for row in stored.rows:
             self._remember(row.ip, row)
             self._on_row(row.ip, row)
-        addresses = ", ".join(str(new.ip) for _, new in change.swaps)
-        error = f"something else changed {addresses} in the database; booter has caught up, so try again"
-        self._fail(change, error, {row.ip: row for row in stored})
+        if change.write.nic:
+            self._remember_nic(next(iter(stored.nics), Nic(change.write.nic[1].mac)))
+        what = choices(str(new.ip) for _, new in change.swaps) if change.swaps else "this NIC"
+        error = f"something else changed {what} in the database; booter has caught up, so try again"
+        self._fail(change, error, {row.ip: row for row in stored.rows})
 
     def _fail(self, change: Change, error: str, stored: dict[Ip, Row]) -> None:
         change.error = error
@@ -141,9 +152,17 @@ class Ledger:
 
     def _remember(self, ip: Ip, row: Row | None) -> None:
         old = self.rows.pop(ip, None)
-        if old and old.mac and (rest := tuple(each for each in self._by_mac.pop(old.mac) if each != ip)):
-            self._by_mac[old.mac] = rest
+        if old and old.mac:
+            self._by_mac[old.mac].remove(ip)
+            if not self._by_mac[old.mac]:
+                del self._by_mac[old.mac]
         if row:
             self.rows[ip] = row
             if row.mac:
-                self._by_mac[row.mac] = (*self._by_mac.get(row.mac, ()), ip)
+                self._by_mac.setdefault(row.mac, []).append(ip)
+
+    def _remember_nic(self, nic: Nic) -> None:
+        if nic.is_blank:
+            self.nics.pop(nic.mac, None)
+        else:
+            self.nics[nic.mac] = nic

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from booter.inventory.local.rows import OWNED, Kind, Row
+from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
 from booter.model.addresses import Ip, Mac
 from booter.model.site import Site
 
@@ -17,7 +17,7 @@ def pin_changes(
     macs |= {row.mac for row in rows.values() if row.kind is Kind.PIN and row.mac}
     for mac in macs:
         pin = new_pin(site, mac, rows, now)
-        held = [row for row in rows_of(mac) if row.kind in OWNED]
+        held = [row for row in rows_of(mac) if row.kind in BY_DHCP]
         change = [
             changed
             for row in held

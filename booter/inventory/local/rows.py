@@ -1,4 +1,4 @@
-"""What is stored about an address, and what a store must do with it."""
+"""What is stored about an address or a NIC, and what a store must do with it."""
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum
@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.model.addresses import Ip, Mac
+from booter.model.allocation import Spot, Want
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
 
@@ -20,9 +21,12 @@ class Kind(StrEnum):
     DECLINED = "declined"
     EQUIPMENT = "equipment"  # seen in use by a relay or a head node
     FREED = "freed"
+    ALLOCATED = "allocated"
+    INTERFACE = "interface"  # for a network that its node's interfaces declare
 
 
-OWNED = frozenset({Kind.LEASE, Kind.PIN, Kind.RETIRED})
+BY_DHCP = frozenset({Kind.LEASE, Kind.PIN, Kind.RETIRED})
+OWNED = BY_DHCP | {Kind.ALLOCATED, Kind.INTERFACE}
 
 _parse_tag = lru_cache(maxsize=1024)(NicTag.parse)
 
@@ -44,6 +48,11 @@ class Row(Struct, frozen=True, gc=False):
     def tag(self) -> NicTag:
         return _parse_tag(self.nic_tag)
 
+    @property
+    def is_booted_on(self) -> bool:
+        """DHCP gives it, or has ACKed it."""
+        return self.kind in BY_DHCP or (self.kind in OWNED and self.expires > 0)
+
     def disowned(self, now: float) -> "Row":
         """This row once its MAC has no more to do with it."""
         if self.kind is Kind.DECLINED:
@@ -51,16 +60,71 @@ class Row(Struct, frozen=True, gc=False):
         return replace(self, kind=Kind.FREED, mac=None, at=now, expires=0.0)
 
 
+class Order(Struct, frozen=True):
+    """A call of `allocate` that is deferred, or has a key by which a retry finds it. Stored as JSON."""
+
+    want: Want
+    key: str | None = None
+    addresses: tuple[str, ...] = ()  # none while it is deferred
+
+
+class Nic(Struct, frozen=True, gc=False):
+    """What `allocate` and `bind` were told. One that has only its MAC is not stored."""
+
+    mac: Mac
+    host: Mac | None = None
+    rack: str | None = None
+    orders: tuple[Order, ...] = ()
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.host or self.rack or self.orders)
+
+    @property
+    def deferred(self) -> list[Order]:
+        return [each for each in self.orders if not each.addresses]
+
+    def placed(self, spot: Spot, filled: Sequence[tuple[Order, Sequence[Row]]]) -> "Nic":
+        waiting = [each for each in self.orders if not any(each is order for order, _ in filled)]
+        keyed = [
+            replace(order, addresses=tuple(str(row.ip) for row in rows))
+            for order, rows in filled
+            if order.key
+        ]
+        return Nic(self.mac, spot.host, spot.rack.id if spot.rack else None, (*waiting, *keyed))
+
+    def without(self, ip: Ip) -> "Nic":
+        """A key is forgotten with its last address."""
+        orders = [
+            replace(each, addresses=tuple(other for other in each.addresses if other != str(ip)))
+            for each in self.orders
+            if each.addresses != (str(ip),)
+        ]
+        return replace(self, orders=tuple(orders))
+
+
 Swap = tuple[Row | None, Row]  # the row that we believe is stored, and the one to store in its place
 
 
-class Store(Protocol):
-    async def load(self) -> list[Row]: ...
+class Write(Struct, frozen=True):
+    """Stored together or not at all."""
 
-    async def write(self, changes: Sequence[Sequence[Swap]], seen: Collection[Row]) -> list[list[Row] | None]:
+    swaps: Sequence[Swap]
+    nic: tuple[Nic | None, Nic] | None = None
+
+
+class Stored(Struct, frozen=True):
+    rows: Sequence[Row] = ()
+    nics: Sequence[Nic] = ()
+
+
+class Store(Protocol):
+    async def load(self) -> Stored: ...
+
+    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
         """Commit, in one go, each change whose beliefs all hold, and the times of leases seen.
 
-        Per change: None if it is stored, else the stored rows of its addresses and MACs.
+        Per change: None if it is stored, else what is stored about its addresses and MACs.
         """
 
     async def close(self) -> None: ...

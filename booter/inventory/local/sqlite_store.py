@@ -1,4 +1,4 @@
-"""The address table in SQLite. Its SQL keeps to what PostgreSQL also accepts."""
+"""The tables of addresses and NICs in SQLite. Its SQL keeps to what PostgreSQL also accepts."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
@@ -6,7 +6,9 @@ from pathlib import Path
 from sys import intern
 from typing import Any
 
-from booter.inventory.local.rows import Kind, Row, Swap
+import msgspec
+
+from booter.inventory.local.rows import Kind, Nic, Order, Row, Stored, Write
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
 from booter.sqlite import Database
@@ -27,6 +29,9 @@ MIGRATIONS = [
         )""",
         "CREATE UNIQUE INDEX one_dhcp_address ON addresses (mac, subnet) WHERE kind IN ('lease', 'pin')",
     ],
+    [
+        "CREATE TABLE nics (mac TEXT PRIMARY KEY NOT NULL, host TEXT, rack TEXT, orders TEXT NOT NULL)",
+    ],
 ]
 
 _SELECT = "SELECT address, kind, mac, subnet, nic_tag, at, expires FROM addresses"
@@ -35,6 +40,7 @@ _INSERT = """INSERT INTO addresses (kind, mac, subnet, nic_tag, at, expires, add
 _UPDATE = """UPDATE addresses SET kind = ?, mac = ?, subnet = ?, nic_tag = ?, at = ?, expires = ?
     WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"""
 _SEEN = "UPDATE addresses SET at = ?, expires = ? WHERE address = ? AND mac = ?"
+_SELECT_NICS = "SELECT mac, host, rack, orders FROM nics"
 
 
 class SqliteStore:
@@ -43,13 +49,18 @@ class SqliteStore:
             state_dir / DATABASE_NAME, MIGRATIONS, InventoryUnavailable, read_only=read_only
         )
 
-    async def load(self) -> list[Row]:
-        return await self._database.transact(lambda connection: _rows(connection.execute(_SELECT)))
+    async def load(self) -> Stored:
+        def work(connection: sqlite3.Connection) -> Stored:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()  # a reader migrates nothing
+            nics = _nics(connection.execute(_SELECT_NICS)) if version > 1 else []
+            return Stored(_rows(connection.execute(_SELECT)), nics)
 
-    async def write(self, changes: Sequence[Sequence[Swap]], seen: Collection[Row]) -> list[list[Row] | None]:
-        def work(connection: sqlite3.Connection) -> list[list[Row] | None]:
+        return await self._database.transact(work)
+
+    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+        def work(connection: sqlite3.Connection) -> list[Stored | None]:
             connection.executemany(_SEEN, [(row.at, row.expires, str(row.ip), row.mac) for row in seen])
-            return [None if _apply(connection, swaps) else _stored(connection, swaps) for swaps in changes]
+            return [None if _apply(connection, each) else _stored(connection, each) for each in changes]
 
         return await self._database.transact(work)
 
@@ -57,11 +68,12 @@ class SqliteStore:
         await self._database.close()
 
 
-def _apply(connection: sqlite3.Connection, swaps: Sequence[Swap]) -> bool:
-    if len(swaps) == 1:  # one statement is atomic by itself
-        return _swap(connection, *swaps[0])
+def _apply(connection: sqlite3.Connection, change: Write) -> bool:
+    if len(change.swaps) == 1 and not change.nic:  # one statement is atomic by itself
+        return _swap(connection, *change.swaps[0])
     connection.execute("SAVEPOINT change")
-    applied = all(_swap(connection, *swap) for swap in swaps)
+    applied = all(_swap(connection, *swap) for swap in change.swaps)
+    applied = applied and (change.nic is None or _swap_nic(connection, *change.nic))
     if not applied:
         connection.execute("ROLLBACK TO change")
     connection.execute("RELEASE change")
@@ -78,9 +90,36 @@ def _swap(connection: sqlite3.Connection, old: Row | None, new: Row) -> bool:
         return False
 
 
-def _stored(connection: sqlite3.Connection, swaps: Sequence[Swap]) -> list[Row]:
-    query = f"{_SELECT} WHERE address = ? OR mac = ?"
-    return [row for _, new in swaps for row in _rows(connection.execute(query, (str(new.ip), new.mac)))]
+def _swap_nic(connection: sqlite3.Connection, old: Nic | None, new: Nic) -> bool:
+    if _nics_of(connection, new.mac) != ([old] if old else []):
+        return False
+    connection.execute("DELETE FROM nics WHERE mac = ?", (new.mac,))
+    if not new.is_blank:
+        values = (new.mac, new.host, new.rack, msgspec.json.encode(new.orders).decode())
+        connection.execute("INSERT INTO nics (mac, host, rack, orders) VALUES (?, ?, ?, ?)", values)
+    return True
+
+
+def _stored(connection: sqlite3.Connection, change: Write) -> Stored:
+    keys = {("address", str(new.ip)) for _, new in change.swaps}
+    keys |= {("mac", new.mac) for _, new in change.swaps if new.mac}
+    rows = [
+        row
+        for key, value in keys
+        for row in _rows(connection.execute(f"{_SELECT} WHERE {key} = ?", (value,)))
+    ]
+    return Stored(rows, _nics_of(connection, change.nic[1].mac) if change.nic else [])
+
+
+def _nics_of(connection: sqlite3.Connection, mac: Mac) -> list[Nic]:
+    return _nics(connection.execute(f"{_SELECT_NICS} WHERE mac = ?", (mac,)))
+
+
+def _nics(records: Iterable[Any]) -> list[Nic]:
+    return [
+        Nic(mac, host, rack, msgspec.json.decode(orders, type=tuple[Order, ...]))
+        for mac, host, rack, orders in records
+    ]
 
 
 def _rows(records: Iterable[Any]) -> list[Row]:

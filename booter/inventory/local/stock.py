@@ -1,14 +1,13 @@
-"""One network's addresses, sorted by how soon each may be offered. No disk and no clock."""
+"""A network's addresses with one set of tags, sorted by how soon each may be given. No disk, no clock."""
 
 import zlib
 from collections import OrderedDict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 
 from msgspec import Struct
 
 from booter.inventory.local.address_set import AddressSet
 from booter.inventory.local.rows import OWNED, Kind, Row
-from booter.inventory.protocol import Usage
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network
 
@@ -27,9 +26,13 @@ class _Offer(Struct, frozen=True):
 
 
 class Stock:
-    def __init__(self, network: Network, reserved: Iterable[Ip], pins: Container[Ip]) -> None:
+    def __init__(
+        self, network: Network, tags: frozenset[str], reserved: Iterable[Ip], pins: Container[Ip]
+    ) -> None:
         self.network = network
-        self.leasable = AddressSet((each.start, each.end) for each in network.ranges if not each.tags)
+        self.tags = tags
+        self.gives_leases = network.dhcp and not tags
+        self.leasable = AddressSet((each.start, each.end) for each in network.ranges if each.tags == tags)
         for ip in reserved:
             self.leasable.discard(ip)
         self.equipment: Shelf = OrderedDict()
@@ -106,10 +109,18 @@ class Stock:
         return ip if ip and (ip in self._never_used or ip in self._freed) else None
 
     def never_used(self, mac: Mac) -> Ip | None:
-        if not self._never_used.size:
-            return None
+        return Ip(self._never_used.next_from(self._start_for(mac))) if self._never_used.size else None
+
+    def _start_for(self, mac: Mac) -> int:
         # CRC-32, unlike hash(), is the same in every process: each head starts at the same address.
-        return Ip(self._never_used.next_from(self.leasable.nth(zlib.crc32(mac.encode()))))
+        return self.leasable.nth(zlib.crc32(mac.encode()))
+
+    def spare(self, mac: Mac) -> Iterator[Ip]:
+        """Every free address, the best first."""
+        if self._never_used.size:
+            yield from map(Ip, self._never_used.members_from(self._start_for(mac)))
+        yield from self._freed
+        yield from (offer.ip for offer in self._offers.values() if offer.shelf is not self._leased)
 
     def longest_freed(self) -> Ip | None:
         return next(iter(self._freed), None)
@@ -122,10 +133,15 @@ class Stock:
     def longest_unseen(self) -> Ip | None:
         return next(iter(self._leased), None)
 
-    def usage(self) -> Usage:
+    @property
+    def free(self) -> int:
         on_offer = sum(offer.shelf is not self._leased for offer in self._offers.values())
-        return Usage(free=self._never_used.size + len(self._freed) + on_offer, used=len(self._owned))
+        return self._never_used.size + len(self._freed) + on_offer
+
+    @property
+    def used(self) -> int:
+        return len(self._owned)
 
     def describe_use(self) -> str:
         declined = f", {len(self._declined)} declined" if self._declined else ""
-        return f"{self.network} has {len(self._owned)} in use{declined}"
+        return f"{self.network} has {self.used} in use{declined}"

@@ -128,6 +128,8 @@ class AdminPool:
             name = record.name if names[record.name] == 1 else record.uuid or record.subnet
             try:
                 network = record.to_network(name)
+                if not network.dhcp:
+                    raise ValueError("it is not an IPv4 network tagged admin or admin_rack_ID")
                 if other := next((each for each in networks if each.subnet.overlaps(network.subnet)), None):
                     raise ValueError(f"it overlaps {other}")
             except ValueError as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from booter.inventory.protocol import BootSummary, InventoryUnavailable, UnknownNode
+from booter.inventory.protocol import BootSummary, InventoryUnavailable
 from booter.inventory.triton.boot_params import survey_document
 from booter.inventory.triton.last_known import MAX_NICS, KeptBoot
 from booter.inventory.triton.nics import BOOT_SECONDS, NEW_NODE_PATIENCE_SECONDS
@@ -20,6 +20,7 @@ from booter.inventory.triton.upstream import Upstream, asking
 from booter.ipxe.triton_files import node_files
 from booter.ipxe.triton_paths import grub_menu, ipxe_script
 from booter.model.addresses import Mac
+from booter.model.refusal import NotFound, Reason
 from booter.model.triton import BootPlan
 from booter.napi_client.flights import Flights
 from booter.napi_client.service import UpstreamError
@@ -131,7 +132,10 @@ class Boots:
         try:
             nic = await upstream.napi.get_nic(mac)
             if nic is None or not upstream.can_boot(nic):
-                raise UnknownNode(f"NAPI has no admin address for {mac}; it gets one when it first boots")
+                raise NotFound(
+                    Reason.UNKNOWN_NODE,
+                    f"NAPI has no admin address for {mac}; it gets one when it first boots",
+                )
             survey = await upstream.surveyor.survey(nic, await upstream.surveyor.server_of(nic))
             boot = upstream.checked_boot(survey)
             with suppress(UpstreamError):  # a boot does without it too
@@ -147,6 +151,7 @@ class Boots:
         return {
             "ipxe": files[ipxe_script(mac)].decode(),
             "menu_lst": files[grub_menu(mac)].decode(),
+            "networking": boot.networking,
             "bootparams": document,
             "warnings": warnings + left_out,
         }

@@ -32,13 +32,14 @@ class Enrolment:
     def __init__(
         self,
         client: NapiClient,
+        provisioner: Provisioner,
         pool: AdminPool,
         nics: Nics,
         boots: Boots | None,
         warn: Callable[[str], None],
     ) -> None:
         self._client = client
-        self._provisioner = Provisioner(client)
+        self._provisioner = provisioner
         self._pool = pool
         self._nics = nics
         self._boots = boots

@@ -1,7 +1,6 @@
 """The Inventory whose addresses live in NAPI. docs/napi.md gives its rules in prose."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,10 +9,13 @@ from booter.inventory.triton.admin_pool import AdminPool
 from booter.inventory.triton.boots import Boots
 from booter.inventory.triton.enrolment import Enrolment, pool_exhausted
 from booter.inventory.triton.last_known import LastKnown
+from booter.inventory.triton.networks import usage_of
 from booter.inventory.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
 from booter.inventory.triton.old_cache import import_old_cache
+from booter.inventory.triton.pools import NapiPools
 from booter.inventory.triton.upstream import Upstream, asking
 from booter.model.addresses import Ip, Mac
+from booter.model.allocation import Address
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Reason, Refusal
@@ -21,6 +23,7 @@ from booter.model.site import OnMove, Site
 from booter.model.triton import Napi
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
+from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
 
@@ -55,7 +58,9 @@ class TritonInventory:
                 lambda: self.site, self._client, cnapi, self._pool, self._nics, self._last_known
             )
             self.boots = Boots(upstream, warn)
-        self._enrolment = Enrolment(self._client, self._pool, self._nics, self.boots, warn)
+        provisioner = Provisioner(self._client)
+        self._enrolment = Enrolment(self._client, provisioner, self._pool, self._nics, self.boots, warn)
+        self.pools = NapiPools(lambda: self.site, self._client, provisioner, self._nics, self.usage)
 
     async def open(self) -> list[str]:
         await self._last_known.open()
@@ -167,17 +172,9 @@ class TritonInventory:
         return [assignment for assignment in map(self._assignment, nics) if assignment]
 
     async def usage(self) -> Mapping[str, Usage]:
-        used: defaultdict[str, set[Ip]] = defaultdict(set)
-        for nic in await self._all_nics():
-            if (address := nic.address) and (network := self.site.topology.network_at(address)):
-                used[network.name].add(address)
-        usage = {}
-        for network in self.site.networks:
-            (span,) = network.ranges
-            taken = used[network.name] | {*network.gateways, *network.resolvers}
-            free = span.end - span.start + 1 - sum(span.start <= ip <= span.end for ip in taken)
-            usage[network.name] = Usage(free, len(used[network.name]))
-        return usage
+        ips = [nic.address for nic in await self._all_nics()]
+        network_at = self.site.topology.network_at
+        return usage_of(self.site.networks, [Address(ip, on) for ip in ips if ip and (on := network_at(ip))])
 
     async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
         return await self._enrolment.give_address(mac, place, may_move=may_move)

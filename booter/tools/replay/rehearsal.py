@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Sequence
 
 from booter.inventory.local.inventory import LocalInventory
-from booter.inventory.local.rows import Row, Swap
+from booter.inventory.local.rows import Row, Stored, Write
 from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
 from booter.inventory.protocol import Inventory, InventoryUnavailable
 from booter.inventory.triton.inventory import TritonInventory
@@ -17,7 +17,9 @@ from booter.model.triton import Napi
 
 def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
     return (
-        _UnwrittenNapi(site, site.napi, warn) if site.napi else LocalInventory(site, _Unwritten(site, warn))
+        _UnwrittenNapi(site, site.napi, warn)
+        if site.napi
+        else LocalInventory(site, _Unwritten(site, warn), warn)
     )
 
 
@@ -26,20 +28,20 @@ class _Unwritten:
         self._state_dir = site.server.state_dir
         self._warn = warn
 
-    async def load(self) -> list[Row]:
+    async def load(self) -> Stored:
         store = SqliteStore(self._state_dir, read_only=True)
         try:
             os.stat(self._state_dir / DATABASE_NAME)
             return await store.load()
         except (FileNotFoundError, NotADirectoryError):
-            return []
+            return Stored()
         except (OSError, InventoryUnavailable) as error:
             self._warn(f"every node counts as new, since the addresses cannot be read: {error}")
-            return []
+            return Stored()
         finally:
             await store.close()
 
-    async def write(self, changes: Sequence[Sequence[Swap]], seen: Collection[Row]) -> list[list[Row] | None]:
+    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
         return [None] * len(changes)
 
     async def close(self) -> None:

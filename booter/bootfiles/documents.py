@@ -1,0 +1,82 @@
+"""A node's network documents, as it fetches them and as `booter show` prints them."""
+
+from collections.abc import Callable
+
+from booter.bootfiles.fetch import Denial, Denied
+from booter.hostnet import nocloud, openstack
+from booter.hostnet.fuel import network_scheme
+from booter.hostnet.host import Host, host_of
+from booter.hostnet.text import Rendered
+from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.ipxe.metadata_paths import VERSION_LIST, MetadataPath
+from booter.ipxe.script import render_script
+from booter.model.addresses import Ip, Mac
+from booter.model.nic_tag import ADMIN
+from booter.model.place import Assignment
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import NodeFiles, Site
+
+# Each takes the host, the site and OpenStack's version.
+NETWORK_FORMATS: dict[str, Callable[[Host, Site, str], Rendered]] = {
+    "network-data": lambda host, _, version: Rendered.json(openstack.network_data(host, version)),
+    "meta-data": lambda host, *_: Rendered.json(openstack.meta_data(host)),
+    "network-config": lambda host, *_: Rendered.yaml(nocloud.network_config(host)),
+    "network-scheme": lambda host, site, _: Rendered.yaml(network_scheme(host, site.fuel)),
+}
+_SERVED = {
+    "network_data": NETWORK_FORMATS["network-data"],
+    "meta_data": NETWORK_FORMATS["meta-data"],
+    "network-config": NETWORK_FORMATS["network-config"],
+    "meta-data": lambda host, *_: Rendered.yaml(nocloud.meta_data(host)),
+}
+CLOUD_CONFIGS = ("user-data", "vendor-data")  # empty, unless the site has its own under root/nocloud
+_FOR_ALL = {VERSION_LIST: "\n".join(openstack.VERSIONS)} | dict.fromkeys(
+    CLOUD_CONFIGS, nocloud.EMPTY_CLOUD_CONFIG
+)
+
+
+async def host_for(mac: Mac, inventory: Inventory) -> Host | Refusal:
+    if isinstance(wiring := await inventory.pools.wiring(mac), Refusal):
+        return wiring
+    site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
+    node = site.node_of(mac)
+    hostname = node.hostname if node else (boot and boot.hostname) or mac.replace(":", "-")
+    return host_of(wiring, hostname, site.server.address)
+
+
+async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> bytes | Denied:
+    if path.name in _FOR_ALL:
+        return _FOR_ALL[path.name].encode()
+    site, asker = inventory.site, inventory.holder(client)
+    if (mac := path.mac or asker) is None:
+        return Denied(Denial.FORBIDDEN, f"no node has the address {client}; behind NAT, use {{metadata_url}}")
+    if site.server.node_files is NodeFiles.OWNER and asker not in site.macs_of(mac):
+        return not_its_own(mac, "metadata")
+    try:
+        host = await host_for(mac, inventory)
+    except InventoryUnavailable as error:
+        return Denied(Denial.UNAVAILABLE, str(error))
+    if isinstance(host, Refusal):
+        return Denied(
+            Denial.NOT_FOUND if host.reason is Reason.UNKNOWN_NODE else Denial.UNAVAILABLE, host.message
+        )
+    return _SERVED[path.name](host, site, path.version or openstack.LATEST).text.encode()
+
+
+def script_for(mac: Mac, held: list[Assignment], site: Site) -> str | Denied:
+    """On the first admin address among those held."""
+    for each in held:
+        if each.is_usable and (network := site.topology.network_at(each.ip)) and network.tag.purpose == ADMIN:
+            no_platform = Denied(
+                Denial.NOT_FOUND, f"{mac} has no platform; set boot.platform in the site file"
+            )
+            return render_script(site, mac, each.ip, network) or no_platform
+    return Denied(Denial.NOT_FOUND, f"{mac} has no admin address, and so no script")
+
+
+def not_its_own(mac: Mac, what: str) -> Denied:
+    return Denied(
+        Denial.FORBIDDEN,
+        f"the {what} of {mac} goes only to that node's own address; "
+        'if there is NAT between the two, set server.node_files = "anyone"',
+    )

@@ -1,0 +1,83 @@
+"""The commands that change who has which address."""
+
+from typing import Any
+
+import click
+
+from booter.cli import output
+from booter.cli.client import ask, find_state_dir
+from booter.cli.options import Options, family_option, with_options
+
+
+@click.command()
+@click.argument("mac")
+@click.option("--network", required=True, metavar="PURPOSE", help="Such as manta or external.")
+@click.option("--count", type=int, default=1, metavar="N", help="All N or none. By default 1.")
+@click.option("--tag", metavar="T", help="From the ranges with this tag.")
+@family_option
+@click.option("--host", metavar="NODE", help="In this node's rack.")
+@click.option("--rack", metavar="ID", help="In this rack.")
+@click.option("--key", metavar="TEXT", help="A retry with the same key gets the same addresses.")
+@with_options
+def allocate(options: Options, **body: object) -> None:
+    """Give a NIC addresses on a network.
+
+    If no place is given and none is known, they are deferred until 'booter bind'.
+    """
+    _print_grant(options, ask(find_state_dir(options), "POST", "/v1/allocate", body))
+
+
+@click.command()
+@click.argument("mac")
+@click.option("--host", required=True, metavar="NODE", help="One of 'booter nodes --can-host MAC'.")
+@with_options
+def bind(options: Options, **body: str) -> None:
+    """Place a NIC on a host, and give it its deferred addresses."""
+    _print_grant(options, ask(find_state_dir(options), "POST", "/v1/bind", body))
+
+
+def _print_grant(options: Options, grant: dict[str, Any]) -> None:
+    if options.json:
+        output.print_json(grant)
+    elif grant["deferred"]:
+        click.echo(f"deferred: {grant['mac']} has no place yet; run 'booter bind {grant['mac']} --host NODE'")
+    else:
+        keys = ("address", "network", "subnet", "gateway", "vlan_id")
+        output.print_table(
+            ["ADDRESS", "NETWORK", "SUBNET", "GATEWAY", "VLAN", "RACK"],
+            ([*(each[key] for key in keys), grant["rack"]] for each in grant["details"]),
+        )
+
+
+@click.command()
+@click.argument("node")
+@click.option("--address", metavar="IP", help="Only this one of its addresses.")
+@with_options
+def release(options: Options, node: str, address: str | None) -> None:
+    """Free a node's addresses.
+
+    NODE is a hostname, or a MAC in any common spelling.
+    """
+    result = ask(find_state_dir(options), "POST", "/v1/release", {"node": node, "address": address})
+    if options.json:
+        output.print_json(result)
+    else:
+        click.echo(
+            f"released {', '.join(result['released']) or 'the deferred addresses'} from {result['mac']}"
+        )
+
+
+@click.command()
+@click.argument("node")
+@click.argument("rack")
+@with_options
+def move(options: Options, node: str, rack: str) -> None:
+    """Give a NIC in NAPI an address in another rack.
+
+    RACK is a rack's id or admin nic tag, or "admin" for the site-wide network.
+    """
+    result = ask(find_state_dir(options), "POST", "/v1/move", {"node": node, "rack": rack})
+    if options.json:
+        output.print_json(result)
+    else:
+        click.echo(output.printable(f"{result['mac']} now has {result['ip']} in {result['nic_tag']}"))

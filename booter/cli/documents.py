@@ -1,0 +1,76 @@
+"""The commands that print a node's documents, and the site's."""
+
+import asyncio
+from typing import Any
+from urllib.parse import quote
+
+import click
+import msgspec
+
+from booter.cli import output
+from booter.cli.client import ask, find_state_dir, with_query
+from booter.cli.options import Options, with_options
+from booter.exports.export import FORMATS, Export, render_export
+
+
+@click.command()
+@click.argument("node")
+@click.option(
+    "--format",
+    "form",
+    required=True,
+    metavar="F",
+    help="ipxe, network-data, meta-data, network-config, network-scheme; with CNAPI, menu-lst, networking.",
+)
+@click.option("--version", metavar="DATE", help="Of network-data. cloud-init reads 2018-08-27, not latest.")
+@with_options
+def show(options: Options, node: str, form: str, version: str | None) -> None:
+    """Print a node's script, or one of its network documents."""
+    node, form = (quote(each or " ", safe="", errors="replace") for each in (node, form))
+    _print(
+        options,
+        ask(find_state_dir(options), "GET", with_query(f"/v1/nodes/{node}/show/{form}", version=version)),
+    )
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(list(FORMATS), case_sensitive=False))
+@click.option(
+    "--format",
+    "--vendor",
+    "form",
+    metavar="F",
+    help=f"For relay: {', '.join(FORMATS['relay'])}. For ntp: chrony, ntpd. By default the first.",
+)
+@click.option("--rack", metavar="ID", help="For relay and neutron: only this rack.")
+@click.option(
+    "--interface", multiple=True, metavar="NAME", help="The relay's, towards the nodes. Repeatable."
+)
+@click.option("--uplink", multiple=True, metavar="NAME", help="The relay's, towards booter. Repeatable.")
+@with_options
+def export(
+    options: Options, kind: str, form: str | None, rack: str | None, interface: list[str], uplink: list[str]
+) -> None:
+    """Print settings for relays, NTP, a firewall or Neutron.
+
+    They come from the site file, so no daemon is needed. Nothing is changed.
+    """
+    site = options.load_site()
+    topology = site.topology
+    if site.napi:
+        from booter.tools.triton import every_network  # loads aiohttp
+
+        topology = asyncio.run(every_network(site))
+    _print(
+        options,
+        msgspec.to_builtins(render_export(Export(kind, form, rack, interface, uplink), site, topology)),
+    )
+
+
+def _print(options: Options, rendered: dict[str, Any]) -> None:
+    if options.json:
+        output.print_json(rendered["text"] if rendered["document"] is None else rendered["document"])
+    elif rendered["document"] is None:
+        output.print_script(rendered["text"])
+    else:
+        output.print_document(rendered["text"].rstrip("\n"))

@@ -1,0 +1,26 @@
+"""Parsers for plain text and paths. They load nothing, since every command needs them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+MAX_TEXT = 4096
+
+
+def string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("expected text in quotes")
+    if len(value) > MAX_TEXT:
+        raise ValueError(f"longer than the limit of {MAX_TEXT} characters")
+    return value.strip()
+
+
+def text(value: Any) -> str:
+    stripped = string(value)
+    if not stripped or not stripped.isprintable():
+        raise ValueError("expected one line of printable text")
+    return stripped
+
+
+def path_from(base: Path) -> Callable[[Any], Path]:
+    return lambda value: base / text(value)

@@ -1,0 +1,18 @@
+"""What a time server needs in order to answer every admin subnet."""
+
+from collections.abc import Callable, Iterator
+
+from booter.model.addresses import Subnet
+from booter.model.nic_tag import ADMIN
+from booter.model.topology import Topology
+
+DAEMONS: dict[str, Callable[[Subnet], str]] = {
+    "chrony": lambda subnet: f"allow {subnet}",
+    "ntpd": lambda subnet: f"restrict {subnet.first} mask {subnet.netmask} nomodify nopeer noquery",
+}
+
+
+def ntp_settings(daemon: str, topology: Topology) -> Iterator[str]:
+    pool = topology.pools.get(ADMIN)
+    yield "# Every admin subnet may ask for the time."
+    yield from (DAEMONS[daemon](network.subnet) for network in (pool.networks if pool else ()))

@@ -1,0 +1,141 @@
+"""Each rack's DHCP relay, in its vendor's words. Only dhcrelay's have been run."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from booter.model.lookup import natural_order
+from booter.model.network import Network, Rack
+from booter.model.site import Site
+from booter.model.topology import Topology
+
+UNKNOWN_VLAN = "<VLAN>"  # so that pasting it fails, in place of configuring another interface
+
+
+class _Relay(Struct, frozen=True):
+    rack: str
+    helpers: list[str]
+    networks: list[Network]
+    named: Sequence[str]  # the interfaces towards the nodes, if the operator gave them
+    uplinks: Sequence[str]
+
+    def interfaces(self, prefix: str) -> Sequence[str]:
+        return self.named or list(
+            dict.fromkeys(f"{prefix}{each.vlan_id or UNKNOWN_VLAN}" for each in self.networks)
+        )
+
+
+def _dhcrelay(relay: _Relay) -> Iterator[str]:
+    flags = [f"-iu {name}" for name in relay.uplinks]
+    if flags:
+        flags += [f"-id {name}" for name in relay.interfaces("vlan")]
+    else:  # it takes replies only on interfaces that it listens on
+        yield "# This relays from every interface. Narrow that with --uplink and --interface."
+    yield " ".join(["dhcrelay -4 -a", *flags, *relay.helpers])
+
+
+def _dnsmasq(relay: _Relay) -> Iterator[str]:
+    for network in relay.networks:
+        for helper in relay.helpers:
+            yield f"dhcp-relay={network.gateways[0] if network.gateways else '<ADDRESS>'},{helper}"
+
+
+def _cisco_ios(relay: _Relay) -> Iterator[str]:
+    yield "ip dhcp relay information option"
+    for name in relay.interfaces("Vlan"):
+        yield f"interface {name}"
+        yield from (f" ip helper-address {helper}" for helper in relay.helpers)
+
+
+def _cisco_nxos(relay: _Relay) -> Iterator[str]:
+    yield from ("feature dhcp", "ip dhcp relay", "ip dhcp relay information option")
+    for name in relay.interfaces("Vlan"):
+        yield f"interface {name}"
+        yield from (f"  ip dhcp relay address {helper}" for helper in relay.helpers)
+
+
+def _arista(relay: _Relay) -> Iterator[str]:
+    yield "ip dhcp relay information option"
+    for name in relay.interfaces("Vlan"):
+        yield f"interface {name}"
+        yield from (f"   ip helper-address {helper}" for helper in relay.helpers)
+        yield f"   ip dhcp relay information option circuit-id {relay.rack}"
+
+
+def _junos(relay: _Relay) -> Iterator[str]:
+    start = "set forwarding-options dhcp-relay"
+    yield from (f"{start} server-group booter {helper}" for helper in relay.helpers)
+    yield f"{start} group booter active-server-group booter"
+    yield f"{start} group booter relay-option-82 circuit-id prefix host-name"
+    yield from (f"{start} group booter interface {name}" for name in relay.interfaces("irb."))
+
+
+def _cumulus(relay: _Relay) -> Iterator[str]:
+    start = "nv set service dhcp-relay default"
+    yield from (
+        f"{start} interface {name}" for name in (*relay.interfaces("vlan"), *(relay.uplinks or ["<UPLINK>"]))
+    )
+    yield from (f"{start} server {helper}" for helper in relay.helpers)
+    yield "nv config apply"
+
+
+def _sonic(relay: _Relay) -> Iterator[str]:
+    for name in relay.interfaces(""):
+        yield f"config dhcp_relay ipv4 helper add {name.removeprefix('Vlan')} {' '.join(relay.helpers)}"
+
+
+def _huawei(relay: _Relay) -> Iterator[str]:
+    yield "dhcp enable"
+    for name in relay.interfaces("Vlanif"):
+        yield from (f"interface {name}", " dhcp select relay")
+        yield from (f" dhcp relay server-ip {helper}" for helper in relay.helpers)
+        yield " dhcp relay information enable"
+
+
+def _mikrotik(relay: _Relay) -> Iterator[str]:
+    for name in relay.interfaces("vlan"):
+        yield (
+            f"/ip dhcp-relay add name=booter-{name} interface={name} dhcp-server={','.join(relay.helpers)} "
+            f"add-relay-info=yes relay-info-remote-id={relay.rack} disabled=no"
+        )
+
+
+# Each with the character that starts its comments.
+VENDORS: dict[str, tuple[str, Callable[[_Relay], Iterator[str]]]] = {
+    "dhcrelay": ("#", _dhcrelay),
+    "arista": ("!", _arista),
+    "cisco-ios": ("!", _cisco_ios),
+    "cisco-nxos": ("!", _cisco_nxos),
+    "cumulus": ("#", _cumulus),
+    "dnsmasq": ("#", _dnsmasq),
+    "huawei": ("#", _huawei),
+    "junos": ("#", _junos),
+    "mikrotik": ("#", _mikrotik),
+    "sonic": ("#", _sonic),
+}
+
+
+def relay_settings(
+    vendor: str,
+    site: Site,
+    topology: Topology,
+    only: Rack | None,
+    interfaces: Sequence[str],
+    uplinks: Sequence[str],
+) -> Iterator[str]:
+    comment, render = VENDORS[vendor]
+    racks = [only] if only else sorted(topology.racks.values(), key=lambda rack: natural_order(rack.id))
+    if not racks:
+        yield f"{comment} This site has no racks, so it needs no relay."
+    for at, rack in enumerate(racks):
+        networks = [each for each in topology.networks_in(rack) if each.dhcp]
+        switches = f" ({', '.join(rack.switches)})" if rack.switches else ""
+        subnets = ", ".join(str(each.subnet) for each in networks) or "no network gives leases"
+        yield from [""] * bool(at)
+        yield f"{comment} Rack {rack.id}{switches}: {subnets}"
+        if networks:
+            helpers = [str(ip) for ip in rack.ip_helpers or (site.server.address,)]
+            lines = list(render(_Relay(rack.id, helpers, networks, interfaces, uplinks)))
+            if any(UNKNOWN_VLAN in line for line in lines):
+                yield f"{comment} To fill in {UNKNOWN_VLAN}, give the network a vlan_id, or use --interface."
+            yield from lines

@@ -1,0 +1,139 @@
+"""Fuel's network_scheme: a bridge for each role, joined to the links that carry it."""
+
+from typing import Any
+
+from booter.hostnet.host import MAX_NAME, Host, hashed_name
+from booter.hostnet.routes import Attachment
+from booter.model.fuel import Fuel, Provider
+from booter.model.layout import TENANT_TRUNK, Interface
+from booter.model.nic_tag import ADMIN, EXTERNAL
+
+Document = dict[str, Any]
+
+_ROLES = {ADMIN: "fw-admin", EXTERNAL: "ex"}
+_BRIDGES = {ADMIN: "br-fw-admin", EXTERNAL: "br-ex", "management": "br-mgmt", TENANT_TRUNK: "br-prv"}
+
+
+def bridge_of(purpose: str, fuel: Fuel) -> str:
+    named = {**_BRIDGES, **fuel.bridges}
+    return named.get(purpose) or _free_name(f"br-{purpose}", set(named.values()))
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    return name if len(name) <= MAX_NAME and name not in taken else hashed_name(name)
+
+
+class _Leg:
+    """One role's bridge, on one link."""
+
+    def __init__(self, purpose: str, interface: str, attachments: list[Attachment]) -> None:
+        self.purpose, self.interface, self.attachments = purpose, interface, attachments
+        self.vlan_id = attachments[0].vlan_id if attachments else None  # None passes every VLAN
+        self.link = attachments[0].link if attachments else interface
+        self.bridge = ""
+
+
+def network_scheme(host: Host, fuel: Fuel) -> Document:
+    legs = _legs(host)
+    roles = _name_bridges(legs, fuel)
+    joined = _ovs_steps(host, legs) if fuel.provider is Provider.OVS else _linux_steps(host, legs)
+    bridges = dict.fromkeys(leg.bridge for leg in legs)
+    scheme = {
+        "version": "1.0",
+        "provider": fuel.provider.value,
+        "interfaces": {
+            nic.name: {"L2": {"vlan_splinters": "off"}} | ({"mtu": nic.mtu} if nic.mtu else {})
+            for nic in host.nics
+        },
+        "endpoints": {
+            bridge: _endpoint([each for leg in legs if leg.bridge == bridge for each in leg.attachments])
+            for bridge in bridges
+        },
+        "roles": roles,
+        "transformations": [*({"action": "add-br", "name": bridge} for bridge in bridges), *joined],
+    }
+    return {"network_scheme": scheme}
+
+
+def _legs(host: Host) -> list[_Leg]:
+    grouped: dict[tuple[str, str, str], list[Attachment]] = {}
+    for each in host.attachments:
+        grouped.setdefault((each.network.tag.purpose, each.interface, each.link), []).append(each)
+    legs = [_Leg(purpose, interface, group) for (purpose, interface, _), group in grouped.items()]
+    addressed = {leg.purpose for leg in legs}
+    return legs + [
+        _Leg(carried.purpose, link.name, [])
+        for link in (*host.nics, *host.bonds)
+        for carried in link.carries
+        if not carried.count and carried.purpose not in addressed
+    ]
+
+
+def _name_bridges(legs: list[_Leg], fuel: Fuel) -> dict[str, str]:
+    """Returns the roles. A purpose on a second link gets a second bridge: one for both would be a loop."""
+    roles: dict[str, str] = {}
+    named = {**_ROLES, **fuel.roles}
+    by_link: dict[str, str] = {}
+    for leg in legs:
+        role = named.get(
+            leg.purpose, hashed_name(leg.purpose) if leg.purpose in named.values() else leg.purpose
+        )
+        leg.bridge = bridge_of(leg.purpose, fuel)
+        if role in roles:
+            role = f"{role}-{leg.link}"
+            leg.bridge = _free_name(f"{leg.bridge}-{leg.link}", set())
+        if fuel.provider is Provider.LINUX:  # a link joins only one Linux bridge, so its roles share that
+            leg.bridge = by_link.setdefault(leg.link, leg.bridge)
+        roles[role] = leg.bridge
+    return roles
+
+
+def _ovs_steps(host: Host, legs: list[_Leg]) -> list[Document]:
+    members = {name for bond in host.bonds for name in bond.members}
+    role_bridges = {leg.bridge for leg in legs}
+    links = [each for each in (*host.nics, *host.bonds) if each.name not in members]
+    bridges = {link.name: _free_name(f"br-{link.name}", role_bridges) for link in links}
+    steps: list[Document] = []
+    for link in links:
+        steps += [{"action": "add-br", "name": bridges[link.name]}, _join(link, bridges[link.name])]
+    for leg in legs:
+        vlans = {} if leg.vlan_id is None else {"tags": [leg.vlan_id, 0]} if leg.vlan_id else {"trunks": [0]}
+        steps.append({"action": "add-patch", "bridges": [bridges[leg.interface], leg.bridge], **vlans})
+    return steps
+
+
+def _linux_steps(host: Host, legs: list[_Leg]) -> list[Document]:
+    bridges = {leg.link: leg.bridge for leg in legs}
+    steps = [_join(bond, bridges.get(bond.name)) for bond in host.bonds]
+    steps += [_join(nic, bridges[nic.name]) for nic in host.nics if nic.name in bridges]
+    return steps + [
+        {"action": "add-port", "bridge": bridges[vlan.name], "name": vlan.name}
+        | ({} if vlan.name.startswith(f"{vlan.parent}.") else {"vlan_dev": vlan.parent, "vlan_id": vlan.id})
+        for vlan in host.vlans
+    ]
+
+
+def _join(link: Interface, bridge: str | None) -> Document:
+    step = {"action": "add-bond" if link.members else "add-port"} | ({"bridge": bridge} if bridge else {})
+    if not link.members:
+        return step | {"name": link.name}
+    return {
+        **step,
+        "name": link.name,
+        "interfaces": list(link.members),
+        "bond_properties": {"mode": link.mode.value},
+    }
+
+
+def _endpoint(attachments: list[Attachment]) -> Document:
+    endpoint: Document = {"IP": [cidr for each in attachments for cidr in each.cidrs] or "none"}
+    routes = [
+        {"net": str(route.destination), "via": str(route.via)}
+        for each in attachments
+        for route in each.routes
+    ]
+    gateways = sorted(filter(None, (each.default_gateway for each in attachments)))
+    if gateways:  # the key holds one, so beside IPv4's the other is a route
+        endpoint["gateway"] = str(gateways[0])
+        routes += [{"net": "::/0", "via": str(ip)} for ip in gateways[1:]]
+    return endpoint | ({"routes": routes} if routes else {})

@@ -1,0 +1,113 @@
+"""A node's wiring -> its links, and on each its addresses and routes. Every document renders this."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass, replace
+
+from booter.hostnet.routes import Attachment, with_routes
+from booter.model.addresses import Ip, Mac
+from booter.model.allocation import Plumbed, Wiring
+from booter.model.layout import Interface
+
+MAX_NAME = 15  # Linux's limit for an interface
+USUAL_MTU = 1500
+
+_UUID_NAMESPACE = uuid.UUID("6f0c2a52-8d0e-4b7e-9d55-b007e4b007e4")
+
+
+@dataclass(frozen=True, slots=True)
+class Vlan:
+    name: str
+    parent: str
+    id: int
+    mac: Mac
+    mtu: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    mac: Mac
+    hostname: str
+    uuid: str
+    rack: str | None
+    nics: tuple[Interface, ...]
+    bonds: tuple[Interface, ...]  # each with a MAC
+    vlans: tuple[Vlan, ...]
+    attachments: tuple[Attachment, ...]
+
+    def on(self, link: str) -> list[Attachment]:
+        return [each for each in self.attachments if each.link == link]
+
+
+def stable_uuid(name: str) -> str:
+    return str(uuid.uuid5(_UUID_NAMESPACE, name))
+
+
+def hashed_name(name: str) -> str:
+    """Short enough for an interface, and as unique and stable as the name."""
+    return f"{name[: MAX_NAME - 7]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def host_of(wiring: Wiring, hostname: str, server: Ip) -> Host:
+    attachments = with_routes(_attachments(wiring), wiring.topology, server)
+    interfaces = {each.name: each for each in wiring.interfaces}
+    vlans: dict[str, Vlan] = {}
+    for declared in wiring.interfaces:
+        riders = [each for each in attachments if each.interface == declared.name]
+        # A VLAN cannot carry more than its link, nor a bond more than its members.
+        mtu = declared.mtu or _mtu_for(riders)
+        for name in (declared.name, *declared.members) if mtu else ():
+            interfaces[name] = replace(interfaces[name], mtu=mtu)
+        mac = _mac_for(declared, wiring)
+        if declared.members:
+            interfaces[declared.name] = replace(interfaces[declared.name], mac=mac)
+        for each in filter(lambda each: each.vlan_id, riders):
+            # Left without an MTU, a VLAN would inherit one that was raised for another's sake.
+            own = (
+                _mtu_for([other for other in riders if other.link == each.link]) or declared.mtu or USUAL_MTU
+            )
+            vlans[each.link] = Vlan(each.link, declared.name, each.vlan_id, mac, mtu and min(own, mtu))
+    return Host(
+        mac=wiring.mac,
+        hostname=hostname,
+        uuid=wiring.uuid or stable_uuid(wiring.mac),
+        rack=wiring.rack.id if wiring.rack else None,
+        nics=tuple(each for each in interfaces.values() if not each.members),
+        bonds=tuple(each for each in interfaces.values() if each.members),
+        vlans=tuple(vlans.values()),
+        attachments=attachments,
+    )
+
+
+def _attachments(wiring: Wiring) -> list[Attachment]:
+    grouped: dict[tuple[str, int, str], list[Plumbed]] = {}
+    for each in wiring.addresses:
+        grouped.setdefault((each.interface, each.vlan_id, each.address.network.name), []).append(each)
+    order = {each.name: at for at, each in enumerate(wiring.interfaces)}
+    attachments = []
+    for (interface, vlan_id, _), group in grouped.items():
+        link = f"{interface}.{vlan_id}" if vlan_id else interface
+        attachments.append(
+            Attachment(
+                interface,
+                vlan_id,
+                link=link if len(link) <= MAX_NAME else hashed_name(link),
+                network=group[0].address.network,
+                addresses=tuple(each.address.ip for each in group),
+                wants_default_route=group[0].default_route,
+            )
+        )
+    return sorted(attachments, key=lambda each: (order[each.interface], each.vlan_id, each.network.family))
+
+
+def _mtu_for(attachments: list[Attachment]) -> int | None:
+    """None if no network names one."""
+    mtus = [each.network.mtu for each in attachments]
+    return max(mtu or USUAL_MTU for mtu in mtus) if any(mtus) else None
+
+
+def _mac_for(link: Interface, wiring: Wiring) -> Mac:
+    """cloud-init needs one for a bond or a VLAN. Any will do, so without a known one it is made up."""
+    known = [each.mac for each in wiring.interfaces if each.name in link.members and each.mac]
+    local = Mac((b"\x02" + hashlib.sha256(f"{wiring.mac} {link.name}".encode()).digest()[:5]).hex(":"))
+    return link.mac or (wiring.mac if wiring.mac in known else next(iter(known), local))

@@ -1,0 +1,75 @@
+"""Which of a node's networks leads where."""
+
+from dataclasses import dataclass, replace
+
+from booter.model.addresses import Ip, Subnet
+from booter.model.network import Network, Route
+from booter.model.nic_tag import ADMIN, EXTERNAL
+from booter.model.topology import Topology
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A node's addresses in one network, on one link."""
+
+    interface: str
+    vlan_id: int
+    link: str  # the interface, or its VLAN
+    network: Network
+    addresses: tuple[Ip, ...]
+    wants_default_route: bool
+    default_gateway: Ip | None = None  # on one attachment of each family
+    routes: tuple[Route, ...] = ()  # without the default
+
+    @property
+    def gateway(self) -> Ip | None:
+        own = [route.via for route in self.network.routes if not route.destination.prefix]
+        return next(iter([*own, *self.network.gateways_for(self.addresses[0])]), None)
+
+    @property
+    def cidrs(self) -> list[str]:
+        return [f"{ip}/{self.network.subnet.prefix}" for ip in self.addresses]
+
+
+def with_routes(attachments: list[Attachment], topology: Topology, server: Ip) -> tuple[Attachment, ...]:
+    """A destination is routed once, by the first network that leads there."""
+    covered = {each.network.subnet for each in attachments}
+    routes: list[dict[Subnet, Route]] = [{} for _ in attachments]
+
+    def add(at: int, route: Route) -> None:
+        if route.destination.prefix and route.destination not in covered:
+            covered.add(route.destination)
+            routes[at][route.destination] = route
+
+    for at, each in enumerate(attachments):
+        for route in each.network.routes:
+            add(at, route)
+    routers = [(at, each, gateway) for at, each in enumerate(attachments) if (gateway := each.gateway)]
+    for at, each, gateway in routers:
+        pool = topology.pools.get(each.network.tag.purpose)
+        for block in pool.blocks if pool else ():
+            if block.is_v4 == gateway.is_v4:
+                add(at, Route(block, gateway))
+
+    defaults: dict[int, Attachment] = {}
+    for _, each, _ in sorted(routers, key=lambda router: _default_route_rank(router[1])):
+        defaults.setdefault(each.network.family, each)
+    for at, each, gateway in routers:
+        is_admin = each.network.tag.purpose == ADMIN and gateway.is_v4
+        # Once the default route leads elsewhere, nothing else may lead back to booter.
+        if is_admin and defaults[4].network.tag.purpose != ADMIN and all(server not in to for to in covered):
+            add(at, Route(Subnet(server, server, 32), gateway))
+
+    return tuple(
+        replace(
+            each,
+            routes=tuple(own.values()),
+            default_gateway=each.gateway if defaults.get(each.network.family) is each else None,
+        )
+        for each, own in zip(attachments, routes, strict=True)
+    )
+
+
+def _default_route_rank(attachment: Attachment) -> tuple[bool, bool, bool]:
+    purpose = attachment.network.tag.purpose
+    return not attachment.wants_default_route, purpose != EXTERNAL, purpose != ADMIN

@@ -1,0 +1,24 @@
+"""Documents as the text that is served or printed."""
+
+import json
+
+import yaml
+from msgspec import Struct
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+class Rendered(Struct, frozen=True):
+    text: str
+    document: object = None  # the same as data, where the text is JSON or YAML
+
+    @classmethod
+    def json(cls, document: object) -> "Rendered":
+        return cls(json.dumps(document, indent=2) + "\n", document)
+
+    @classmethod
+    def yaml(cls, document: object) -> "Rendered":
+        return cls(yaml.dump(document, Dumper=_Dumper, sort_keys=False), document)

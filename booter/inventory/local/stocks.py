@@ -1,0 +1,69 @@
+"""Every network's stocks: one for its plain ranges, and one for each set of tags."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from booter.inventory.local.rows import Row
+from booter.inventory.local.stock import Stock
+from booter.inventory.protocol import Usage
+from booter.model.addresses import Ip
+from booter.model.allocation import Want
+from booter.model.network import Network, Rack
+from booter.model.site import Site
+
+
+class Stocks:
+    def __init__(self, site: Site, rows: Iterable[Row]) -> None:
+        self.site = site
+        reserved = defaultdict(list)
+        for ip in site.reserved:
+            if network := site.topology.network_at(ip):
+                reserved[network.name].append(ip)
+        self._by_network = {
+            network.name: [
+                Stock(network, tags, reserved[network.name], site.pins)
+                for tags in dict.fromkeys([frozenset[str](), *(span.tags for span in network.ranges)])
+            ]
+            for network in site.networks
+        }
+        for ip in site.pins:
+            self.shelve(ip, None)
+        for row in sorted(rows, key=lambda row: row.at):
+            self.shelve(row.ip, row)
+
+    def at(self, ip: Ip) -> Stock | None:
+        """An address outside every range counts with the plain ones."""
+        if (network := self.site.topology.network_at(ip)) is None:
+            return None
+        stocks = self._by_network[network.name]
+        for stock in stocks[1:]:
+            if ip in stock.leasable:
+                return stock
+        return stocks[0]
+
+    def shelve(self, ip: Ip, row: Row | None) -> None:
+        if stock := self.at(ip):
+            stock.shelve(ip, row)
+
+    def plain(self, networks: Sequence[Network]) -> list[Stock]:
+        return [self._by_network[each.name][0] for each in networks if each.name in self._by_network]
+
+    def matching(self, want: Want, rack: Rack | None) -> list[Stock]:
+        return [
+            stock
+            for network in self.site.topology.networks_for(want.purpose, rack)
+            if network.family == want.family and network.has_range(want.tag)
+            for stock in self._by_network[network.name]
+            if (want.tag in stock.tags if want.tag else not stock.tags)
+        ]
+
+    def usage(self, now: float) -> dict[str, Usage]:
+        usage = {}
+        for name, stocks in self._by_network.items():
+            tagged = Counter[str]() if stocks[1:] else {}
+            for stock in stocks:
+                stock.catch_up(now)
+                for tag in stock.tags:
+                    tagged[tag] += stock.free
+            usage[name] = Usage(stocks[0].free, sum(stock.used for stock in stocks), dict(tagged))
+        return usage

@@ -1,0 +1,55 @@
+"""NAPI's networks of every purpose, as asked for by a command or a document."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from booter.inventory.protocol import Usage
+from booter.model.addresses import Ip
+from booter.model.allocation import Address
+from booter.model.network import Network
+from booter.model.site import Site
+from booter.model.topology import Topology
+from booter.napi_client.records import NetworkRecord, NicRecord
+
+
+class Networks:
+    """NAPI lets private subnets overlap, so a NIC's network is found by UUID and not by address."""
+
+    def __init__(self, records: Sequence[NetworkRecord], site: Site) -> None:
+        # A fabric is a tenant's overlay, and in no rack.
+        records = [each for each in records if not each.document.get("fabric")]
+        names = Counter(each.name for each in records)
+        self.by_uuid: dict[str, Network] = {}
+        for record in records:
+            with suppress(ValueError):
+                self.by_uuid[record.uuid] = record.to_network(
+                    record.name if names[record.name] == 1 else record.uuid
+                )
+        # Of the networks that nodes boot on, only those count that DHCP serves.
+        served = {each.subnet for each in site.networks}
+        usable = [
+            each for each in self.by_uuid.values() if not each.dhcp or not served or each.subnet in served
+        ]
+        self.topology = Topology(usable, site.declared_racks)
+
+    def uuids_of(self, networks: Iterable[Network]) -> list[str]:
+        uuids = {network.name: uuid for uuid, network in self.by_uuid.items()}
+        return [uuids[each.name] for each in networks]
+
+    def address_of(self, nic: NicRecord) -> Address | None:
+        network, ip = self.by_uuid.get(nic.network_uuid or ""), nic.address
+        return Address(ip, network) if network and ip else None
+
+
+def usage_of(networks: Iterable[Network], addresses: Iterable[Address]) -> dict[str, Usage]:
+    used: dict[str, set[Ip]] = {}
+    for address in addresses:
+        used.setdefault(address.network.name, set()).add(address.ip)
+    usage = {}
+    for network in networks:
+        (span,), own = network.ranges, used.get(network.name, set())
+        taken = own | {*network.gateways, *network.resolvers}
+        free = span.end - span.start + 1 - sum(span.start <= ip <= span.end for ip in taken)
+        usage[network.name] = Usage(free, len(own))
+    return usage

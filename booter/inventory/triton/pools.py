@@ -1,0 +1,164 @@
+"""Racks, hosts and documents from NAPI's data, and the one allocation that NAPI makes safely."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
+
+from booter.inventory.protocol import Guest, Usage
+from booter.inventory.triton.networks import Networks, usage_of
+from booter.inventory.triton.nics import Nics
+from booter.inventory.triton.survey import Hardware, hardware_of
+from booter.inventory.triton.upstream import asking
+from booter.inventory.triton.wiring import wiring_of
+from booter.model.addresses import Mac
+from booter.model.allocation import Grant, Spot, Want, Wiring, no_host, no_such_network, segment_mismatch
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import Site
+from booter.model.topology import Topology
+from booter.napi_client.napi import NapiClient
+from booter.napi_client.provisioner import Provisioner
+from booter.napi_client.records import NicRecord
+from booter.napi_client.service import Rejection, UpstreamError
+
+
+class NapiPools:
+    def __init__(
+        self,
+        site: Callable[[], Site],
+        client: NapiClient,
+        provisioner: Provisioner,
+        nics: Nics,
+        admin_usage: Callable[[], Awaitable[Mapping[str, Usage]]],
+    ) -> None:
+        self._site = site
+        self._client = client
+        self._provisioner = provisioner
+        self._nics = nics
+        self._admin_usage = admin_usage
+        self._one_allocation = asyncio.Lock()  # or two calls for one MAC would both be told that they won
+
+    async def topology(self) -> Topology:
+        with asking():
+            return (await self._networks()).topology
+
+    async def census(self, purpose: str) -> tuple[Topology, Mapping[str, Usage]]:
+        with asking():
+            try:
+                networks = await self._networks()
+                counted = [
+                    network
+                    for name, pool in networks.topology.pools.items()
+                    for network in pool.networks
+                    if network.tag.rack_key or name == purpose
+                ]
+                nics = await self._client.nics_on(networks.uuids_of(counted))
+            except UpstreamError:
+                if purpose != ADMIN:
+                    raise
+                return self._site().topology, await self._admin_usage()  # these are kept for an outage
+        return networks.topology, usage_of(counted, filter(None, map(networks.address_of, nics)))
+
+    def guests(self) -> Mapping[Mac, Guest]:
+        return {}
+
+    async def allocate(
+        self, mac: Mac, want: Want, where: Mac | Rack | None, key: str | None
+    ) -> Grant | Refusal:
+        if want.count > 1 or want.family != 4:
+            return _unsafe("NAPI gives a NIC one IPv4 address, and cannot make several calls all or none")
+        if where is None:
+            return _unsafe("NAPI cannot record what a NIC will need once it is placed; give --host or --rack")
+        async with self._one_allocation:
+            with asking():
+                networks = await self._networks()
+                spot = Spot(where) if isinstance(where, Rack) else await self._spot_of_host(where, networks)
+                if isinstance(spot, Refusal):
+                    return spot
+                fitting = [
+                    each
+                    for each in networks.topology.networks_for(want.purpose, spot.rack)
+                    if each.family == 4
+                ]
+                if not fitting:
+                    return no_such_network(want, spot)
+                nic = await self._client.get_nic(mac)
+                may_have_one = bool(key)  # it is a retry
+                if nic is None or not nic.ip:
+                    nic = await self._provision(mac, fitting, networks, exists=nic is not None)
+                    may_have_one = True
+        if nic is None:
+            return Refusal(
+                Reason.POOL_EXHAUSTED, f"NAPI has no free address in {', '.join(map(str, fitting))}"
+            )
+        if (address := networks.address_of(nic)) and address.network in fitting and may_have_one:
+            return Grant(mac, spot, (address,))
+        if address and not networks.topology.works_in(address.network.tag, spot.rack):
+            return segment_mismatch(mac, address.ip, address.network.tag, spot)
+        return _unsafe(f"{mac} has {nic.ip} in NAPI, which gives a NIC one address; use another MAC")
+
+    async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
+        with asking():
+            networks, nic = await self._networks(), await self._client.get_nic(mac)
+            if nic is None:
+                return _no_nic(mac)
+            if isinstance(spot := await self._spot_of_host(host, networks), Refusal):
+                return spot
+        address = networks.address_of(nic)
+        if address and not networks.topology.works_in(address.network.tag, spot.rack):
+            return segment_mismatch(mac, address.ip, address.network.tag, spot)
+        return _unsafe("VMAPI keeps which server a NIC is on, and a change in NAPI alone would contradict it")
+
+    async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
+        with asking():
+            networks, nic = await self._networks(), await self._client.get_nic(mac)
+        if nic is None:
+            return _no_nic(mac)
+        topology, address = networks.topology, networks.address_of(nic)
+        return {
+            spot.rack_key
+            for spot in map(Spot, [None, *topology.racks.values()])
+            if address is None or topology.works_in(address.network.tag, spot.rack)
+        }
+
+    async def wiring(self, mac: Mac) -> Wiring | Refusal:
+        with asking():
+            networks, nic = await self._networks(), await self._client.get_nic(mac)
+            if nic is None:
+                return _no_nic(mac)
+            owner = self._client.server_of(nic)
+            hardware = await hardware_of(owner, self._client) if owner else Hardware([], [])
+        wiring = wiring_of(hardware.led_by(nic), networks, owner)
+        return wiring if wiring.addresses else Refusal(Reason.UNKNOWN_NODE, f"{mac} has no address in NAPI")
+
+    async def _networks(self) -> Networks:
+        return Networks(await self._client.networks(), self._site())
+
+    async def _spot_of_host(self, host: Mac, networks: Networks) -> Spot | Refusal:
+        nic = await self._client.get_nic(host)
+        address = nic and networks.address_of(nic)
+        if not address or address.network.tag.purpose != ADMIN:
+            return no_host(host)
+        return Spot(networks.topology.racks.get(address.network.tag.rack_key or ""), host)
+
+    async def _provision(
+        self, mac: Mac, fitting: list[Network], networks: Networks, *, exists: bool
+    ) -> NicRecord | None:
+        """None when all are full."""
+        for network, uuid in zip(fitting, networks.uuids_of(fitting), strict=True):
+            try:
+                return await self._provisioner.provision(mac, uuid, str(network.tag), exists=exists)
+            except Rejection as rejection:
+                if not rejection.is_full:
+                    raise
+            finally:
+                self._nics.forget(mac)
+        return None
+
+
+def _unsafe(why: str) -> Refusal:
+    return Refusal(Reason.UNSAFE_WITH_NAPI, why)
+
+
+def _no_nic(mac: Mac) -> Refusal:
+    return Refusal(Reason.UNKNOWN_NODE, f"NAPI has no NIC {mac}")

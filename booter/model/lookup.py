@@ -1,0 +1,37 @@
+"""What an operator means by a name; or else an error that gives the choices."""
+
+import re
+
+from booter.model.allocation import Want
+from booter.model.network import Rack
+from booter.model.refusal import NotFound, Reason
+from booter.model.topology import Topology
+from booter.model.wording import choices
+
+
+def natural_order(name: str | None) -> str:
+    """A sort key that puts r2 before r10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.lower()) if name else "~"
+
+
+def find_rack(name: str, topology: Topology) -> Rack:
+    if (rack := topology.rack_named(name.strip())) is None:
+        racks = choices(each.id for each in topology.racks.values())
+        raise NotFound(Reason.UNKNOWN_RACK, f"there is no rack {name!r}; the racks are: {racks}")
+    return rack
+
+
+def find_want(topology: Topology, purpose: str, count: int, family: int | None, tag: str | None) -> Want:
+    """Without a family, IPv4 if the purpose has any such addresses."""
+    if (pool := topology.pools.get(name := purpose.strip().lower())) is None:
+        message = f"no network has the purpose {purpose!r}; the purposes are: {choices(topology.pools)}"
+        raise NotFound(Reason.UNKNOWN_NETWORK, message)
+    if tag is not None and (tag := tag.strip().lower()) not in pool.tags:
+        message = f"no {name} range has the tag {tag!r}; the tags are: {choices(pool.tags)}"
+        raise NotFound(Reason.UNKNOWN_NETWORK, message)
+    want = Want(name, count, family or pool.usual_family(tag), tag)
+    if want.family not in pool.families:
+        raise NotFound(
+            Reason.UNKNOWN_NETWORK, f"no {name} network is IPv{family}; add one, or leave that out"
+        )
+    return want

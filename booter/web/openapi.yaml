@@ -1,0 +1,375 @@
+openapi: 3.1.0
+info:
+  title: booter's management API
+  version: "1"
+  description: Everything that the booter command does to a running daemon. Objects may gain keys.
+security:
+  - token: []
+paths:
+  /healthz:
+    get:
+      summary: 200 once every listener is up
+      security: []
+      responses:
+        "200":
+          description: Up
+          content:
+            application/json:
+              schema: {type: object, required: [status], properties: {status: {const: ok}}}
+  /v1/openapi.json:
+    get:
+      summary: This document
+      responses:
+        "200":
+          description: OpenAPI 3.1
+          content: {application/json: {schema: {type: object, required: [openapi, paths]}}}
+        default: &error {$ref: "#/components/responses/Error"}
+  /v1/status:
+    get:
+      summary: The daemon's version and ports, and counts since its start
+      responses:
+        "200":
+          description: The status
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, address, ports, events, refusals]
+                properties:
+                  version: &text {type: string}
+                  address: *text
+                  ports: &counts {type: object, additionalProperties: {type: integer}}
+                  events: *counts
+                  refusals: *counts
+        default: *error
+  /v1/reload:
+    post:
+      summary: booter reload
+      responses:
+        "200":
+          description: The edited site file is in force
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [warnings]
+                properties:
+                  warnings: &texts {type: array, items: {type: string}}
+        default: *error
+  /v1/nodes:
+    get:
+      summary: booter nodes
+      parameters:
+        - &rack {name: rack, in: query, description: Only this rack, schema: *text}
+        - {name: all, in: query, description: Also MACs without an address, schema: {type: boolean}}
+        - {name: can_host, in: query, description: Only the hosts that can take this MAC, schema: *text}
+      responses:
+        "200":
+          description: By rack, then by name
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Node"}}}}
+        default: *error
+  /v1/nodes/{node}/explain:
+    get:
+      summary: booter explain NODE
+      parameters:
+        - &node {name: node, in: path, required: true, description: A hostname or a MAC, schema: *text}
+      responses:
+        "200": &explanation
+          description: Where booting stopped, why, and the timeline
+          content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
+        default: *error
+  /v1/nodes/{node}/show/{format}:
+    get:
+      summary: booter show
+      parameters:
+        - *node
+        - name: format
+          in: path
+          required: true
+          schema: {enum: [ipxe, menu-lst, networking, network-data, meta-data, network-config, network-scheme]}
+        - {name: version, in: query, description: "Of network-data: latest, or a date", schema: *text}
+      responses:
+        "200": &rendered
+          description: The document
+          content: {application/json: {schema: {$ref: "#/components/schemas/Rendered"}}}
+        default: *error
+  /v1/nodes/{node}/boot:
+    get:
+      summary: With CNAPI, all that a node boots from
+      parameters: [*node]
+      responses:
+        "200":
+          description: As sdc-booter's verbs print them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ipxe, menu_lst, networking, bootparams, warnings]
+                properties:
+                  ipxe: *text
+                  menu_lst: *text
+                  networking: &maybe_text {type: [string, "null"]}
+                  bootparams: {type: object}
+                  warnings: *texts
+        default: *error
+  /v1/racks:
+    get:
+      summary: booter racks
+      parameters:
+        - {name: network, in: query, description: The purpose that free counts; by default admin, schema: *text}
+        - {name: tag, in: query, description: Count the ranges with this tag, schema: *text}
+        - {name: family, in: query, schema: {enum: [4, 6]}}
+        - {name: free, in: query, description: Only racks with at least this many, schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: By id
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Rack"}}}}
+        default: *error
+  /v1/racks/{rack}/explain:
+    get:
+      summary: booter explain --rack ID
+      parameters:
+        - {name: rack, in: path, required: true, schema: *text}
+      responses:
+        "200": *explanation
+        default: *error
+  /v1/allocate:
+    post:
+      summary: booter allocate
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mac, network]
+              additionalProperties: false
+              properties:
+                mac: {type: string, description: A MAC or a hostname}
+                network: {type: string, description: A purpose}
+                count: {type: integer, minimum: 1, maximum: 1024, default: 1}
+                tag: *maybe_text
+                family: {enum: [4, 6, null]}
+                host: *maybe_text
+                rack: *maybe_text
+                key:
+                  type: [string, "null"]
+                  minLength: 1
+                  maxLength: 128
+                  description: A retry with the same key gets the same addresses
+      responses:
+        "200":
+          description: The addresses of this call; none if it is deferred
+          content: &grant {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}
+        default: *error
+  /v1/bind:
+    post:
+      summary: booter bind
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mac, host]
+              additionalProperties: false
+              properties: {mac: *text, host: *text}
+      responses:
+        "200": {description: All of the NIC's addresses, content: *grant}
+        default: *error
+  /v1/release:
+    post:
+      summary: booter release
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [node]
+              additionalProperties: false
+              properties: {node: *text, address: *maybe_text}
+      responses:
+        "200":
+          description: The addresses that were freed
+          content:
+            application/json:
+              schema: {type: object, required: [mac, released], properties: {mac: *text, released: *texts}}
+        default: *error
+  /v1/move:
+    post:
+      summary: With NAPI, booter move
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [node, rack]
+              additionalProperties: false
+              properties: {node: *text, rack: *text}
+      responses:
+        "200":
+          description: Its new address
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [mac, ip, nic_tag]
+                properties: {mac: *text, ip: *text, nic_tag: *text}
+        default: *error
+  /v1/refresh:
+    post:
+      summary: With CNAPI, booter full-cache-refresh
+      responses:
+        "200":
+          description: The number of NICs
+          content:
+            application/json:
+              schema: {type: object, required: [nics], properties: {nics: &number {type: integer}}}
+        default: *error
+  /v1/export/{kind}:
+    get:
+      summary: booter export, for the site in force
+      parameters:
+        - {name: kind, in: path, required: true, schema: {enum: [relay, ntp, firewall, neutron]}}
+        - {name: format, in: query, description: "A relay's vendor, or chrony or ntpd", schema: *text}
+        - *rack
+        - {name: interface, in: query, description: "The relay's, towards the nodes", schema: *texts}
+        - {name: uplink, in: query, description: "The relay's, towards booter", schema: *texts}
+      responses:
+        "200": *rendered
+        default: *error
+  /v1/netconfig/purpose/{name}:
+    get:
+      summary: booter netconfig purpose
+      parameters:
+        - {name: name, in: path, required: true, description: "A nic tag, a name, a UUID or a MAC", schema: *text}
+      responses:
+        "200":
+          description: Null for a network that is not reserved
+          content:
+            application/json:
+              schema: {type: object, required: [value], properties: {value: {enum: [admin, manta, external, null]}}}
+        default: *error
+  /v1/netconfig/{question}:
+    post:
+      summary: booter netconfig ip, mac, nic and auto
+      parameters:
+        - {name: question, in: path, required: true, schema: {enum: [ip, mac, nic, auto]}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: Exactly one of sysinfo, vm, node and vm_uuid
+              additionalProperties: false
+              properties:
+                purpose: {type: string, default: admin, description: For ip and mac}
+                nic: {type: string, description: "For nic: its MAC, name or address"}
+                sysinfo: {type: [object, "null"]}
+                vm: {type: [object, array, "null"]}
+                node: *maybe_text
+                vm_uuid: *maybe_text
+      responses:
+        "200":
+          description: An object for auto; null for a NIC on no reserved network
+          content:
+            application/json:
+              schema: {type: object, required: [value], properties: {value: {type: [string, object, "null"]}}}
+        default: *error
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The content of api-token in the state directory}
+  responses:
+    Error:
+      description: >-
+        400 or 413 a bad request, 401 the token, 404 not found, 409 refused, 422 a bad site file,
+        502 a failed look-up, 503 the inventory. A refused call changes nothing.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [reason, message]
+            properties: {reason: *text, message: *text, faults: *texts}
+  schemas:
+    Node:
+      type: object
+      required: [mac, hostname, rack, ip, addresses, host, platform, stage, reason, message]
+      properties:
+        mac: *text
+        hostname: *maybe_text
+        rack: *maybe_text
+        ip: *maybe_text
+        addresses: *texts
+        host: {type: [string, "null"], description: The MAC of the host that it is bound to}
+        platform: *maybe_text
+        stage: *maybe_text
+        reason: *maybe_text
+        message: *maybe_text
+    Rack:
+      type: object
+      required: [rack, free, switches, backplanes, relays, ip_helpers, networks]
+      properties:
+        rack: *text
+        free: {type: integer, description: For IPv6 this can exceed 64 bits}
+        switches: *texts
+        backplanes: *texts
+        relays: *texts
+        ip_helpers: *texts
+        networks:
+          type: array
+          items:
+            type: object
+            required: [name, nic_tag, purpose, subnet, gateways, vlan_id, free, used, free_by_tag]
+            properties:
+              name: *text
+              nic_tag: *text
+              purpose: *text
+              subnet: *text
+              gateways: *texts
+              vlan_id: &maybe_number {type: [integer, "null"]}
+              free: *number
+              used: *number
+              free_by_tag: *counts
+    Grant:
+      type: object
+      required: [mac, rack, host, deferred, addresses, details]
+      properties:
+        mac: *text
+        rack: *maybe_text
+        host: *maybe_text
+        deferred: {type: boolean}
+        addresses: *texts
+        details:
+          type: array
+          items:
+            type: object
+            required: [address, network, nic_tag, subnet, gateway, vlan_id, mtu]
+            properties:
+              address: *text
+              network: *text
+              nic_tag: *text
+              subnet: *text
+              gateway: *maybe_text
+              vlan_id: *maybe_number
+              mtu: *maybe_number
+    Rendered:
+      type: object
+      required: [text, document]
+      properties:
+        text: *text
+        document: {type: [object, "null"], description: "The same as data, where the text is JSON or YAML"}
+    Explanation:
+      type: object
+      required: [mac, rack, reason, cause, message, warnings, events]
+      additionalProperties: {description: See "What explain gives" in docs/commands.md}
+      properties:
+        mac: *maybe_text
+        rack: *maybe_text
+        reason: *maybe_text
+        cause: *maybe_text
+        message: *text
+        warnings: *texts
+        events: {type: array, items: {type: object}}
