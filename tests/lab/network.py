@@ -85,10 +85,13 @@ class Lab:
             self.head.sh(f"ip route add 192.168.{rack}.0/24 via 10.64.0.1")
         self._start_relay(RACKS)
 
+    def replace_relay(self, command):
+        self._stop_relay()
+        self._run_relay(command)
+
     def rename_bridges(self, *names):
         """Changes the racks' circuit ids."""
-        self._relay.kill()
-        self._relay.wait()
+        self._stop_relay()
         for renaming in (
             [(rack, f"was{rack}") for rack in RACKS],
             [(f"was{rack}", name) for rack, name in zip(RACKS, names, strict=True)],
@@ -98,11 +101,16 @@ class Lab:
         self._start_relay(names)
 
     def _start_relay(self, bridges):
-        log = self.directory / "dhcrelay.log"
         downstream = [word for bridge in bridges for word in ("-id", bridge)]
-        self._relay = self.router.spawn(
-            "dhcrelay", "-4", "-d", "--no-pid", "-a", "-iu", "core", *downstream, "10.64.0.9", log=log
-        )
+        self._run_relay(["dhcrelay", "-4", "-a", "-iu", "core", *downstream, "10.64.0.9"])
+
+    def _stop_relay(self):
+        self._relay.kill()
+        self._relay.wait()
+
+    def _run_relay(self, command):
+        log = self.directory / "dhcrelay.log"
+        self._relay = self.router.spawn(command[0], "-d", "--no-pid", *command[1:], log=log)
         wait_for(lambda: "Socket/fallback" in log.read_text(), log.read_text)
 
     def plug_in(self, bridge, mac):

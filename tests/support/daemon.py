@@ -9,6 +9,7 @@ import time
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from tests.support.openapi import check_answer
 from tests.support.sites import write_site
 
 BOOTER = [sys.executable, "-m", "booter"]
@@ -92,7 +93,9 @@ class Daemon:
     def api(self, method, path, body=None):
         token = (self.state / "api-token").read_text().strip()
         response = http(self.api_address, method, path, body, {"Authorization": f"Bearer {token}"})
-        return response.status, json.loads(response.body)
+        document = json.loads(response.body)
+        check_answer(method, path, response.status, document)
+        return response.status, document
 
     def reload(self, text):
         write_site(self.directory, text)

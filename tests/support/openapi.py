@@ -1,0 +1,33 @@
+"""Holds every answer that a test gets from the API against the OpenAPI document."""
+
+import re
+
+import jsonschema
+import yaml
+
+from tests.support.needs import REPOSITORY
+
+OPENAPI = yaml.safe_load((REPOSITORY / "booter/web/openapi.yaml").read_text())
+
+
+def operation_for(method, path):
+    for template, operations in OPENAPI["paths"].items():
+        if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), path.partition("?")[0]):
+            return operations.get(method.lower())
+    return None
+
+
+def check_answer(method, path, status, document):
+    operation = operation_for(method, path)
+    assert operation or status in (404, 405), f"{method} {path} is not described"
+    response = operation["responses"]["200"] if status == 200 else OPENAPI["components"]["responses"]["Error"]
+    schema = response["content"]["application/json"]["schema"]
+    jsonschema.validate(document, _closed(schema | {"components": OPENAPI["components"]}))
+
+
+def _closed(schema):
+    """Clients must allow new keys, but none of ours may go undescribed."""
+    if not isinstance(schema, dict):
+        return schema
+    closing = {"additionalProperties": False} if "properties" in schema else {}
+    return closing | {key: _closed(value) for key, value in schema.items()}
