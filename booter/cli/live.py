@@ -40,7 +40,7 @@ def nodes(options: Options, rack: str | None, everyone: bool, follows: bool, can
     if follows:
         watch(fetch, as_json=options.json)
     else:
-        (output.print_json if options.json else output.print_nodes)(fetch())
+        (output.print_json_list if options.json else output.print_nodes)(fetch())
 
 
 @click.command()
@@ -53,6 +53,6 @@ def racks(options: Options, network: str | None, **query: object) -> None:
     """List racks, their networks and their free addresses."""
     found = ask(find_state_dir(options), "GET", with_query("/v1/racks", network=network, **query))
     if options.json:
-        output.print_json(found)
+        output.print_json_list(found)
     else:
         output.print_racks(found, network and network.strip().lower())

@@ -16,17 +16,21 @@ MAX_KEY_PARTS = 64
 # tomllib takes quadratic time and memory over a dotted key.
 _KEY_PART = rb"""(?:[\w-]++|"(?:[^"\\\n]|\\.){0,255}+"|'[^'\n]{0,255}+')"""
 _DEEP_KEY = re.compile(rb"(?:\.[ \t]*+%s[ \t]*+){%d}" % (_KEY_PART, MAX_KEY_PARTS))
+_SERVER_TABLE = re.compile(rb"^(?:\A\xef\xbb\xbf)?\[server\].*(?:\n(?![ \t]*\[).*)*+\n?", re.MULTILINE)
 
 
 def is_json(file: Path) -> bool:
     return file.suffix.lower() == ".json"
 
 
-def parse_file(file: Path) -> dict[str, Any]:
+def parse_file(file: Path, *, only_server: bool = False) -> dict[str, Any]:
+    """`only_server` may leave out all but [server]: 50,000 nodes take tomllib seconds."""
     kind, loads = ("JSON", json.loads) if is_json(file) else ("TOML", tomllib.loads)
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
+        if only_server and not is_json(file) and (table := _SERVER_TABLE.search(data)):
+            data = b"\n" * data.count(b"\n", 0, table.start()) + table[0]  # so that lines keep their numbers
         if len(data) > MAX_FILE_BYTES:
             problem = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
         elif deep := _DEEP_KEY.search(data):
