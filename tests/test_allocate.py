@@ -261,3 +261,52 @@ async def test_a_version_1_database_opens_whole(head):
     await head.start(site())
     assert (await head.lease(CN1)).ip == "192.168.100.77"
     assert len(await head.allocate(VM, "manta", host=CN1)) == 1
+
+
+async def test_a_machine_never_becomes_a_guest_and_a_guest_is_no_host(head):
+    await with_hosts(head, site())
+    await head.allocate(CN1, "manta", host=CN2)
+    await head.bind(CN1, CN2)
+    assert head.inventory.pools.guests()[CN1].host is None
+    await head.allocate(VM, "manta", host=CN1)
+    await head.lease(VM)
+    await head.bind(VM, CN2)
+    assert head.inventory.pools.guests()[VM].host == CN2
+    assert await head.allocate(mac(91), "manta", host=VM) == "unknown-host"
+
+
+async def test_a_new_pin_does_not_move_a_node_away_from_its_allocated_address(head):
+    await head.start(site())
+    (ip,) = await head.allocate(CN1, "manta", rack=100)
+    await head.reload(site(node("cn1", CN1, 'ip = "192.168.222.10"')))
+    assert [f"--address {ip}" in line for line in head.warnings] == [True]
+    assert (await head.ask("discover", CN1, **RACK_222), head.reason) == (None, "moved-rack")
+
+
+async def test_a_site_wide_address_keeps_its_node_out_of_a_rack_where_it_cannot_work(head):
+    await with_hosts(head, site(network("external", "203.0.113"), network("external_rack_222", "198.51.100")))
+    await head.allocate(CN1, "external")
+    assert (await head.ask("discover", CN1, **RACK_222), head.reason) == (None, "moved-rack")
+
+
+async def test_where_a_machine_boots_outranks_where_it_was_said_to_be(head):
+    await head.start(site(network("external", "203.0.113"), network("admin", "10.64.0")))
+    await head.allocate(CN1, "external", rack=100)
+    await head.lease(CN1, giaddr="10.64.0.1")
+    assert await head.allocate(CN1, "manta") == "unknown-network"
+
+
+async def test_a_retry_never_succeeds_with_fewer_addresses(head):
+    await head.start(site())
+    await head.allocate(VM, "manta", 3, rack=100, key="k")
+    await head.inventory.release(VM, head.inventory.known(VM)[0].ip)
+    assert await head.allocate(VM, "manta", 3, rack=100, key="k") == "key-reused"
+
+
+async def test_an_address_with_two_tags_is_room_for_only_one(head):
+    await with_hosts(head, site(manta=TAGGED))
+    await head.allocate(VM, "manta", 2, tag="floating")
+    await head.allocate(VM, "manta", 2, tag="vip")
+    assert await head.inventory.pools.racks_for(VM) == {"100"}
+    await head.allocate(VM, "manta", tag="vip")
+    assert await head.inventory.pools.racks_for(VM) == set()

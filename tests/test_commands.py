@@ -61,6 +61,7 @@ def test_nodes_and_racks(daemon, relay_for):
             "rack": "100",
             "ip": first.ip,
             "addresses": [first.ip],
+            "host": None,
             "platform": "linux",
             "stage": "leased",
             "reason": None,
@@ -90,7 +91,9 @@ def test_nodes_and_racks(daemon, relay_for):
         "backplanes": ["bp1"],
         "relays": [],
         "ip_helpers": ["127.64.0.9"],
-        "networks": [network | {"free": 252, "used": 1}],
+        "networks": [
+            network | {"purpose": "admin", "vlan_id": None, "free": 252, "used": 1, "free_by_tag": {}}
+        ],
     }
     assert daemon.run("racks").stdout.splitlines()[1].split()[-3:] == ["1", "252", "tor-9"]
 

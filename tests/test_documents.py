@@ -10,6 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from booter.exports.neutron import neutron_settings
 from booter.model.addresses import Subnet
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
@@ -204,10 +205,11 @@ async def test_nodes_spread_over_the_gateways_alike_in_dhcp_and_documents(head):
 )
 async def test_there_is_one_default_route_and_a_way_back_to_booter(head, networks, default, to_booter):
     external = network("external", "203.0.113", "vlan_id = 104")
-    await head.start(bonded(external, interfaces=BONDED.replace('"manta"', networks)))
+    resolvers = '[defaults.admin]\nresolvers = ["10.64.0.11", "192.168.222.53"]'
+    await head.start(bonded(external, resolvers, interfaces=BONDED.replace('"manta"', networks)))
     tables = [routes_of(each) for each in (await head.document(CN1))["networks"]]
     assert [table["0.0.0.0/0"] for table in tables if "0.0.0.0/0" in table] == [default]
-    assert ("10.64.0.9/32" in tables[0]) == to_booter
+    assert [to for to in tables[0] if to.endswith("/32")] == ["10.64.0.9/32", "10.64.0.11/32"] * to_booter
 
 
 @given(st.sets(st.integers(0, 15), min_size=1))
@@ -306,3 +308,23 @@ async def test_the_scheme_for_linux_bridges_with_names_of_the_sites_own(head):
         ("add-port", "eth0.101", "br-mgmt"),
         ("add-port", "bond0.7", "br-eth0"),
     ]
+
+
+@pytest.mark.parametrize(
+    "provider, step",
+    [
+        ("ovs", {"action": "add-patch", "bridges": ["br-eth0", "br-ex"], "tags": [104, 0]}),
+        ("lnx", {"action": "add-port", "bridge": "br-ex", "name": "eth0.104"}),
+    ],
+)
+async def test_networks_without_an_address_have_the_bridges_that_neutron_is_given(head, provider, step):
+    carried = '["admin", "private", { purpose = "external", count = 0 }]'
+    interfaces = f'interfaces = [{{ name = "eth0", networks = {carried} }}]'
+    external = network("external", "203.0.113", "vlan_id = 104")
+    await head.start(
+        two_racks(external, f'[fuel]\nprovider = "{provider}"', node("cn1", CN1, PINNED + interfaces))
+    )
+    scheme, site = (await head.document(CN1, "network-scheme"))["network_scheme"], head.inventory.site
+    assert step in scheme["transformations"] and scheme["endpoints"]["br-ex"] == {"IP": "none"}
+    mapped = neutron_settings(site, site.topology, None)["neutron_settings"]["L2"]["phys_bridges"]
+    assert mapped == ["br-ex", "br-prv"] and set(mapped) <= scheme["endpoints"].keys()

@@ -76,7 +76,8 @@ def test_neutron():
     )
     assert (layer_2["mechanisms"], layer_2["type_drivers"]) == (["ovs"], ["vlan", "flat"])
     assert layer_2["bridge_mappings"] == "external_rack_100:br-ex,manta_rack_100:br-manta"
-    assert list(networks) == ["external_rack_100", "manta_rack_100", "manta_v6_100"]
+    assert list(networks) == ["external_rack_100", "manta_rack_100"]
+    assert [each["subnet"] for each in networks["manta_rack_100"]["other_subnets"]] == ["2001:db8:100::/64"]
     external = networks["external_rack_100"]
     assert external["L2"] == {
         "network_type": "flat",

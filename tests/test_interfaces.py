@@ -200,3 +200,50 @@ async def test_an_unpinned_bond_gets_one_lease_through_either_member(head):
     offer = await head.ask("discover", mac(2), **RACK_100)
     assert (await head.lease(CN1)).ip == (await head.lease(mac(2))).ip == offer.ip
     assert list(await head.held()) == [CN1]
+
+
+async def test_a_corrected_pin_takes_a_node_that_never_booted_with_it(head):
+    text = racks(node("cn1", CN1, f'ip = "192.168.100.10"\n{BONDED}'))
+    await head.start(text)
+    await head.reload(text.replace("192.168.100.10", "192.168.222.10"))
+    assert [each["ip_address"][:11] for each in (await head.document(CN1))["networks"]] == [
+        "192.168.222",
+        "172.20.222.",
+    ]
+    assert (await head.allocate(mac(90), "manta", host=CN1))[0].startswith("172.20.222.")
+
+
+async def test_a_reclaimed_lease_takes_its_declared_addresses_with_it(head):
+    leases = "[leases]\nreclaim_after_days = 1"
+    await head.start(two_racks(manta_rack(100), FOR_ALL, leases, rack_100=ranges("192.168.100", 10, 10)))
+    await head.lease(CN1)
+    allocated = await head.allocate(CN1, "manta")
+    head.now += 5 * 86400
+    await head.lease(mac(2))
+    assert (await head.held())[CN1] == set(allocated)
+
+
+async def test_what_was_deferred_for_another_nic_comes_when_the_node_boots(head):
+    await head.start(racks(FOR_ALL, node("cn1", CN1, f'layout = "compute"\nmacs.eth1 = "{mac(2)}"')))
+    await head.allocate(mac(2), "manta")
+    await head.lease(CN1)
+    assert await prefixes(head, mac(2)) == ["172.20.100"]
+
+
+async def test_a_members_lease_from_before_its_bond_is_reported_and_unused(head):
+    await head.start(racks())
+    own, old = (await head.lease(CN1)).ip, (await head.lease(mac(2))).ip
+    bond = '{ name = "c", bond = ["a", "b"], networks = "admin" }'
+    await head.reload(
+        racks(
+            node("cn1", CN1, f'interfaces = [{{ name = "a" }}, {{ name = "b", mac = "{mac(2)}" }}, {bond}]')
+        )
+    )
+    assert [f"release {mac(2)} --address {old}" in line for line in head.warnings] == [True]
+    assert [each["address"] for each in (await head.document(CN1))["networks"][0]["ip_addresses"]] == [own]
+
+
+def test_check_warns_of_a_vlan_name_that_linux_refuses(tmp_path):
+    long = node("cn1", CN1, 'interfaces = [{ name = "enp129s0f0np0", networks = ["admin", "manta"] }]')
+    warnings = site_warnings(load_site(write_site(tmp_path, racks(long))), files=False)
+    assert sum("enp129s0f0np0.102, which is too long" in each for each in warnings) == 1

@@ -142,6 +142,7 @@ def test_a_vm():
         (lambda: netconfig.vm_ip([{"nic_tag": "admin", "ip": "dhcp"}]), LookupError, "gives no IP"),
         (lambda: netconfig.vm_nic_purpose(VM, "net9"), LookupError, "its NICs are: net0"),
         (lambda: netconfig.vm_ip(SYSINFO), netconfig.BadDocument, "not a VM's metadata"),
+        (lambda: netconfig.vm_ip({"\ud800": 1, "nics": []}), netconfig.BadDocument, "not a VM's"),
         (lambda: netconfig.node_ip(VM), netconfig.BadDocument, "not sysinfo"),
         (lambda: netconfig.node_ip({"Network Interfaces": 3}), ValueError, "Network Interfaces"),
         (lambda: netconfig.node_ip("../ping"), netconfig.BadDocument, "not the UUID"),

@@ -131,6 +131,7 @@ def test_bad_input_is_named_with_the_choices(daemon):
         ((*allocate, "manta", "--host", "cn4"), 1, "the hosts are: cn1, cn2, cn3"),
         ((*allocate, "manta", "--rack", "3"), 1, "add an IPv4 manta_rack_3"),
         ((*allocate, "external", "--family", "6"), 1, "no external network is IPv6"),
+        ((*allocate, "manta", "--tag", "vip", "--family", "6"), 1, "no range in the site has 1 IPv6"),
         ((*allocate, "manta", "--count", "0"), 2, "from 1 to 1024, not 0"),
         ((*allocate, "manta", "--count", "1025"), 2, "from 1 to 1024"),
         ((*allocate, "manta", "--host", "cn1", "--rack", "100"), 2, "not both"),

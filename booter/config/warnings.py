@@ -9,6 +9,7 @@ from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, SYSTEM_LOADERS, find_loa
 from booter.ipxe.script import is_url, own_path
 from booter.ipxe.triton_paths import GRUB_LOADER
 from booter.model.addresses import NO_IP, Ip
+from booter.model.layout import MAX_NAME
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN, admin_tag
 from booter.model.site import ReplyTo, Site
@@ -20,7 +21,7 @@ MAX_ROUTES_LISTED = 20
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
     found = [*(() if site.cnapi else _platform_warnings(site)), *_network_warnings(site), *dead_rules(site)]
-    found += _layout_warnings(site)
+    found += [*_layout_warnings(site), *_long_vlan_names(site)]
     # Without its files, the site may be getting checked on another machine than its head node.
     if files or address_towards(site.server.address) == site.server.address:
         found += _route_warnings(site)
@@ -73,6 +74,24 @@ def _layout_warnings(site: Site) -> Iterator[str]:
         yield (
             f"{key_path('racks', rack_id)}: its nodes' interfaces carry {purpose}, so they get no network "
             f"documents without a network {purpose}_rack_{rack_id}"
+        )
+
+
+def _long_vlan_names(site: Site) -> Iterator[str]:
+    pools = site.topology.pools
+    vlans = {purpose: max(each.vlan_id or 0 for each in pool.networks) for purpose, pool in pools.items()}
+    vlans[ADMIN] = 0
+    names = {
+        f"{interface.name}.{vlan_id}": None
+        for layout in site.layouts
+        for interface in layout
+        for carried in interface.carries
+        if (vlan_id := vlans.get(carried.purpose) if carried.vlan_id is None else carried.vlan_id)
+    }
+    for name in (name for name in names if len(name) > MAX_NAME):
+        yield (
+            f"interfaces: from network_data.json cloud-init names a VLAN {name}, which is too long for "
+            "Linux; give the NIC a shorter name and its mac, or use network-config"
         )
 
 

@@ -11,7 +11,7 @@ from booter.dhcp.wire import MessageType, Option
 from booter.inventory.protocol import Inventory, InventoryUnavailable
 from booter.ipxe.firmware import PROBE_MAC
 from booter.model.addresses import NO_IP, Ip
-from booter.model.place import Assignment, Place, Standing
+from booter.model.place import Assignment, Place, Standing, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.relay82.locate import locate
@@ -108,6 +108,8 @@ async def _serve(
     if not (site.leases.enroll or held or site.node_of(request.mac) or is_only_a_probe):
         message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
         return Decision(site, place, refusal=Refusal(Reason.UNKNOWN_NODE, message))
+    if current and not current.was_acked and (refusal := held_back(held, place, site.topology)):
+        return Decision(site, place, refusal=refusal)  # a new pin moves it no more than a new lease does
     remark = _remark(request, held, place, inventory)
 
     if request.ask is Ask.DISCOVER:

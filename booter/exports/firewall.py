@@ -20,7 +20,7 @@ def firewall_rules(site: Site, topology: Topology) -> Iterator[str]:
     sets["dhcp"] = [*(site.relay.trusted or ()), *(each.subnet for each in networks if each.dhcp)]
     shared = {site.server.address, *(ip for each in networks for ip in (*each.resolvers, *each.ntp_servers))}
     shared |= {ip for rack in topology.racks.values() for ip in rack.ip_helpers}
-    sets["shared"] = [Subnet(ip, ip, 32 if ip.is_v4 else 128) for ip in sorted(shared)]
+    sets["shared"] = list(map(Subnet.of, sorted(shared)))
     sets["leased"] = [each.subnet for each in networks if each.dhcp]
     if site.relay.trusted is None:
         del sets["dhcp"]

@@ -47,7 +47,10 @@ def neutron_settings(site: Site, topology: Topology, rack: Rack | None) -> Docum
         ),
         "phys_bridges": list(dict.fromkeys(bridges.values())),
     }
-    predefined = {each.name: _predefined(each) for each in networks}
+    segments: dict[tuple[str, int | None], list[Network]] = {}
+    for each in networks:  # ML2 takes one flat network a physnet, which may have several subnets
+        segments.setdefault((_physnet(each), _segment_id(each)), []).append(each)
+    predefined = {group[0].name: _predefined(group) for group in segments.values()}
     return {
         "neutron_settings": {"L2": layer_2, "L3": {"use_namespaces": True}, "predefined_networks": predefined}
     }
@@ -72,24 +75,29 @@ def _physnet(network: Network) -> str:
     return str(network.tag).lower()
 
 
-def _predefined(network: Network) -> Document:
-    # A role's bridge gets its network untagged, so there Neutron must add no tag of its own.
-    is_tenants = network.tag.purpose == TENANT_TRUNK
+def _segment_id(network: Network) -> int | None:
+    """A role's bridge gets its network untagged, so there Neutron must add no tag of its own."""
+    return (network.vlan_id or None) if network.tag.purpose == TENANT_TRUNK else None
+
+
+def _predefined(networks: list[Network]) -> Document:
+    first, *others = networks
+    layer_2 = {
+        "network_type": "vlan" if first.tag.purpose == TENANT_TRUNK else "flat",
+        "segment_id": _segment_id(first),
+        "physnet": _physnet(first),
+        "router_ext": first.tag.purpose == EXTERNAL,
+    }
+    document = {"shared": False, "tenant": "admin", "L2": layer_2, "L3": _layer_3(first)}
+    return document | ({"other_subnets": list(map(_layer_3, others))} if others else {})
+
+
+def _layer_3(network: Network) -> Document:
     floating = next((each for each in network.ranges if FLOATING in each.tags), None)
     return {
-        "shared": False,
-        "tenant": "admin",
-        "L2": {
-            "network_type": "vlan" if is_tenants else "flat",
-            "segment_id": (network.vlan_id or None) if is_tenants else None,
-            "physnet": _physnet(network),
-            "router_ext": network.tag.purpose == EXTERNAL,
-        },
-        "L3": {
-            "subnet": str(network.subnet),
-            "gateway": str(network.gateways[0]) if network.gateways else None,
-            "nameservers": [str(ip) for ip in network.resolvers],
-            "enable_dhcp": is_tenants,
-            "floating": floating and f"{floating.start}:{floating.end}",
-        },
+        "subnet": str(network.subnet),
+        "gateway": str(network.gateways[0]) if network.gateways else None,
+        "nameservers": [str(ip) for ip in network.resolvers],
+        "enable_dhcp": network.tag.purpose == TENANT_TRUNK,
+        "floating": floating and f"{floating.start}:{floating.end}",
     }

@@ -1,11 +1,12 @@
 """Fuel's network_scheme: a bridge for each role, joined to the links that carry it."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from booter.hostnet.host import MAX_NAME, Host, hashed_name
+from booter.hostnet.host import Host, hashed_name, link_name
 from booter.hostnet.routes import Attachment
 from booter.model.fuel import Fuel, Provider
-from booter.model.layout import TENANT_TRUNK, Interface
+from booter.model.layout import MAX_NAME, TENANT_TRUNK, Interface
 from booter.model.nic_tag import ADMIN, EXTERNAL
 
 Document = dict[str, Any]
@@ -23,14 +24,19 @@ def _free_name(name: str, taken: set[str]) -> str:
     return name if len(name) <= MAX_NAME and name not in taken else hashed_name(name)
 
 
+@dataclass
 class _Leg:
     """One role's bridge, on one link."""
 
-    def __init__(self, purpose: str, interface: str, attachments: list[Attachment]) -> None:
-        self.purpose, self.interface, self.attachments = purpose, interface, attachments
-        self.vlan_id = attachments[0].vlan_id if attachments else None  # None passes every VLAN
-        self.link = attachments[0].link if attachments else interface
-        self.bridge = ""
+    purpose: str
+    interface: str
+    vlan_id: int | None  # None passes every VLAN
+    attachments: list[Attachment]
+    bridge: str = ""
+
+    @property
+    def link(self) -> str:
+        return link_name(self.interface, self.vlan_id)
 
 
 def network_scheme(host: Host, fuel: Fuel) -> Document:
@@ -56,24 +62,17 @@ def network_scheme(host: Host, fuel: Fuel) -> Document:
 
 
 def _legs(host: Host) -> list[_Leg]:
-    grouped: dict[tuple[str, str, str], list[Attachment]] = {}
+    grouped: dict[tuple[str, str, int], list[Attachment]] = {}
     for each in host.attachments:
-        grouped.setdefault((each.network.tag.purpose, each.interface, each.link), []).append(each)
-    legs = [_Leg(purpose, interface, group) for (purpose, interface, _), group in grouped.items()]
-    addressed = {leg.purpose for leg in legs}
-    return legs + [
-        _Leg(carried.purpose, link.name, [])
-        for link in (*host.nics, *host.bonds)
-        for carried in link.carries
-        if not carried.count and carried.purpose not in addressed
-    ]
+        grouped.setdefault((each.network.tag.purpose, each.interface, each.vlan_id), []).append(each)
+    legs = [_Leg(*key, group) for key, group in grouped.items()]
+    return legs + [_Leg(each.purpose, each.interface, each.vlan_id, []) for each in host.unaddressed]
 
 
 def _name_bridges(legs: list[_Leg], fuel: Fuel) -> dict[str, str]:
     """Returns the roles. A purpose on a second link gets a second bridge: one for both would be a loop."""
-    roles: dict[str, str] = {}
+    roles: dict[str, _Leg] = {}
     named = {**_ROLES, **fuel.roles}
-    by_link: dict[str, str] = {}
     for leg in legs:
         role = named.get(
             leg.purpose, hashed_name(leg.purpose) if leg.purpose in named.values() else leg.purpose
@@ -82,10 +81,13 @@ def _name_bridges(legs: list[_Leg], fuel: Fuel) -> dict[str, str]:
         if role in roles:
             role = f"{role}-{leg.link}"
             leg.bridge = _free_name(f"{leg.bridge}-{leg.link}", set())
-        if fuel.provider is Provider.LINUX:  # a link joins only one Linux bridge, so its roles share that
-            leg.bridge = by_link.setdefault(leg.link, leg.bridge)
-        roles[role] = leg.bridge
-    return roles
+        roles[role] = leg
+    if fuel.provider is Provider.LINUX:
+        # A link joins only one Linux bridge, so its roles share one. Neutron never maps admin's.
+        shared = {leg.link: leg.bridge for leg in sorted(legs, key=lambda leg: leg.purpose != ADMIN)}
+        for leg in legs:
+            leg.bridge = shared[leg.link]
+    return {role: leg.bridge for role, leg in roles.items()}
 
 
 def _ovs_steps(host: Host, legs: list[_Leg]) -> list[Document]:
@@ -106,11 +108,11 @@ def _linux_steps(host: Host, legs: list[_Leg]) -> list[Document]:
     bridges = {leg.link: leg.bridge for leg in legs}
     steps = [_join(bond, bridges.get(bond.name)) for bond in host.bonds]
     steps += [_join(nic, bridges[nic.name]) for nic in host.nics if nic.name in bridges]
-    return steps + [
-        {"action": "add-port", "bridge": bridges[vlan.name], "name": vlan.name}
-        | ({} if vlan.name.startswith(f"{vlan.parent}.") else {"vlan_dev": vlan.parent, "vlan_id": vlan.id})
-        for vlan in host.vlans
-    ]
+    for link, leg in {leg.link: leg for leg in legs if leg.vlan_id}.items():
+        step: Document = {"action": "add-port", "bridge": leg.bridge, "name": link}
+        is_telling = link == f"{leg.interface}.{leg.vlan_id}"
+        steps.append(step | ({} if is_telling else {"vlan_dev": leg.interface, "vlan_id": leg.vlan_id}))
+    return steps
 
 
 def _join(link: Interface, bridge: str | None) -> Document:

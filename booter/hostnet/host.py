@@ -2,14 +2,14 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from booter.hostnet.routes import Attachment, with_routes
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Plumbed, Wiring
-from booter.model.layout import Interface
+from booter.model.layout import MAX_NAME, TENANT_TRUNK, Interface
 
-MAX_NAME = 15  # Linux's limit for an interface
 USUAL_MTU = 1500
 
 _UUID_NAMESPACE = uuid.UUID("6f0c2a52-8d0e-4b7e-9d55-b007e4b007e4")
@@ -25,6 +25,15 @@ class Vlan:
 
 
 @dataclass(frozen=True, slots=True)
+class Unaddressed:
+    """A network that a host carries only for its guests."""
+
+    purpose: str
+    interface: str
+    vlan_id: int | None  # None passes every VLAN
+
+
+@dataclass(frozen=True, slots=True)
 class Host:
     mac: Mac
     hostname: str
@@ -34,6 +43,7 @@ class Host:
     bonds: tuple[Interface, ...]  # each with a MAC
     vlans: tuple[Vlan, ...]
     attachments: tuple[Attachment, ...]
+    unaddressed: tuple[Unaddressed, ...]
 
     def on(self, link: str) -> list[Attachment]:
         return [each for each in self.attachments if each.link == link]
@@ -46,6 +56,11 @@ def stable_uuid(name: str) -> str:
 def hashed_name(name: str) -> str:
     """Short enough for an interface, and as unique and stable as the name."""
     return f"{name[: MAX_NAME - 7]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def link_name(interface: str, vlan_id: int | None) -> str:
+    name = f"{interface}.{vlan_id}" if vlan_id else interface
+    return name if len(name) <= MAX_NAME else hashed_name(name)
 
 
 def host_of(wiring: Wiring, hostname: str, server: Ip) -> Host:
@@ -76,6 +91,7 @@ def host_of(wiring: Wiring, hostname: str, server: Ip) -> Host:
         bonds=tuple(each for each in interfaces.values() if each.members),
         vlans=tuple(vlans.values()),
         attachments=attachments,
+        unaddressed=tuple(_unaddressed(wiring)),
     )
 
 
@@ -86,18 +102,30 @@ def _attachments(wiring: Wiring) -> list[Attachment]:
     order = {each.name: at for at, each in enumerate(wiring.interfaces)}
     attachments = []
     for (interface, vlan_id, _), group in grouped.items():
-        link = f"{interface}.{vlan_id}" if vlan_id else interface
         attachments.append(
             Attachment(
                 interface,
                 vlan_id,
-                link=link if len(link) <= MAX_NAME else hashed_name(link),
+                link=link_name(interface, vlan_id),
                 network=group[0].address.network,
                 addresses=tuple(each.address.ip for each in group),
                 wants_default_route=group[0].default_route,
             )
         )
     return sorted(attachments, key=lambda each: (order[each.interface], each.vlan_id, each.network.family))
+
+
+def _unaddressed(wiring: Wiring) -> Iterator[Unaddressed]:
+    addressed = {each.address.network.tag.purpose for each in wiring.addresses}
+    for interface in wiring.interfaces:
+        for carried in interface.carries:
+            if not carried.count and carried.purpose not in addressed:
+                networks = wiring.topology.networks_for(carried.purpose, wiring.rack)
+                vlans = [carried.vlan_id, *(each.vlan_id for each in networks), 0]
+                vlan_id = next(each for each in vlans if each is not None)
+                yield Unaddressed(
+                    carried.purpose, interface.name, None if carried.purpose == TENANT_TRUNK else vlan_id
+                )
 
 
 def _mtu_for(attachments: list[Attachment]) -> int | None:

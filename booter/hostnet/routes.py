@@ -55,10 +55,11 @@ def with_routes(attachments: list[Attachment], topology: Topology, server: Ip) -
     for _, each, _ in sorted(routers, key=lambda router: _default_route_rank(router[1])):
         defaults.setdefault(each.network.family, each)
     for at, each, gateway in routers:
-        is_admin = each.network.tag.purpose == ADMIN and gateway.is_v4
-        # Once the default route leads elsewhere, nothing else may lead back to booter.
-        if is_admin and defaults[4].network.tag.purpose != ADMIN and all(server not in to for to in covered):
-            add(at, Route(Subnet(server, server, 32), gateway))
+        # Once the default route leads elsewhere, nothing else may lead to booter and to admin's servers.
+        if each.network.tag.purpose == ADMIN and defaults[each.network.family].network.tag.purpose != ADMIN:
+            for ip in (server, *each.network.resolvers, *each.network.ntp_servers):
+                if ip.is_v4 == gateway.is_v4 and all(ip not in subnet for subnet in covered):
+                    add(at, Route(Subnet.of(ip), gateway))
 
     return tuple(
         replace(

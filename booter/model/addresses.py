@@ -96,6 +96,10 @@ class Subnet:
             raise ValueError("not a subnet that a network can use")
         return cls(Ip(int(network.network_address)), Ip(int(network.broadcast_address)), network.prefixlen)
 
+    @classmethod
+    def of(cls, ip: Ip) -> "Subnet":
+        return cls(ip, ip, 32 if ip.is_v4 else 128)
+
     @property
     def is_v4(self) -> bool:
         return self.last.is_v4

@@ -80,7 +80,9 @@ def no_such_network(want: Want, spot: Spot) -> Refusal:
 
 
 def no_host(host: Mac) -> Refusal:
-    return Refusal(Reason.UNKNOWN_HOST, f"the host {host} has not booted from here, so its rack is not known")
+    return Refusal(
+        Reason.UNKNOWN_HOST, f"{host} is no host: it has not booted from here, or is itself on one"
+    )
 
 
 def segment_mismatch(mac: Mac, ip: Ip, tag: NicTag, spot: Spot) -> Refusal:

@@ -8,6 +8,7 @@ from booter.model.nic_tag import ADMIN
 
 # Fuel's name for the tenants' networks, which pass through a host without giving it an address.
 TENANT_TRUNK = "private"
+MAX_NAME = 15  # Linux's limit for an interface
 
 
 class BondMode(StrEnum):

@@ -57,7 +57,11 @@ class Assignment(Struct, frozen=True):
     standing: Standing
     is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
     origin: Origin = Origin.DHCP
-    is_booted_on: bool = True  # false until DHCP has ACKed an address of another origin
+    was_acked: bool = True
+
+    @property
+    def is_booted_on(self) -> bool:
+        return self.origin is Origin.DHCP or self.was_acked
 
     @property
     def is_usable(self) -> bool:
@@ -71,13 +75,16 @@ def moved_rack(old: Assignment, place: Place, remedy: str) -> Refusal:
 
 def held_back(held: Sequence[Assignment], place: Place, topology: Topology) -> Refusal | None:
     """An allocated address keeps its node in its rack: whoever asked for it is not told of a move."""
-    for old in held:
-        key = old.tag.rack_key
-        if (
-            old.origin is Origin.ALLOCATED
-            and key
-            and not topology.works_in(place.tag, topology.racks.get(key))
-        ):
+    leaves_a_rack = any(
+        each.origin is Origin.DHCP and each.tag.purpose == place.tag.purpose and each.tag != place.tag
+        for each in held
+    )
+    for old in (each for each in held if each.origin is Origin.ALLOCATED):
+        if old.tag.rack_key:
+            is_stranded = not topology.works_in(place.tag, topology.racks.get(old.tag.rack_key))
+        else:  # site-wide, and the new rack may have a network of its own in its place
+            is_stranded = leaves_a_rack and not topology.works_in(old.tag, place.rack)
+        if is_stranded:
             remedy = f"that address is allocated, so run 'booter release {old.mac} --address {old.ip}'"
             return moved_rack(old, place, remedy)
     return None

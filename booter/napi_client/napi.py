@@ -70,7 +70,7 @@ class NapiClient(Client):
     async def aggregations_of(self, server: str) -> list[AggregationRecord]:
         return await self._service.get_all("/aggregations", AggregationRecord, {"belongs_to_uuid": server})
 
-    async def provision_nic(self, mac: Mac, pool_or_network: str, nic_tag: str) -> NicRecord:
+    async def provision_nic(self, mac: Mac, pool_or_network: str, nic_tag: str, *, boots: bool) -> NicRecord:
         """NAPI chooses the address: it does not protect a chosen one from a second new node."""
         body = {
             "mac": mac,
@@ -78,7 +78,7 @@ class NapiClient(Client):
             "belongs_to_uuid": self._admin_uuid,
             "belongs_to_type": "other",
             "nic_tag": nic_tag,
-            **({"nic_tags_provided": [nic_tag]} if is_admin_tag(nic_tag) else {}),  # it is a boot NIC
+            **({"nic_tags_provided": [nic_tag]} if boots else {}),
         }
         path = f"/networks/{quote(pool_or_network, safe='')}/nics"
         return await self._service.write("POST", path, body, NicRecord)

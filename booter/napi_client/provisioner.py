@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from functools import partial
 
 from booter.model.addresses import Mac
 from booter.napi_client.napi import NapiClient
@@ -27,10 +28,12 @@ class Provisioner:
         self._in_all = asyncio.Semaphore(MAX_IN_ALL)
         self._one_move = asyncio.Lock()
 
-    async def provision(self, mac: Mac, pool_or_network: str, nic_tag: str, *, exists: bool) -> NicRecord:
+    async def provision(
+        self, mac: Mac, pool_or_network: str, nic_tag: str, *, exists: bool, boots: bool = True
+    ) -> NicRecord:
         """Returns the NIC with an address. `exists` says that NAPI has it, without one."""
         async with self._by_tag[nic_tag], self._in_all:
-            return await self._provision(mac, pool_or_network, nic_tag, exists)
+            return await self._provision(mac, pool_or_network, nic_tag, exists, boots)
 
     async def move(self, nic: NicRecord, pool_or_network: str, nic_tag: str) -> NicRecord:
         """Give a NIC an address in another network, and keep all else about it.
@@ -48,7 +51,7 @@ class Provisioner:
                 if not self._client.is_unclaimed(left_over):
                     raise UpstreamError(f"a move borrows the MAC {scout_mac}, which is in use in NAPI")
                 await self._client.delete_nic(scout_mac)
-            scout = await self._provision(scout_mac, pool_or_network, nic_tag, exists=False)
+            scout = await self._provision(scout_mac, pool_or_network, nic_tag, exists=False, boots=True)
             await self._client.delete_nic(scout_mac)
             try:
                 return await self._client.take_over_address(nic.key, scout, list(dict.fromkeys(provides)))
@@ -57,10 +60,12 @@ class Provisioner:
                     return moved
                 raise
 
-    async def _provision(self, mac: Mac, pool_or_network: str, nic_tag: str, exists: bool) -> NicRecord:
+    async def _provision(
+        self, mac: Mac, pool_or_network: str, nic_tag: str, exists: bool, boots: bool
+    ) -> NicRecord:
         for attempt in range(ATTEMPTS):
             await asyncio.sleep(RETRY_PAUSE_SECONDS * attempt)
-            write = self._client.give_address if exists else self._client.provision_nic
+            write = self._client.give_address if exists else partial(self._client.provision_nic, boots=boots)
             try:
                 nic: NicRecord | None = await write(mac, pool_or_network, nic_tag)
                 failure = UpstreamError(f"NAPI gave {mac} no address")

@@ -92,6 +92,9 @@ class NetworkRecord(Verbatim, frozen=True):
     mtu: int | None = None
     vlan_id: int | None = None
 
+    def is_open_to(self, owner: str | None) -> bool:
+        return owner in (self.document.get("owner_uuids") or [owner])
+
     def to_network(self, name: str) -> Network:
         """Raises ValueError."""
         tag, subnet = NicTag.parse(self.nic_tag), Subnet.parse(self.subnet)

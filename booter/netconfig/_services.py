@@ -78,5 +78,5 @@ def by_uuid(uuid: str, services: Services | None, service: str, what: str, colle
 def read(document: object, kind: type[T], what: str) -> T:
     try:
         return msgspec.convert(document, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise BadDocument(f"this is not {what}: {error}") from None

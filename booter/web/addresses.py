@@ -15,7 +15,7 @@ from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
 from booter.model.place import Place
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
-from booter.model.wording import choices
+from booter.model.wording import MAX_CHOICES_SHOWN, choices
 from booter.web.api_protocol import granted, json_response, read_body
 from booter.web.names import mac_of, macs_of
 from booter.web.views import host_documents
@@ -72,6 +72,10 @@ class AddressRoutes:
         if mac in NO_NICS:
             raise BadRequest(f"no NIC has the address {mac}")
         want = find_want(topology, body.network, body.count, body.family, body.tag)
+        pool = topology.pools[want.purpose]
+        if not any(each.family == want.family and each.has_range(want.tag) for each in pool.networks):
+            message = f"no range in the site has {want}; the {want.purpose} tags are: {choices(pool.tags)}"
+            raise NotFound(Reason.UNKNOWN_NETWORK, message)
         where: Mac | Rack | None = None if body.host is None else mac_of(body.host, self._inventory)
         where = where if body.rack is None else find_rack(body.rack, topology)
         return await self._answer("allocated", await pools.allocate(mac, want, where, body.key))
@@ -83,7 +87,7 @@ class AddressRoutes:
 
     async def _answer(self, kind: str, result: Grant | Refusal) -> web.Response:
         if isinstance(result, Refusal) and result.reason is Reason.UNKNOWN_HOST:
-            hosts = await host_documents(self._inventory, self._journal)
+            hosts = await host_documents(self._inventory, self._journal, most=MAX_CHOICES_SHOWN + 1)
             names = choices(each["hostname"] or each["mac"] for each in hosts)
             raise NotFound(result.reason, f"{result.message}; the hosts are: {names}")
         document = _grant_document(grant := granted(result))

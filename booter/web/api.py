@@ -75,14 +75,8 @@ class Api:
             )
         guest = mac_of(query["can_host"], inventory)
         racks, itself = granted(await inventory.pools.racks_for(guest)), inventory.site.macs_of(guest)
-        hosts = await host_documents(inventory, self._journal, rack)
-        return json_response(
-            [
-                each
-                for each in hosts
-                if (each["rack"] and each["rack"].lower()) in racks and each["mac"] not in itself
-            ]
-        )
+        hosts = await host_documents(inventory, self._journal, {rack.key} & set(racks) if rack else racks)
+        return json_response([each for each in hosts if each["mac"] not in itself])
 
     async def _boot(self, request: web.Request) -> web.Response:
         mac = mac_of(request.match_info["node"], self._inventory)

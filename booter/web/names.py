@@ -28,8 +28,7 @@ def mac_of(node: str, inventory: Inventory) -> Mac:
 
 
 def macs_of(node: str, inventory: Inventory) -> list[Mac]:
-    """A hostname stands for all of a node's NICs, and a MAC for itself and the lease of its bond."""
+    """A hostname stands for all of a node's NICs, and a MAC for itself alone."""
     if declared := inventory.site.by_hostname.get(node.strip().lower()):
         return declared.macs
-    mac = mac_of(node, inventory)
-    return list(dict.fromkeys([mac, inventory.site.lead(mac)]))
+    return [mac_of(node, inventory)]

@@ -1,7 +1,7 @@
 """The inventory and the journal as the JSON documents of `booter nodes`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Mapping
 from typing import Any
 
 from booter.inventory.protocol import Guest, Inventory
@@ -12,12 +12,12 @@ from booter.model.lookup import natural_order
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
 from booter.model.place import Assignment, Origin, Standing
+from booter.turns import in_turns
 
 Document = dict[str, Any]
 
 # The stages of a NIC that has not been heard.
 DECLARED, ALLOCATED, DEFERRED = "declared", "allocated", "deferred"
-_PREFERENCE = {Standing.LEASE: 0, Standing.PIN: 1}  # a node that has both has not taken up its pin
 
 
 async def node_documents(
@@ -42,51 +42,62 @@ async def node_documents(
         rack_id = _rack_id(min(held[mac], key=_main_first), inventory.pools.guests().get(mac))
         return (rack_id or "").lower() == rack.key or (strangers and is_heard_here)
 
-    listed = [mac for mac in macs if rack is None or is_in(rack, mac)]
-    return _in_order(node_document(inventory, journal, mac, held[mac]) for mac in listed)
+    listed = []
+    async for some in in_turns(list(macs)):
+        listed += [mac for mac in some if rack is None or is_in(rack, mac)]
+    return await _documents(inventory, journal, listed, held)
 
 
-async def host_documents(inventory: Inventory, journal: Journal, rack: Rack | None = None) -> list[Document]:
-    """The machines that have booted or are pinned, each once, and are not on a host themselves."""
+async def host_documents(
+    inventory: Inventory,
+    journal: Journal,
+    racks: Container[str | None] | None = None,
+    most: int | None = None,
+) -> list[Document]:
+    """The machines that have booted or are pinned, each once, in the racks with these keys."""
     held, site, guests = await _held(inventory), inventory.site, inventory.pools.guests()
     hosts: dict[Mac, Mac] = {}
-    for mac, assignments in held.items():
-        main, node = min(assignments, key=_main_first), site.macs_of(mac)[0]
-        is_machine = (
-            main.tag.purpose == ADMIN and main.is_booted_on and not (mac in guests and guests[mac].host)
-        )
-        if (
-            is_machine
-            and (rack is None or main.tag.rack_key == rack.key)
-            and (mac == node or node not in hosts)
-        ):
-            hosts[node] = mac
-    return _in_order(node_document(inventory, journal, mac, held[mac]) for mac in hosts.values())
+    async for some in in_turns(list(held)):
+        for mac in some:
+            main, node, guest = min(held[mac], key=_main_first), site.macs_of(mac)[0], guests.get(mac)
+            is_machine = main.tag.purpose == ADMIN and main.is_booted_on and not (guest and guest.host)
+            if (
+                is_machine
+                and (racks is None or main.tag.rack_key in racks)
+                and (mac == node or node not in hosts)
+            ):
+                hosts[node] = mac
+    return await _documents(inventory, journal, list(hosts.values())[:most], held)
 
 
 async def _held(inventory: Inventory) -> defaultdict[Mac, list[Assignment]]:
     held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
-    for assignment in await inventory.assignments():
-        held[assignment.mac].append(assignment)
+    async for some in in_turns(await inventory.assignments()):
+        for assignment in some:
+            held[assignment.mac].append(assignment)
     return held
 
 
-def _in_order(documents: Iterable[Document]) -> list[Document]:
-    return sorted(
-        documents,
-        key=lambda each: (natural_order(each["rack"]), natural_order(each["hostname"]), each["mac"]),
-    )
+async def _documents(
+    inventory: Inventory, journal: Journal, macs: list[Mac], held: Mapping[Mac, list[Assignment]]
+) -> list[Document]:
+    documents = {}
+    async for some in in_turns(macs):
+        for mac in some:
+            document = node_document(inventory, journal, mac, held[mac])
+            documents[f"{natural_order(document['rack'])} {natural_order(document['hostname'])} {mac}"] = (
+                document
+            )
+    return [documents[key] for key in sorted(documents)]
 
 
 def _main_first(each: Assignment) -> tuple[bool, bool, bool, int, int]:
+    """A node that has a lease beside its pin has not taken the pin up."""
     is_site_wide = each.tag.rack_key is None and not each.is_booted_on
-    return (
-        not each.is_booted_on,
-        is_site_wide,
-        each.tag.purpose != ADMIN,
-        _PREFERENCE.get(each.standing, 2),
-        each.ip,
+    rank = (
+        1 if each.standing is Standing.PIN else 0 if each.standing is Standing.LEASE and each.was_acked else 2
     )
+    return not each.is_booted_on, is_site_wide, each.tag.purpose != ADMIN, rank, each.ip
 
 
 def _rack_id(main: Assignment, guest: Guest | None) -> str | None:

@@ -1,6 +1,7 @@
 """Racks, hosts, documents and allocate, from NAPI's data."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -96,3 +97,23 @@ def test_one_address_is_allocated_and_anything_more_is_refused(dc, daemon):
     daemon.json("allocate", mac(91), "--network", "manta", "--rack", "1")
     assert refusal("allocate", mac(92), "--network", "manta", "--rack", "1") == "pool-exhausted"
     assert daemon.json("release", VM)["released"] == grant["addresses"]
+
+
+def test_a_tenants_own_network_is_passed_over(dc, daemon):
+    dc.napi.add_network("external", "10.1.1", in_pool=False, name="theirs", owner_uuids=["tenant"])
+    dc.napi.add_network("external", "203.0.113", 29, in_pool=False)
+    assert {each["free"] for each in daemon.json("racks", "--network", "external")} == {10}
+    assert daemon.json("allocate", VM, "--network", "external", "--rack", "1")["addresses"] == [
+        "203.0.113.20"
+    ]
+    daemon.json("allocate", mac(91), "--network", "admin", "--rack", "1")
+    assert "nic_tags_provided" not in dc.napi.nics[mac(91)]
+
+
+def test_documents_share_their_calls(dc, daemon):
+    dc.napi.delay = 0.3
+    paths = [f"booter/{mac(n).replace(':', '-')}/metadata/network-config" for n in (1, 2)]
+    with ThreadPoolExecutor(10) as threads:
+        assert {each.status for each in threads.map(dc.get, paths * 5)} == {200}
+    assert dc.get(paths[0]).status == 200
+    assert (dc.napi.count("GET", "/networks"), dc.napi.count("GET", "/nics/")) == (1, 3)

@@ -2,6 +2,7 @@
 
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
+from booter.inventory.local.stock import Stock
 from booter.inventory.local.stocks import Stocks
 from booter.model.addresses import Mac
 from booter.model.allocation import Address, Spot
@@ -11,6 +12,7 @@ from booter.model.place import Assignment, Origin, Standing
 from booter.model.site import Site
 
 _STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLINED: Standing.DECLINED}
+_GOOD = (Standing.LEASE, Standing.PIN, Standing.STATIC)
 _ORIGINS = {Kind.ALLOCATED: Origin.ALLOCATED, Kind.INTERFACE: Origin.INTERFACE}
 
 
@@ -26,29 +28,17 @@ class Holdings:
         self.stocks = Stocks(site, ledger.expected_rows())
 
     def assignment(self, mac: Mac, row: Row) -> Assignment:
-        stock, origin = self.stocks.at(row.ip), _ORIGINS.get(row.kind, Origin.DHCP)
-        is_booted_on = origin is Origin.DHCP or row.is_booted_on
-        if stock is None:
-            standing = Standing.DECLINED if row.kind is Kind.DECLINED else Standing.MISFIT
-            return Assignment(mac, row.ip, row.tag, standing, origin=origin, is_booted_on=is_booted_on)
-        tag = stock.network.tag
-        if row.kind in _STANDINGS:
-            standing = _STANDINGS[row.kind]
-        elif row.ip not in stock.leasable:
-            standing = Standing.MISFIT
-        elif stock.gives_leases and (origin, tag.purpose) != (Origin.INTERFACE, ADMIN):
-            standing = Standing.LEASE
-        else:
-            standing = Standing.MISFIT if origin is Origin.DHCP else Standing.STATIC
-        return Assignment(mac, row.ip, tag, standing, origin=origin, is_booted_on=is_booted_on)
+        stock = self.stocks.at(row.ip)
+        tag, origin = stock.network.tag if stock else row.tag, _ORIGINS.get(row.kind, Origin.DHCP)
+        return Assignment(mac, row.ip, tag, _standing(row, stock), origin=origin, was_acked=row.expires > 0)
 
     def address(self, row: Row) -> Address | None:
         """None if it may not be used."""
         stock = self.stocks.at(row.ip)
-        if stock is None or row.mac is None or row.kind not in OWNED:
-            return None
-        standing = self.assignment(row.mac, row).standing
-        return None if standing in (Standing.MISFIT, Standing.RETIRED) else Address(row.ip, stock.network)
+        return Address(row.ip, stock.network) if stock and _standing(row, stock) in _GOOD else None
+
+    def is_misfit(self, row: Row) -> bool:
+        return _standing(row, self.stocks.at(row.ip)) is Standing.MISFIT
 
     def tag_of(self, row: Row) -> NicTag:
         network = self.site.topology.network_at(row.ip)
@@ -61,16 +51,33 @@ class Holdings:
         ]
 
     def boot_row(self, mac: Mac) -> Row | None:
-        """The admin address that says where a machine is. A lease outranks a pin not yet taken up."""
+        """The admin address that says where a machine is."""
         main = self.site.macs_of(mac)[0]
         rows = [row for row in self.of_node(mac) if row.is_booted_on and self.tag_of(row).purpose == ADMIN]
-        return min(rows, key=lambda row: (row.mac != main, row.kind is Kind.PIN), default=None)
+        return min(rows, key=lambda row: (row.mac != main, _place_rank(row)), default=None)
 
     def spot_of(self, mac: Mac) -> Spot | None:
         nic, boot = self.ledger.nics.get(mac), self.boot_row(mac)
-        rows = [row for row in self.of_node(mac) if row.kind is not Kind.INTERFACE]
-        racks = [self.tag_of(row).rack for row in ([boot, *rows] if boot else rows)]
-        if name := next(filter(None, [*racks, nic and nic.rack]), None):
-            return Spot(self.site.topology.racks.get(name.lower()) or Rack(name), nic.host if nic else None)
-        is_placed = (nic and nic.host) or any(row.is_booted_on for row in rows)
-        return Spot(None, nic.host if nic else None) if is_placed else None
+        host, name = nic.host if nic else None, self.tag_of(boot).rack if boot else None
+        if name is None:
+            rows = [row for row in self.of_node(mac) if row.kind is not Kind.INTERFACE]
+            told = nic.rack if nic and not boot else None
+            name = next(filter(None, [*(self.tag_of(row).rack for row in rows), told]), None)
+            if name is None:
+                return Spot(None, host) if host or any(row.is_booted_on for row in rows) else None
+        return Spot(self.site.topology.racks.get(name.lower()) or Rack(name), host)
+
+
+def _place_rank(row: Row) -> int:
+    """A node is on its lease until it takes up its pin, but not on a former pin that it never took."""
+    return 1 if row.kind is Kind.PIN else 0 if row.expires else 2
+
+
+def _standing(row: Row, stock: Stock | None) -> Standing:
+    if row.kind is Kind.DECLINED or (stock and row.kind in _STANDINGS):
+        return _STANDINGS[row.kind]
+    if stock is None or row.ip not in stock.leasable:
+        return Standing.MISFIT
+    if stock.gives_leases and not (row.kind is Kind.INTERFACE and stock.network.tag.purpose == ADMIN):
+        return Standing.LEASE
+    return Standing.STATIC if row.kind in _ORIGINS else Standing.MISFIT

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from booter.inventory.local.completion import Completion
 from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
@@ -16,6 +17,7 @@ from booter.model.addresses import Ip, Mac
 from booter.model.place import Assignment, Origin, Place, Standing, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
+from booter.turns import in_turns
 
 MAX_MISFITS_LISTED = 100
 MIN_EQUIPMENT = 4  # a network keeps this many out, or an eighth of its addresses if that is more
@@ -30,7 +32,8 @@ class LocalInventory:
         self, site: Site, store: Store, warn: Callable[[str], None], clock: Callable[[], float] = time.time
     ) -> None:
         self.site = site
-        self.pools = LocalPools(lambda: self._holdings, clock)
+        self._completion = Completion(lambda: self._holdings, clock)
+        self.pools = LocalPools(lambda: self._holdings, self._completion, clock)
         self._warn = warn
         self._clock = clock
         self._ledger = Ledger(store, lambda ip, row: self._holdings.stocks.shelve(ip, row))
@@ -43,7 +46,7 @@ class LocalInventory:
         self.site, self._holdings = site, Holdings(site, self._ledger)
         if error := await self._try_pins():
             return [f"changed pins are not in force until they can be stored: {error}"]
-        unmet = await self.pools.complete_all()
+        unmet = await self._completion.complete_all()
         if left_out := unmet[MAX_MISFITS_LISTED:]:
             unmet[MAX_MISFITS_LISTED:] = [
                 f"{len(left_out)} more warnings about declared or deferred addresses"
@@ -123,7 +126,7 @@ class LocalInventory:
         mac = self.site.lead(mac)
         if not (self.site.layouts or mac in self._ledger.nics):
             return await self._commit(mac, place, ip)
-        before = self._holdings.boot_row(mac)
+        before, evicted = self._holdings.boot_row(mac), self.holder(ip)
         if refusal := await self._commit(mac, place, ip):
             return refusal
         # A node that lacks another network's address still boots; its documents will say what is wrong.
@@ -131,7 +134,9 @@ class LocalInventory:
             before is None or before.tag.rack_key != (self._holdings.boot_row(mac) or before).tag.rack_key
         )
         try:
-            problems = [each.message for each in await self.pools.complete(mac, has_moved=is_new)]
+            if evicted and evicted != mac:
+                await self._completion.evict(evicted)
+            problems = [each.message for each in await self._completion.complete(mac, has_moved=is_new)]
         except InventoryUnavailable as error:
             problems = [f"the declared networks of {mac} have no addresses yet: {error}"]
         for problem in problems if is_new else ():
@@ -249,8 +254,10 @@ class LocalInventory:
         return freed
 
     async def assignments(self) -> Sequence[Assignment]:
-        rows = self._ledger.rows.values()
-        return [self._holdings.assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]
+        assignment, found = self._holdings.assignment, list[Assignment]()
+        async for rows in in_turns(list(self._ledger.rows.values())):
+            found += [assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]
+        return found
 
     async def usage(self) -> Mapping[str, Usage]:
         return self._holdings.stocks.usage(self._clock())
@@ -299,16 +306,11 @@ class LocalInventory:
         return None
 
     def _misfits(self) -> Iterator[str]:
-        rows = self._ledger.rows.values()
-        misfits = [
-            row
-            for row in rows
-            if row.mac and self._holdings.assignment(row.mac, row).standing is Standing.MISFIT
-        ]
+        misfits = [row for row in self._ledger.rows.values() if row.mac and self._holdings.is_misfit(row)]
         for row in misfits[:MAX_MISFITS_LISTED]:
             yield (
                 f"{row.ip} of {row.mac} ({row.nic_tag}) no longer fits the site file, so it is kept but not "
-                f"ACKed; restore its range, or run 'booter release {row.mac}'"
+                f"ACKed; restore its range, or run 'booter release {row.mac} --address {row.ip}'"
             )
         if len(misfits) > MAX_MISFITS_LISTED:
             yield f"{len(misfits) - MAX_MISFITS_LISTED} more addresses no longer fit the site file"

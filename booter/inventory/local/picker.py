@@ -1,6 +1,5 @@
 """Chooses addresses for one change, and sets none aside: a refused call must leave no trace."""
 
-from collections.abc import Sequence
 from itertools import islice
 
 from booter.inventory.local.rows import Kind, Row
@@ -43,13 +42,3 @@ class Picker:
         self._taken.update(row.ip for row in rows)
         self.rows += rows
         return rows
-
-    def has_room(self, mac: Mac, wants: Sequence[Want]) -> bool:
-        """Counts first, since choosing in each of a thousand racks is slow."""
-        needed = sum(want.count for want in wants)
-        if all(
-            sum(each.free for each in self._stocks.matching(want, self._spot.rack)) >= needed
-            for want in wants
-        ):
-            return True
-        return not any(isinstance(self.pick(mac, want, Kind.ALLOCATED), Refusal) for want in wants)

@@ -1,7 +1,7 @@
 """Every network's stocks: one for its plain ranges, and one for each set of tags."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from booter.inventory.local.rows import Row
 from booter.inventory.local.stock import Stock
@@ -56,6 +56,18 @@ class Stocks:
             for stock in self._by_network[network.name]
             if (want.tag in stock.tags if want.tag else not stock.tags)
         ]
+
+    def has_room(self, wanted: Mapping[Want, int], rack: Rack | None) -> bool:
+        """`wanted` has the number for each kind of address. One with two tags counts for only one."""
+        left: dict[Stock, int] = {}
+        for want, missing in wanted.items():
+            for stock in self.matching(want, rack):
+                taken = min(left.setdefault(stock, stock.free), missing)
+                left[stock] -= taken
+                missing -= taken
+            if missing:
+                return False
+        return True
 
     def usage(self, now: float) -> dict[str, Usage]:
         usage = {}

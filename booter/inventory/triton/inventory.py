@@ -79,6 +79,7 @@ class TritonInventory:
     async def close(self) -> None:
         if self.boots:
             await self.boots.close()
+        await self.pools.close()
         await self._pool.close()
         await self._nics.close()
         await self._client.close()

@@ -17,6 +17,7 @@ class Networks:
     """NAPI lets private subnets overlap, so a NIC's network is found by UUID and not by address."""
 
     def __init__(self, records: Sequence[NetworkRecord], site: Site) -> None:
+        self._listed = {each.uuid for each in records}
         # A fabric is a tenant's overlay, and in no rack.
         records = [each for each in records if not each.document.get("fabric")]
         names = Counter(each.name for each in records)
@@ -26,16 +27,22 @@ class Networks:
                 self.by_uuid[record.uuid] = record.to_network(
                     record.name if names[record.name] == 1 else record.uuid
                 )
-        # Of the networks that nodes boot on, only those count that DHCP serves.
-        served = {each.subnet for each in site.networks}
+        # Of the networks that nodes boot on, those count that DHCP serves; of the rest, all but tenants' own.
+        served, admin = {each.subnet for each in site.networks}, site.napi.admin_uuid if site.napi else None
         usable = [
-            each for each in self.by_uuid.values() if not each.dhcp or not served or each.subnet in served
+            network
+            for record in records
+            if (network := self.by_uuid.get(record.uuid))
+            if (not served or network.subnet in served if network.dhcp else record.is_open_to(admin))
         ]
         self.topology = Topology(usable, site.declared_racks)
 
     def uuids_of(self, networks: Iterable[Network]) -> list[str]:
         uuids = {network.name: uuid for uuid, network in self.by_uuid.items()}
         return [uuids[each.name] for each in networks]
+
+    def knows(self, nic: NicRecord) -> bool:
+        return nic.network_uuid in self._listed
 
     def address_of(self, nic: NicRecord) -> Address | None:
         network, ip = self.by_uuid.get(nic.network_uuid or ""), nic.address

@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+
+from cachetools import TTLCache
 
 from booter.inventory.protocol import Guest, Usage
 from booter.inventory.triton.networks import Networks, usage_of
@@ -16,10 +19,16 @@ from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.model.topology import Topology
+from booter.napi_client.flights import Flights
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import Rejection, UpstreamError
+
+NETWORKS_SECONDS = 60.0
+PATIENCE_SECONDS = 30.0
+
+_ALL = "all"
 
 
 class NapiPools:
@@ -37,6 +46,13 @@ class NapiPools:
         self._nics = nics
         self._admin_usage = admin_usage
         self._one_allocation = asyncio.Lock()  # or two calls for one MAC would both be told that they won
+        self._recent: TTLCache[str, Networks] = TTLCache(1, NETWORKS_SECONDS)
+        self._listings: Flights[Networks] = Flights()
+        self._wirings: Flights[Wiring | Refusal] = Flights()
+
+    async def close(self) -> None:
+        await self._wirings.cancel()
+        await self._listings.cancel()
 
     async def topology(self) -> Topology:
         with asking():
@@ -123,16 +139,26 @@ class NapiPools:
 
     async def wiring(self, mac: Mac) -> Wiring | Refusal:
         with asking():
-            networks, nic = await self._networks(), await self._client.get_nic(mac)
-            if nic is None:
-                return _no_nic(mac)
-            owner = self._client.server_of(nic)
-            hardware = await hardware_of(owner, self._client) if owner else Hardware([], [])
-        wiring = wiring_of(hardware.led_by(nic), networks, owner)
+            return await self._wirings.share(mac, partial(self._wiring, mac), PATIENCE_SECONDS)
+
+    async def _wiring(self, mac: Mac) -> Wiring | Refusal:
+        if (nic := await self._client.get_nic(mac)) is None:
+            return _no_nic(mac)
+        owner = self._client.server_of(nic)
+        hardware = (await hardware_of(owner, self._client) if owner else Hardware([], [])).led_by(nic)
+        # A whole data centre may be asking, and networks seldom change.
+        networks = self._recent.get(_ALL)
+        if not networks or any(each.ip and not networks.knows(each) for each in hardware.nics):
+            networks = await self._networks()
+        wiring = wiring_of(hardware, networks, owner)
         return wiring if wiring.addresses else Refusal(Reason.UNKNOWN_NODE, f"{mac} has no address in NAPI")
 
     async def _networks(self) -> Networks:
-        return Networks(await self._client.networks(), self._site())
+        async def fetch() -> Networks:
+            networks = self._recent[_ALL] = Networks(await self._client.networks(), self._site())
+            return networks
+
+        return await self._listings.share(_ALL, fetch, PATIENCE_SECONDS)
 
     async def _spot_of_host(self, host: Mac, networks: Networks) -> Spot | Refusal:
         nic = await self._client.get_nic(host)
@@ -147,7 +173,9 @@ class NapiPools:
         """None when all are full."""
         for network, uuid in zip(fitting, networks.uuids_of(fitting), strict=True):
             try:
-                return await self._provisioner.provision(mac, uuid, str(network.tag), exists=exists)
+                return await self._provisioner.provision(
+                    mac, uuid, str(network.tag), exists=exists, boots=False
+                )
             except Rejection as rejection:
                 if not rejection.is_full:
                     raise

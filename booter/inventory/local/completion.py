@@ -1,0 +1,102 @@
+"""Gives placed nodes what they have declared or deferred, and takes back what they have left behind."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from booter.inventory.local.holdings import Holdings
+from booter.inventory.local.interfaces import Interfaces
+from booter.inventory.local.picker import Picker
+from booter.inventory.local.plans import Plan, carry_out
+from booter.inventory.local.rows import Kind, Nic, Row
+from booter.inventory.protocol import InventoryUnavailable
+from booter.model.addresses import Mac
+from booter.model.refusal import Refusal
+from booter.turns import in_turns
+
+
+class Completion:
+    def __init__(self, holdings: Callable[[], Holdings], clock: Callable[[], float]) -> None:
+        self._holdings = holdings
+        self._clock = clock
+
+    async def complete(self, mac: Mac, *, has_moved: bool = False) -> list[Refusal]:
+        """As far as there is room. Returns why the rest is missing, the declared networks first."""
+        problems = await carry_out(self._holdings, mac, partial(self._plan_declared, mac, has_moved))
+        for nic in _waiting(self._holdings(), mac):
+            problems += await carry_out(self._holdings, nic, partial(self._plan_deferred, nic))
+        return problems
+
+    async def evict(self, mac: Mac) -> None:
+        """Its lease was reclaimed, so what it had for its interfaces goes too."""
+
+        def plan(holdings: Holdings) -> Plan[None]:
+            rows = [] if holdings.boot_row(mac) else holdings.of_node(mac)
+            return Plan(None, [row.disowned(self._clock()) for row in rows if row.kind is Kind.INTERFACE])
+
+        await carry_out(self._holdings, mac, plan)
+
+    async def complete_all(self) -> list[str]:
+        """Returns warnings."""
+        holdings, warnings = self._holdings(), list[str]()
+        site, ledger = holdings.site, holdings.ledger
+        macs = {mac for mac, nic in ledger.nics.items() if nic.deferred or site.node_of(mac)}
+        macs |= {
+            row.mac
+            for row in ledger.rows.values()
+            if row.mac and (row.kind is Kind.INTERFACE or (site.layouts and row.is_booted_on))
+        }
+        async for some in in_turns(sorted({site.macs_of(mac)[0] for mac in macs})):
+            due = []
+            for mac in some:
+                node = _interfaces(holdings, mac)
+                if node and (node.missing or node.left_behind or _waiting(holdings, mac)):
+                    due.append(mac)
+                else:
+                    warnings += _unused(holdings, mac, node)
+            try:
+                results = await asyncio.gather(*map(self.complete, due))
+            except InventoryUnavailable as error:
+                return [f"declared networks have no addresses until those can be stored: {error}"]
+            for mac, problems in zip(due, results, strict=True):
+                warnings += [each.message for each in problems]
+                warnings += _unused(holdings, mac, _interfaces(holdings, mac))
+        return warnings
+
+    def _plan_declared(self, mac: Mac, has_moved: bool, holdings: Holdings) -> Plan[list[Refusal]]:
+        if (node := _interfaces(holdings, mac, has_moved=has_moved)) is None:
+            return Plan([])
+        picker = Picker(holdings.stocks, node.spot, now := self._clock())
+        picks = [picker.pick(node.mac, want, Kind.INTERFACE) for want in node.missing]
+        freed = [row.disowned(now) for row in node.left_behind]
+        return Plan([each for each in picks if isinstance(each, Refusal)], [*freed, *picker.rows])
+
+    def _plan_deferred(self, mac: Mac, holdings: Holdings) -> Plan[list[Refusal]]:
+        if (spot := holdings.spot_of(mac)) is None:
+            return Plan([])
+        picker, nic = Picker(holdings.stocks, spot, self._clock()), holdings.ledger.nics.get(mac) or Nic(mac)
+        picks = [(each, picker.pick(mac, each.want, Kind.ALLOCATED)) for each in nic.deferred]
+        filled = [(order, rows) for order, rows in picks if not isinstance(rows, Refusal)]
+        problems = [each for _, each in picks if isinstance(each, Refusal)]
+        return Plan(problems, picker.rows, nic.placed(spot, filled) if filled else None)
+
+
+def _interfaces(holdings: Holdings, mac: Mac, *, has_moved: bool = False) -> Interfaces | None:
+    spot = holdings.spot_of(mac)
+    return Interfaces(holdings, mac, spot, has_moved=has_moved) if spot else None
+
+
+def _waiting(holdings: Holdings, mac: Mac) -> list[Mac]:
+    nics = holdings.ledger.nics
+    return [each for each in holdings.site.macs_of(mac) if each in nics and nics[each].deferred]
+
+
+def _unused(holdings: Holdings, mac: Mac, node: Interfaces | None) -> Iterator[str]:
+    rows: list[Row] = node.unused() if node else holdings.of_node(mac)
+    for row in rows:
+        if holdings.address(row):
+            where = f"in {node.spot}" if node else "without an admin address"
+            yield (
+                f"{mac} has no use for {row.ip} ({row.nic_tag}) {where}, so it is kept but left out of its "
+                f"documents; run 'booter release {row.mac} --address {row.ip}'"
+            )

@@ -1,0 +1,16 @@
+"""Long work in slices, since DHCP waits for the loop that it runs on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+ITEMS_A_TURN = 250
+
+
+async def in_turns(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    for at in range(0, len(items), ITEMS_A_TURN):
+        if at:
+            await asyncio.sleep(0)
+        yield items[at : at + ITEMS_A_TURN]
