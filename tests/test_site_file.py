@@ -6,6 +6,7 @@ import pytest
 
 from booter.config.parsing import MAX_FILE_BYTES
 from booter.config.site_file import load_site
+from booter.config.state_dir import state_dir_of
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from tests.support.needs import REPOSITORY
@@ -242,3 +243,18 @@ def test_warnings(load, tmp_path, monkeypatch):
 )
 def test_examples_have_no_warnings(example):
     assert site_warnings(load_site(example), files=False) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[server]\nstate_dir = "own"',
+        '\ufeff[server] # this\r\nstate_dir = "own"\r\n\r\n  [broken\r\n',
+        '# [server]\n[boot]\nstate_dir = "other"\n[server]\nstate_dir = "own"\n[a]\nstate_dir = "other"\n',
+        '[ Server ]\nstate_dir = "own"\n',
+        'server.state_dir = "own"\n',
+    ],
+)
+def test_the_state_directory_is_found_from_the_server_table_alone(tmp_path, text):
+    (tmp_path / "site.toml").write_bytes(text.encode())
+    assert state_dir_of(tmp_path / "site.toml") == tmp_path / "own"

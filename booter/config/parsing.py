@@ -16,7 +16,8 @@ MAX_KEY_PARTS = 64
 # tomllib takes quadratic time and memory over a dotted key.
 _KEY_PART = rb"""(?:[\w-]++|"(?:[^"\\\n]|\\.){0,255}+"|'[^'\n]{0,255}+')"""
 _DEEP_KEY = re.compile(rb"(?:\.[ \t]*+%s[ \t]*+){%d}" % (_KEY_PART, MAX_KEY_PARTS))
-_SERVER_TABLE = re.compile(rb"^(?:\A\xef\xbb\xbf)?\[server\].*(?:\n(?![ \t]*\[).*)*+\n?", re.MULTILINE)
+# Up to the next table. Not a possessive loop: Python 3.11.2, which Debian 12 has, overruns with one.
+_SERVER_TABLE = re.compile(rb"^(?:\A\xef\xbb\xbf)?\[server\].*?(?=^[ \t]*\[|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def is_json(file: Path) -> bool:
