@@ -4,7 +4,7 @@ import json
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from booter.cli.options import Options
 from booter.config.state_dir import TOKEN_FILE, URL_FILE, state_dir_of
@@ -24,6 +24,10 @@ def find_state_dir(options: Options) -> Path:
     except ConfigError as error:
         hint = "booter: to reach a running daemon without the site file, give --state-dir DIR"
         raise ConfigError([*error.faults, hint]) from error
+
+
+def path_part(name: str) -> str:
+    return quote(name, safe="", errors="replace")
 
 
 def with_query(path: str, **values: object) -> str:

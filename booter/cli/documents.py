@@ -2,13 +2,12 @@
 
 import asyncio
 from typing import Any
-from urllib.parse import quote
 
 import click
 import msgspec
 
 from booter.cli import output
-from booter.cli.client import ask, find_state_dir, with_query
+from booter.cli.client import ask, find_state_dir, path_part, with_query
 from booter.cli.options import Options, with_options
 from booter.exports.export import FORMATS, Export, render_export
 
@@ -26,7 +25,7 @@ from booter.exports.export import FORMATS, Export, render_export
 @with_options
 def show(options: Options, node: str, form: str, version: str | None) -> None:
     """Print a node's script, or one of its network documents."""
-    node, form = (quote(each or " ", safe="", errors="replace") for each in (node, form))
+    node, form = path_part(node or " "), path_part(form or " ")
     _print(
         options,
         ask(find_state_dir(options), "GET", with_query(f"/v1/nodes/{node}/show/{form}", version=version)),

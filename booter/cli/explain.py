@@ -5,12 +5,11 @@ import sys
 import textwrap
 from collections import defaultdict
 from typing import Any
-from urllib.parse import quote
 
 import click
 
 from booter.cli import output
-from booter.cli.client import ask, find_state_dir
+from booter.cli.client import ask, find_state_dir, path_part
 from booter.cli.options import Options, with_options
 from booter.cli.output import printable
 from booter.model.durations import ago
@@ -32,7 +31,7 @@ def explain(options: Options, node: str | None, rack: str | None) -> None:
     name = (node or rack or "").strip()
     if not name or (node and rack):
         raise click.UsageError("give a NODE or --rack ID, and not both")
-    path = f"/v1/{'nodes' if node else 'racks'}/{quote(name, safe='', errors='replace')}/explain"
+    path = f"/v1/{'nodes' if node else 'racks'}/{path_part(name)}/explain"
     found = ask(find_state_dir(options), "GET", path)
     (output.print_json if options.json else _print_node if node else _print_rack)(found)
 

@@ -1,7 +1,7 @@
 """`interfaces`, on a node or in [layouts]."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -143,21 +143,22 @@ def _check_bonds(read: list[tuple[Table, Interface]]) -> None:
     bond_of: dict[str, str] = {}
     for table, bond in read:
         for name in bond.members:
-            if problem := next(_member_problems(by_name, name, bond_of.get(name)), None):
+            if problem := _member_problem(by_name, name, bond_of.get(name)):
                 table.fault("bond", problem, name)
             bond_of[name] = bond.name
 
 
-def _member_problems(by_name: dict[str, Interface], name: str, bond: str | None) -> Iterator[str]:
+def _member_problem(by_name: dict[str, Interface], name: str, bond: str | None) -> str | None:
     if name not in by_name:
         nics = choices(each.name for each in by_name.values() if not each.members)
-        yield f'this member is not declared; add {{ name = "{name}" }}, or choose from {nics}'
-    elif by_name[name].members:
-        yield "a bond cannot be a member of one"
-    elif bond:
-        yield f"already a member of {bond}"
-    elif by_name[name].carries:
-        yield "a member has no networks of its own; move them to the bond"
+        return f'this member is not declared; add {{ name = "{name}" }}, or choose from {nics}'
+    if by_name[name].members:
+        return "a bond cannot be a member of one"
+    if bond:
+        return f"already a member of {bond}"
+    if by_name[name].carries:
+        return "a member has no networks of its own; move them to the bond"
+    return None
 
 
 def _check_purposes(owner: Table, read: list[tuple[Table, Interface]]) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from booter.model.addresses import Ip, Subnet
-from booter.model.nic_tag import ADMIN
 from booter.model.site import Site
 from booter.model.topology import Topology
 
@@ -15,15 +14,14 @@ def firewall_rules(site: Site, topology: Topology) -> Iterator[str]:
     sets = {
         f"pool_{purpose}": [each.subnet for each in pool.networks] for purpose, pool in topology.pools.items()
     }
-    sets.setdefault(f"pool_{ADMIN}", [])
     sets["site"] = [each.subnet for each in networks]
-    sets["dhcp"] = [*(site.relay.trusted or ()), *(each.subnet for each in networks if each.dhcp)]
+    leased = [each.subnet for each in networks if each.dhcp]
+    if site.relay.trusted is not None:
+        sets["dhcp"] = [*site.relay.trusted, *leased]
     shared = {site.server.address, *(ip for each in networks for ip in (*each.resolvers, *each.ntp_servers))}
     shared |= {ip for rack in topology.racks.values() for ip in rack.ip_helpers}
     sets["shared"] = list(map(Subnet.of, sorted(shared)))
-    sets["leased"] = [each.subnet for each in networks if each.dhcp]
-    if site.relay.trusted is None:
-        del sets["dhcp"]
+    sets["leased"] = leased
     families = sorted({4, *(each.family for each in networks)})
 
     yield "# The first two lines let this file replace its earlier self."

@@ -8,7 +8,7 @@ from booter.model.topology import Topology
 
 DAEMONS: dict[str, Callable[[Subnet], str]] = {
     "chrony": lambda subnet: f"allow {subnet}",
-    "ntpd": lambda subnet: f"restrict {subnet.first} mask {subnet.netmask} nomodify nopeer noquery",
+    "ntpd": lambda subnet: f"restrict {subnet.first} mask {subnet.mask} nomodify nopeer noquery",
 }
 
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from booter.hostnet.routes import Attachment, with_routes
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Ip, Mac, made_up_mac
 from booter.model.allocation import Plumbed, Wiring
 from booter.model.layout import MAX_NAME, TENANT_TRUNK, Interface
 
 USUAL_MTU = 1500
+BOND_MONITOR_MS = 100  # without a monitor, Linux never notices that a member's link is down
 
 _UUID_NAMESPACE = uuid.UUID("6f0c2a52-8d0e-4b7e-9d55-b007e4b007e4")
 
@@ -35,7 +36,6 @@ class Unaddressed:
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    mac: Mac
     hostname: str
     uuid: str
     rack: str | None
@@ -83,7 +83,6 @@ def host_of(wiring: Wiring, hostname: str, server: Ip) -> Host:
             )
             vlans[each.link] = Vlan(each.link, declared.name, each.vlan_id, mac, mtu and min(own, mtu))
     return Host(
-        mac=wiring.mac,
         hostname=hostname,
         uuid=wiring.uuid or stable_uuid(wiring.mac),
         rack=wiring.rack.id if wiring.rack else None,
@@ -137,5 +136,5 @@ def _mtu_for(attachments: list[Attachment]) -> int | None:
 def _mac_for(link: Interface, wiring: Wiring) -> Mac:
     """cloud-init needs one for a bond or a VLAN. Any will do, so without a known one it is made up."""
     known = [each.mac for each in wiring.interfaces if each.name in link.members and each.mac]
-    local = Mac((b"\x02" + hashlib.sha256(f"{wiring.mac} {link.name}".encode()).digest()[:5]).hex(":"))
+    local = made_up_mac(0x02, f"{wiring.mac} {link.name}")
     return link.mac or (wiring.mac if wiring.mac in known else next(iter(known), local))

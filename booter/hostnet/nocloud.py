@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from booter.hostnet.host import Host
+from booter.hostnet.host import BOND_MONITOR_MS, Host
 from booter.hostnet.routes import Attachment
+from booter.hostnet.text import known
 
 Document = dict[str, Any]
 
@@ -19,8 +20,7 @@ def network_config(host: Host) -> Document:
 
     def link(kind: str, name: str, mac: str | None, mtu: int | None, **more: object) -> Document:
         subnets = [subnet for each in host.on(name) for subnet in _subnets(each)]
-        optional = {"mac_address": mac, "mtu": mtu, **more, "subnets": subnets}
-        return {"type": kind, "name": name} | {key: value for key, value in optional.items() if value}
+        return {"type": kind, "name": name} | known(mac_address=mac, mtu=mtu, **more, subnets=subnets)
 
     config = [
         *(link("physical", nic.name, nic.mac, nic.mtu) for nic in host.nics),
@@ -31,7 +31,7 @@ def network_config(host: Host) -> Document:
                 bond.mac,
                 bond.mtu,
                 bond_interfaces=list(bond.members),
-                params={"bond-mode": bond.mode.value, "bond-miimon": 100},
+                params={"bond-mode": bond.mode.value, "bond-miimon": BOND_MONITOR_MS},
             )
             for bond in host.bonds
         ),
@@ -47,17 +47,18 @@ def _subnets(attachment: Attachment) -> list[Document]:
     network, gateway = attachment.network, attachment.default_gateway
     kind = "static" if network.subnet.is_v4 else "static6"
     first, *others = ({"type": kind, "address": cidr} for cidr in attachment.cidrs)
-    optional = {
-        "gateway": gateway and str(gateway),
-        "routes": [
-            {
-                "network": str(route.destination.first),
-                "prefix": route.destination.prefix,
-                "gateway": str(route.via),
-            }
-            for route in attachment.routes
-        ],
-        "dns_nameservers": [str(ip) for ip in network.resolvers],
-        "dns_search": network.domain and [network.domain],
-    }
-    return [first | {key: value for key, value in optional.items() if value}, *others]
+    routes = [
+        {
+            "network": str(route.destination.first),
+            "prefix": route.destination.prefix,
+            "gateway": str(route.via),
+        }
+        for route in attachment.routes
+    ]
+    settings = known(
+        gateway=gateway and str(gateway),
+        routes=routes,
+        dns_nameservers=[str(ip) for ip in network.resolvers],
+        dns_search=network.domain and [network.domain],
+    )
+    return [first | settings, *others]

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from booter.hostnet.host import Host, stable_uuid
+from booter.hostnet.host import BOND_MONITOR_MS, Host, stable_uuid
 from booter.hostnet.routes import Attachment
+from booter.hostnet.text import known
 from booter.model.addresses import Ip
 from booter.model.layout import Interface
 
@@ -29,18 +30,17 @@ def network_data(host: Host, version: str) -> Document:
         *(_link(nic, "phy") | ({"name": nic.name} if nic.is_named else {}) for nic in host.nics),
         *(
             _link(bond, "bond")
-            # Without a monitor, Linux never notices that a member's link is down.
             | {
                 "name": bond.name,
                 "bond_mode": bond.mode.value,
                 "bond_links": bond.members,
-                "bond_miimon": 100,
+                "bond_miimon": BOND_MONITOR_MS,
             }
             for bond in host.bonds
         ),
         *(
             {"id": vlan.name, "type": "vlan", "vlan_link": vlan.parent, "vlan_id": vlan.id}
-            | _known(vlan_mac_address=vlan.mac, mtu=vlan.mtu)
+            | known(vlan_mac_address=vlan.mac, mtu=vlan.mtu)
             for vlan in host.vlans
         ),
     ]
@@ -54,21 +54,15 @@ def network_data(host: Host, version: str) -> Document:
 
 
 def _link(interface: Interface, kind: str) -> Document:
-    return {"id": interface.name, "type": kind} | _known(
-        ethernet_mac_address=interface.mac, mtu=interface.mtu
-    )
-
-
-def _known(**values: object) -> Document:
-    return {key: value for key, value in values.items() if value}
+    return {"id": interface.name, "type": kind} | known(ethernet_mac_address=interface.mac, mtu=interface.mtu)
 
 
 def _entries(attachment: Attachment, version: str) -> list[Document]:
-    network, netmask = attachment.network, attachment.network.subnet.netmask
+    network, netmask = attachment.network, str(attachment.network.subnet.mask)
     routes = [
         {
             "network": str(route.destination.first),
-            "netmask": route.destination.netmask,
+            "netmask": str(route.destination.mask),
             "gateway": str(route.via),
         }
         for route in attachment.routes
@@ -89,7 +83,7 @@ def _entries(attachment: Attachment, version: str) -> list[Document]:
         for ip in attachment.addresses
     )
     main: Document = first | {"routes": routes, "services": _services(network.resolvers)}
-    main |= _known(dns_search=[network.domain] if network.domain else None)
+    main |= known(dns_search=[network.domain] if network.domain else None)
     if version != LATEST:  # cloud-init asks for a dated version, and ignores ip_addresses
         return [main, *others]
     return [

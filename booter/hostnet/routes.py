@@ -34,12 +34,12 @@ class Attachment:
 def with_routes(attachments: list[Attachment], topology: Topology, server: Ip) -> tuple[Attachment, ...]:
     """A destination is routed once, by the first network that leads there."""
     covered = {each.network.subnet for each in attachments}
-    routes: list[dict[Subnet, Route]] = [{} for _ in attachments]
+    routes: list[list[Route]] = [[] for _ in attachments]
 
     def add(at: int, route: Route) -> None:
         if route.destination.prefix and route.destination not in covered:
             covered.add(route.destination)
-            routes[at][route.destination] = route
+            routes[at].append(route)
 
     for at, each in enumerate(attachments):
         for route in each.network.routes:
@@ -64,7 +64,7 @@ def with_routes(attachments: list[Attachment], topology: Topology, server: Ip) -
     return tuple(
         replace(
             each,
-            routes=tuple(own.values()),
+            routes=tuple(own),
             default_gateway=each.gateway if defaults.get(each.network.family) is each else None,
         )
         for each, own in zip(attachments, routes, strict=True)

@@ -1,9 +1,15 @@
 """Documents as the text that is served or printed."""
 
 import json
+from typing import Any
 
 import yaml
 from msgspec import Struct
+
+
+def known(**values: object) -> dict[str, Any]:
+    """Without the keys that have nothing to say."""
+    return {key: value for key, value in values.items() if value}
 
 
 class _Dumper(yaml.SafeDumper):

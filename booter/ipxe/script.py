@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
 from booter.ipxe.metadata_paths import metadata_base
+from booter.ipxe.node_paths import NODE_DIRECTORY, directory_owner, node_directory
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network
 from booter.model.site import LOCAL_PLATFORM, Site
@@ -12,19 +13,19 @@ from booter.model.site import LOCAL_PLATFORM, Site
 PLACEHOLDERS = ("rack", "ip", "mac", "hostname", "nic_tag", "server", "server_url", "metadata_url")
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${name} is one of iPXE's own settings
-_SCRIPT_PATH = re.compile(r"booter/([0-9a-f]{2}(?:-[0-9a-f]{2}){5})/boot\.ipxe")
+_SCRIPT_PATH = re.compile(rf"{NODE_DIRECTORY}/boot\.ipxe")
 
 # A failure makes firmware try its next boot device; after a success, UEFI stops in its menu.
 _LOCAL_SCRIPT = "#!ipxe\necho booter: booting from the local disk\nexit 1\n"
 
 
 def script_path(mac: Mac) -> str:
-    return f"booter/{mac.replace(':', '-')}/boot.ipxe"
+    return f"{node_directory(mac)}/boot.ipxe"
 
 
 def script_owner(path: str) -> Mac | None:
     match = _SCRIPT_PATH.fullmatch(path)
-    return Mac(match[1].replace("-", ":")) if match else None
+    return directory_owner(match["mac"]) if match else None
 
 
 def is_url(image: str) -> bool:

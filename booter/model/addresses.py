@@ -1,5 +1,6 @@
 """MAC addresses, IP addresses and subnets."""
 
+import hashlib
 import ipaddress
 import re
 import socket
@@ -18,6 +19,7 @@ MAC_SPELLING = re.compile(
 )
 
 _IPV4_COUNT = 1 << 32
+_IPV6_ALL_ONES = (1 << 128) - 1
 
 
 def parse_mac(text: str) -> Mac:
@@ -27,6 +29,11 @@ def parse_mac(text: str) -> Mac:
     if re.fullmatch(r"\w{11}", spelling) or not netaddr.valid_mac(spelling):
         raise ValueError("not a MAC address; write six bytes, such as 52:54:00:12:34:56")
     return Mac(netaddr.EUI(spelling, version=48).packed.hex(":"))
+
+
+def made_up_mac(first_byte: int, seed: str) -> Mac:
+    """The same for the same seed. `first_byte` must mark it as locally administered."""
+    return Mac((bytes([first_byte]) + hashlib.sha256(seed.encode()).digest()[:5]).hex(":"))
 
 
 def switch_key(name: str) -> str:
@@ -106,13 +113,8 @@ class Subnet:
 
     @property
     def mask(self) -> Ip:
-        """The IPv4 netmask."""
-        return Ip(BROADCAST_IP ^ (self.last - self.first))
-
-    @property
-    def netmask(self) -> str:
-        """In either family."""
-        return str(ipaddress.ip_network(str(self)).netmask)
+        all_ones = BROADCAST_IP if self.is_v4 else _IPV6_ALL_ONES
+        return Ip(all_ones ^ (self.last - self.first))
 
     def overlaps(self, other: "Subnet") -> bool:
         return self.first <= other.last and other.first <= self.last

@@ -26,7 +26,7 @@ class Carried:
     """One purpose on one interface."""
 
     purpose: str
-    count: int = 1  # addresses of each family, beside any from DHCP
+    count: int = 1  # addresses of each family, of which a lease is one
     family: int | None = None  # None takes each that the rack has
     tag: str | None = None
     vlan_id: int | None = None  # in place of the network's; 0 is untagged

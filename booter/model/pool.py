@@ -15,9 +15,12 @@ class Pool:
         self.families = {each.family for each in networks}
         self.tags = sorted({tag for each in networks for span in each.ranges for tag in span.tags})
 
+    def families_with(self, tag: str | None) -> set[int]:
+        return {each.family for each in self.networks if each.has_range(tag)}
+
     def usual_family(self, tag: str | None) -> int:
         """IPv4, unless only IPv6 has such addresses."""
-        return min((each.family for each in self.networks if each.has_range(tag)), default=min(self.families))
+        return min(self.families_with(tag) or self.families)
 
     @cached_property
     def blocks(self) -> list[Subnet]:

@@ -1,7 +1,7 @@
 """Finds a site's racks and networks without a scan."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from booter.model.addresses import Ip, switch_key
@@ -56,6 +56,11 @@ class Topology:
         if tag.rack_key:
             return rack is not None and rack.key == tag.rack_key
         return not (rack and any(each.tag.purpose == tag.purpose for each in self.networks_in(rack)))
+
+    def racks_where(self, tags: Collection[NicTag]) -> dict[str | None, Rack | None]:
+        """Those in which all of these work, by key. None stands for the hosts that are in no rack."""
+        every = [(None, None), *self.racks.items()]
+        return {key: rack for key, rack in every if all(self.works_in(tag, rack) for tag in tags)}
 
     def dhcp_networks(self, rack: Rack, purpose: str) -> list[Network]:
         return [each for each in self.networks_in(rack) if each.dhcp and each.tag.purpose == purpose]

@@ -1,12 +1,11 @@
 """Gets NICs their addresses at a pace that NAPI can bear."""
 
 import asyncio
-import hashlib
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from functools import partial
 
-from booter.model.addresses import Mac
+from booter.model.addresses import Mac, made_up_mac
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import Rejection, UpstreamError
@@ -42,7 +41,7 @@ class Provisioner:
         moves a NIC only to a given address, and does not check that it is free. So a scout NIC is
         provisioned to have NAPI choose one, and deleted; NAPI gives out a freed address last.
         """
-        scout_mac = Mac((b"\x06" + hashlib.sha256(nic.key.encode()).digest()[:5]).hex(":"))
+        scout_mac = made_up_mac(0x06, nic.key)
         provides = [nic_tag if tag == nic.nic_tag else tag for tag in nic.nic_tags_provided]
         async with self._one_move, AsyncExitStack() as slots:
             for _ in range(MAX_PER_NETWORK):  # no new node may take that address meanwhile

@@ -95,6 +95,12 @@ class NetworkRecord(Verbatim, frozen=True):
     def is_open_to(self, owner: str | None) -> bool:
         return owner in (self.document.get("owner_uuids") or [owner])
 
+    def to_boot_network(self, name: str) -> Network:
+        """Raises ValueError for a network that cannot boot nodes."""
+        if not (network := self.to_network(name)).dhcp:
+            raise ValueError("it is not an IPv4 network tagged admin or admin_rack_ID")
+        return network
+
     def to_network(self, name: str) -> Network:
         """Raises ValueError."""
         tag, subnet = NicTag.parse(self.nic_tag), Subnet.parse(self.subnet)

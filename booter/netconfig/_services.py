@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from booter.model.refusal import BooterError
-from booter.model.site import Site
 from booter.netconfig._errors import BadDocument, LookupFailed
+
+if TYPE_CHECKING:  # a caller that has its object needs none of the site's model
+    from booter.model.site import Site
 
 T = TypeVar("T")
 Object = Mapping[str, Any]
@@ -40,7 +42,7 @@ class Services:
             raise LookupFailed(str(error)) from error
 
 
-def services_of(site: Site) -> Services:
+def services_of(site: "Site") -> Services:
     tags = {} if site.napi else {each.name.lower(): str(each.tag) for each in site.networks}
     return Services(
         site.napi.url if site.napi else None, site.cnapi.url if site.cnapi else None, site.vmapi_url, tags

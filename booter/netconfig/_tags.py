@@ -28,10 +28,6 @@ def tag_is(tag: str | None, purpose: str) -> bool:
     return tag is not None and re.fullmatch(rule, tag, re.IGNORECASE | re.ASCII) is not None
 
 
-def purpose_of_tag(tag: str | None) -> str | None:
-    return next((each for each in RESERVED if tag_is(tag, each)), None)
-
-
 def purpose_of(thing: Object | str, services: Services | None = None) -> str | None:
     """`"admin"`, `"manta"` or `"external"`; None for any other network.
 

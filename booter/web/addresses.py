@@ -73,7 +73,7 @@ class AddressRoutes:
             raise BadRequest(f"no NIC has the address {mac}")
         want = find_want(topology, body.network, body.count, body.family, body.tag)
         pool = topology.pools[want.purpose]
-        if not any(each.family == want.family and each.has_range(want.tag) for each in pool.networks):
+        if want.family not in pool.families_with(want.tag):
             message = f"no range in the site has {want}; the {want.purpose} tags are: {choices(pool.tags)}"
             raise NotFound(Reason.UNKNOWN_NETWORK, message)
         where: Mac | Rack | None = None if body.host is None else mac_of(body.host, self._inventory)

@@ -92,10 +92,7 @@ class LocalPools:
             wanted[replace(order.want, count=1)] += order.want.count
         tags = {holdings.tag_of(row) for row in holdings.of_node(mac)}
         return {
-            spot.rack_key
-            for spot in map(Spot, [None, *topology.racks.values()])
-            if all(topology.works_in(tag, spot.rack) for tag in tags)
-            and holdings.stocks.has_room(wanted, spot.rack)
+            key for key, rack in topology.racks_where(tags).items() if holdings.stocks.has_room(wanted, rack)
         }
 
     async def wiring(self, mac: Mac) -> Wiring | Refusal:

@@ -1,6 +1,6 @@
 """Every network's stocks: one for its plain ranges, and one for each set of tags."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from booter.inventory.local.rows import Row
@@ -72,10 +72,10 @@ class Stocks:
     def usage(self, now: float) -> dict[str, Usage]:
         usage = {}
         for name, stocks in self._by_network.items():
-            tagged = Counter[str]() if stocks[1:] else {}
+            tagged = dict[str, int]()
             for stock in stocks:
                 stock.catch_up(now)
                 for tag in stock.tags:
-                    tagged[tag] += stock.free
-            usage[name] = Usage(stocks[0].free, sum(stock.used for stock in stocks), dict(tagged))
+                    tagged[tag] = tagged.get(tag, 0) + stock.free
+            usage[name] = Usage(stocks[0].free, sum(stock.used for stock in stocks), tagged)
         return usage

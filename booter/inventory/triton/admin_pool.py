@@ -127,9 +127,7 @@ class AdminPool:
         for record in sorted(answer.networks, key=answer.takes_new_nics, reverse=True):
             name = record.name if names[record.name] == 1 else record.uuid or record.subnet
             try:
-                network = record.to_network(name)
-                if not network.dhcp:
-                    raise ValueError("it is not an IPv4 network tagged admin or admin_rack_ID")
+                network = record.to_boot_network(name)
                 if other := next((each for each in networks if each.subnet.overlaps(network.subnet)), None):
                     raise ValueError(f"it overlaps {other}")
             except ValueError as error:

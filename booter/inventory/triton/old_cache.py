@@ -103,8 +103,7 @@ def _read_node(file: Path, mac: Mac, site: Site) -> _OldNode:
             "subnet": _subnet(plan.ip, plan.netmask),
         }
     )
-    if not network.to_network(tag).dhcp:
-        raise ValueError("it is not on an IPv4 network tagged admin or admin_rack_ID")
+    network.to_boot_network(tag)
     nic = NicRecord.of(vnic | {"mac": mac, "ip": str(plan.ip), "nic_tag": tag})
     boot = KeptBoot(params, _is_linux(plan.platform, mac, site.server.root), networking)
     return _OldNode(min(file.stat().st_mtime, time.time()), nic, network, boot)

@@ -109,9 +109,8 @@ class NapiPools:
             )
         if (address := networks.address_of(nic)) and address.network in fitting and may_have_one:
             return Grant(mac, spot, (address,))
-        if address and not networks.topology.works_in(address.network.tag, spot.rack):
-            return segment_mismatch(mac, address.ip, address.network.tag, spot)
-        return _unsafe(f"{mac} has {nic.ip} in NAPI, which gives a NIC one address; use another MAC")
+        why = f"{mac} has {nic.ip} in NAPI, which gives a NIC one address; use another MAC"
+        return _mismatch(nic, spot, networks) or _unsafe(why)
 
     async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
         with asking():
@@ -120,22 +119,16 @@ class NapiPools:
                 return _no_nic(mac)
             if isinstance(spot := await self._spot_of_host(host, networks), Refusal):
                 return spot
-        address = networks.address_of(nic)
-        if address and not networks.topology.works_in(address.network.tag, spot.rack):
-            return segment_mismatch(mac, address.ip, address.network.tag, spot)
-        return _unsafe("VMAPI keeps which server a NIC is on, and a change in NAPI alone would contradict it")
+        why = "VMAPI keeps which server a NIC is on, and a change in NAPI alone would contradict it"
+        return _mismatch(nic, spot, networks) or _unsafe(why)
 
     async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
         with asking():
             networks, nic = await self._networks(), await self._client.get_nic(mac)
         if nic is None:
             return _no_nic(mac)
-        topology, address = networks.topology, networks.address_of(nic)
-        return {
-            spot.rack_key
-            for spot in map(Spot, [None, *topology.racks.values()])
-            if address is None or topology.works_in(address.network.tag, spot.rack)
-        }
+        address = networks.address_of(nic)
+        return networks.topology.racks_where([address.network.tag] if address else []).keys()
 
     async def wiring(self, mac: Mac) -> Wiring | Refusal:
         with asking():
@@ -182,6 +175,13 @@ class NapiPools:
             finally:
                 self._nics.forget(mac)
         return None
+
+
+def _mismatch(nic: NicRecord, spot: Spot, networks: Networks) -> Refusal | None:
+    address = networks.address_of(nic)
+    if address and not networks.topology.works_in(address.network.tag, spot.rack):
+        return segment_mismatch(nic.key, address.ip, address.network.tag, spot)
+    return None
 
 
 def _unsafe(why: str) -> Refusal:
