@@ -25,8 +25,8 @@ def find_file(name: str, site: Site) -> Path | Denied:
     path = Path(os.path.realpath(f"{root}/{name}"))
     if not path.is_relative_to(root):
         return Denied(Denial.FORBIDDEN, f"this leads outside server.root ({root}); copy the file there")
-    if _is_within(path, site.server.state_dir, root) or str(path) == os.path.realpath(site.source):
-        return Denied(Denial.FORBIDDEN, "booter's state and site file are never served")
+    if _is_within(path, site.server.state_dir, root) or str(path) in site.private_files:
+        return Denied(Denial.FORBIDDEN, "booter's state, site files and templates are never served")
     if site.cnapi and _is_left_by_sdc_booter(path, root, site.cnapi):
         return Denied(
             Denial.FORBIDDEN, "sdc-booter's caches and old scripts hold passwords, and are never served"

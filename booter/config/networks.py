@@ -13,18 +13,17 @@ from booter.model.network import Network, Rack, Range, Route
 from booter.model.nic_tag import ADMIN, NicTag, parse_rack_id
 from booter.model.site import Site
 
+_Settings = dict[str, Any]
+
 
 def read_networks(top: Table) -> tuple[Network, ...]:
-    defaults = {}
-    for purpose, table in top.named_tables("defaults"):
-        defaults[purpose.lower()] = _shared_settings(table)
-        table.finish()
+    general, defaults = _read_defaults(top.table("defaults"))
 
     networks, purposes = [], set()
     for name, table in top.named_tables("networks"):
         tag = _read_tag(name, table)
         purposes.add(tag.purpose)
-        if network := _read_network(name, tag, table, defaults.get(tag.purpose, {})):
+        if network := _read_network(name, tag, table, defaults.get(tag.purpose, general)):
             networks.append(network)
         table.finish()
 
@@ -34,6 +33,17 @@ def read_networks(top: Table) -> tuple[Network, ...]:
         top.fault("networks", "no admin network; add [networks.admin_rack_ID] with a subnet, or [napi]")
     _check_overlaps(networks, top)
     return _with_shared_vlans(networks)
+
+
+def _read_defaults(table: Table) -> tuple[_Settings, dict[str, _Settings]]:
+    """For every network, and for those of each purpose."""
+    general, by_purpose = _shared_settings(table, {}), {}
+    for purpose, value in table.unread().items():
+        if isinstance(value, dict):
+            by_purpose[purpose.lower()] = _shared_settings(own := table.table(purpose), general)
+            own.finish()
+    table.finish()
+    return general, by_purpose
 
 
 def _with_shared_vlans(networks: list[Network]) -> tuple[Network, ...]:
@@ -59,8 +69,8 @@ def _read_tag(name: str, table: Table) -> NicTag:
         return NicTag.parse("unreadable")
 
 
-def _shared_settings(table: Table) -> dict[str, Any]:
-    """The keys that a network and its [defaults] both take, as far as they are given."""
+def _shared_settings(table: Table, defaults: _Settings) -> _Settings:
+    """The keys that a network and its [defaults] both take, as far as either gives them."""
     settings = {
         "resolvers": tuple(dict.fromkeys(table.each("resolvers", values.ip))),
         "ntp_servers": tuple(dict.fromkeys(table.each("ntp_servers", values.ip))),
@@ -69,20 +79,19 @@ def _shared_settings(table: Table) -> dict[str, Any]:
         "vlan_id": table.get("vlan_id", values.vlan_id),
         "dhcp": table.get("dhcp", values.boolean),
     }
-    return {key: value for key, value in settings.items() if key in table}
+    return defaults | {key: value for key, value in settings.items() if key in table}
 
 
-def _read_network(name: str, tag: NicTag, table: Table, defaults: dict[str, Any]) -> Network | None:
+def _read_network(name: str, tag: NicTag, table: Table, defaults: _Settings) -> Network | None:
     subnet = table.require("subnet", _network_subnet, '"192.168.100.0/24"')
-    own = _shared_settings(table)
+    settings = _shared_settings(table, {"dhcp": tag.purpose == ADMIN, **defaults})
     gateways = tuple(dict.fromkeys(table.each("gateways", _host_in(subnet))))
     ranges = _read_ranges(table, subnet)
     routes = _read_routes(table.table("routes"), subnet)
     if subnet is None:
         return None
-    settings: dict[str, Any] = {"dhcp": tag.purpose == ADMIN} | defaults | own
     if not subnet.is_v4:
-        if own.get("dhcp"):
+        if "dhcp" in table and settings["dhcp"]:
             table.fault("dhcp", "booter serves DHCP for IPv4 only", True)
         settings["dhcp"] = False
     if "ranges" not in table:

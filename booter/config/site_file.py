@@ -7,10 +7,12 @@ from typing import Any
 
 from booter.config import values
 from booter.config.fuel import read_fuel
+from booter.config.includes import include_files
 from booter.config.layouts import Layouts
 from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
 from booter.config.parsing import is_json, parse_file
+from booter.config.rack_runs import expand_runs
 from booter.config.rules import read_rules
 from booter.config.sdc_booter import translate
 from booter.config.state_dir import read_state_dir
@@ -38,14 +40,17 @@ DEFAULT_ROOT = Path("/srv/booter")
 
 def load_site(file: Path, state_dir: Path | None = None) -> Site:
     """Raises ConfigError with every fault in the file. `state_dir` overrides the file's."""
-    document = parse_file(file)
-    top, ignored_keys = (
-        translate(document, file) if is_json(file) else (Table(document, "", Faults(file)), ())
-    )
-    base = file.absolute().parent
+    document, included = parse_file(file), list[Path]()
+    if is_json(file):
+        top, ignored_keys = translate(document, file)
+    else:
+        included = include_files(document, file, faults := Faults(file))
+        expand_runs(document, faults)
+        top, ignored_keys = Table(document, "", faults), ()
+        top.skip("include", "rack_runs")
     node_files = NodeFiles.ANYONE if "cnapi" in top else NodeFiles.OWNER
-    server = _read_server(top.table("server"), base, state_dir, node_files)
-    napi, cnapi = read_napi(top), read_cnapi(top, base, server.root)
+    server = _read_server(top.table("server"), state_dir, node_files)
+    napi, cnapi = read_napi(top), read_cnapi(top, server.root)
     platforms = _read_platforms(top, server.root)
     platform = _platform_among(platforms)
     networks = () if napi else read_networks(top)
@@ -55,7 +60,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     default_platform = boot.get("platform", platform) or (
         next(iter(platforms)) if len(platforms) == 1 else None
     )
-    own_loaders = boot.get("loaders", values.path_from(base))
+    own_loaders = boot.file("loaders")
     default_layout = layouts.named_in(boot)
     boot.finish()
     loader_dirs = tuple(each for each in (own_loaders, server.root, SYSTEM_LOADERS) if each)
@@ -63,6 +68,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     nodes, pins = read_nodes(top, platform, layouts)
     site = Site(
         source=file.absolute(),
+        included=tuple(each.absolute() for each in included),
         server=server,
         leases=_read_leases(top.table("leases"), napi),
         relay=_read_relay(top.table("relay"), napi, cnapi),
@@ -99,14 +105,14 @@ def _server_address(value: Any) -> Ip:
     return address
 
 
-def _read_server(table: Table, base: Path, state_dir: Path | None, node_files: NodeFiles) -> Server:
+def _read_server(table: Table, state_dir: Path | None, node_files: NodeFiles) -> Server:
     address = table.require("address", _server_address, '"10.64.0.9"') or NO_IP
-    own_state_dir = read_state_dir(table, base)
+    own_state_dir = read_state_dir(table)
     server = Server(
         address=address,
         # Only a socket on every address hears broadcasts; a site on loopback has none to hear.
         listen=table.get("listen", values.ipv4, address if address.is_loopback else NO_IP),
-        root=table.get("root", values.path_from(base), DEFAULT_ROOT),
+        root=table.file("root") or DEFAULT_ROOT,
         state_dir=state_dir.absolute() if state_dir else own_state_dir,
         dhcp_port=table.get("dhcp_port", values.port, 67),
         tftp_port=table.get("tftp_port", values.port, 69),

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from booter.config.parsing import OWN_SECTION, is_json, parse_file
 from booter.config.table import ConfigError, Faults, Table
-from booter.config.text import path_from
 
 TOKEN_FILE = "api-token"
 URL_FILE = "api-url"
@@ -18,13 +17,13 @@ def state_dir_of(file: Path) -> Path:
     top = Table(parse_file(file, only_server=True), "", Faults(file))
     if is_json(file):
         top = top.table(OWN_SECTION)
-    elif "server" not in top:
+    elif "server" not in top and "include" not in top:
         top.fault("server", "missing; a site file starts with a [server] table")
-    state_dir = read_state_dir(top.table("server"), file.absolute().parent)
+    state_dir = read_state_dir(top.table("server"))
     if top.faults.lines:
         raise ConfigError(top.faults.lines)
     return state_dir
 
 
-def read_state_dir(server: Table, base: Path) -> Path:
-    return server.get("state_dir", path_from(base), DEFAULT_STATE_DIR)
+def read_state_dir(server: Table) -> Path:
+    return server.file("state_dir") or DEFAULT_STATE_DIR

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
+from booter.config.text import text
 from booter.model.refusal import BooterError
 
 T = TypeVar("T")
@@ -40,19 +41,38 @@ def show_value(value: object) -> str:
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
+class Origin(NamedTuple):
+    file: Path
+    run: str | None = None  # the place of the run of racks that made the key
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.run}" if self.run else str(self.file)
+
+
 class Faults:
     def __init__(self, file: Path, names: Mapping[str, str] | None = None) -> None:
         """`names` has the file's own name for each key that was translated."""
         self._file = file
+        self._origins: dict[str, Origin] = {}
         self._names = names or {}
         self.lines: list[str] = []
         self.keys: set[str] = set()
 
-    def add(self, key: str, problem: str, value: object = _ABSENT) -> None:
+    def note_origin(self, key: str, origin: Origin) -> None:
+        """For a key, and all below it, that is not written in the site file itself."""
+        self._origins[key.lower()] = origin
+
+    def origin_of(self, key: str) -> Origin:
+        for part in reversed(list(re.finditer(r"[.\[]|$", key))):
+            if origin := self._origins.get(key[: part.start()].lower()):
+                return origin
+        return Origin(self._file)
+
+    def add(self, key: str, problem: str, value: object = _ABSENT, *, origin: Origin | None = None) -> None:
         if key in self._names and self._names[key] in self.keys:
             return  # reported when it was translated
         shown = "" if value is _ABSENT else f" = {show_value(value)}"
-        self.lines.append(f"{self._file}: {self._names.get(key, key)}{shown}: {problem}")
+        self.lines.append(f"{origin or self.origin_of(key)}: {self._names.get(key, key)}{shown}: {problem}")
         self.keys.add(key)
         if len(self.lines) == MAX_FAULTS:
             raise ConfigError([*self.lines, f"{self._file}: stopped after {MAX_FAULTS} faults"])
@@ -113,6 +133,11 @@ class Table:
                 self.fault(key, str(error), value)
         return tuple(items)
 
+    def file(self, key: str) -> Path | None:
+        """A path, from the directory of the file that has the key."""
+        name = self.get(key, text)
+        return self.faults.origin_of(self.place(key)).file.absolute().parent / name if name else None
+
     def mapping(self, key: str) -> dict[str, Any]:
         return self.get(key, _mapping, {})
 
@@ -143,6 +168,10 @@ class Table:
                 yield name, Table(values, parent.place(name), self.faults)
             else:
                 parent.fault(name, f"expected a table; put this under a [{key}.NAME] line", values)
+
+    def skip(self, *keys: str) -> None:
+        """They have been read by other means."""
+        self._known.update(keys)
 
     def unread(self) -> dict[str, Any]:
         """The keys that nobody asked for, as spelled."""

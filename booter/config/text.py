@@ -1,7 +1,5 @@
-"""Parsers for plain text and paths. They load nothing, since every command needs them."""
+"""Parsers for plain text. They load nothing, since every command needs them."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 MAX_TEXT = 4096
@@ -20,7 +18,3 @@ def text(value: Any) -> str:
     if not stripped or not stripped.isprintable():
         raise ValueError("expected one line of printable text")
     return stripped
-
-
-def path_from(base: Path) -> Callable[[Any], Path]:
-    return lambda value: base / text(value)

@@ -37,7 +37,7 @@ def read_vmapi_url(top: Table) -> str | None:
     return url
 
 
-def read_cnapi(top: Table, base: Path, root: Path) -> Cnapi | None:
+def read_cnapi(top: Table, root: Path) -> Cnapi | None:
     table = top.table("cnapi")
     if "cnapi" not in top:
         return None
@@ -56,7 +56,7 @@ def read_cnapi(top: Table, base: Path, root: Path) -> Cnapi | None:
         netmask=table.get("netmask", _netmask),
         resolvers=table.each("resolvers", values.ip),
         overlay=_read_overlay(table),
-        cache=_read_cache(table.table("cache"), base, root),
+        cache=_read_cache(table.table("cache"), root),
     )
     table.finish()
     return cnapi
@@ -113,14 +113,14 @@ def _read_overlay(cnapi: Table) -> Overlay | None:
     return overlay if enabled and overlay.portolan else None
 
 
-def _read_cache(table: Table, base: Path, root: Path) -> Cache:
+def _read_cache(table: Table, root: Path) -> Cache:
     cache = Cache(
         refresh_seconds=table.get("refresh_seconds", values.seconds, 300.0),
         refresh_concurrency=table.get("refresh_concurrency", values.integer(1, MAX_REFRESH_CONCURRENCY), 16),
         purge_seconds=table.get("purge_seconds", values.seconds, 3600.0),
         max_age_seconds=table.get("max_age_seconds", values.seconds, 604800.0),
-        old_dir=table.get("old_dir", values.path_from(base), root / "cache"),
-        old_pool_dir=table.get("old_pool_dir", values.path_from(base), root / "poolcache"),
+        old_dir=table.file("old_dir") or root / "cache",
+        old_pool_dir=table.file("old_pool_dir") or root / "poolcache",
     )
     table.finish()
     return cache

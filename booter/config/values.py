@@ -9,7 +9,6 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from booter.config.text import path_from as path_from
 from booter.config.text import string
 from booter.config.text import text as text
 from booter.ipxe.script import is_url, parse_args

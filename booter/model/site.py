@@ -1,5 +1,6 @@
 """A Site: everything that the operator configured, checked and frozen."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -115,6 +116,7 @@ class Node:
 @dataclass(frozen=True)
 class Site:
     source: Path
+    included: tuple[Path, ...]
     server: Server
     leases: Leases
     relay: Relay
@@ -136,6 +138,11 @@ class Site:
     @cached_property
     def topology(self) -> Topology:
         return Topology(self.networks, self.declared_racks)
+
+    @cached_property
+    def private_files(self) -> frozenset[str]:
+        """Their real paths. They may hold secrets, so they are not served even from under root."""
+        return frozenset(map(os.path.realpath, (self.source, *self.included)))
 
     @cached_property
     def pins(self) -> Mapping[Ip, Node]:

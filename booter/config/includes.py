@@ -1,0 +1,63 @@
+"""`include`."""
+
+import glob
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from booter.config.merging import Document, Merger
+from booter.config.parsing import MAX_FILE_BYTES, parse_file
+from booter.config.table import ConfigError, Faults, Origin, Table
+from booter.config.text import text
+
+MAX_INCLUDED = 10_000
+MAX_TOTAL_BYTES = 2 * MAX_FILE_BYTES
+
+
+def include_files(document: Document, file: Path, faults: Faults) -> list[Path]:
+    """Merges them into `document`, and returns them."""
+    top = Table({key: value for key, value in document.items() if _is(key, "include")}, "", faults)
+    found = (each for matches in top.each("include", lambda value: _matches(value, file)) for each in matches)
+    files = {os.path.realpath(each): each for each in found}
+    files.pop(os.path.realpath(file), None)
+    if len(files) > MAX_INCLUDED or sum(map(os.path.getsize, files)) > MAX_TOTAL_BYTES:
+        top.fault("include", f"past the limit of {MAX_INCLUDED} files and {MAX_TOTAL_BYTES >> 20} MiB in all")
+        files = {}
+    merger = Merger(document, faults)
+    for each in files.values():
+        try:
+            more = parse_file(each)
+        except ConfigError as error:
+            faults.lines += error.faults
+            continue
+        for key, why in _misplaced(more):
+            faults.add(key, f"only {file} may have this, since {why}", origin=Origin(each))
+        merger.add({key: value for key, value in more.items() if not _is(key, "include")}, Origin(each))
+    if faults.lines:  # every other fault could follow from what is missing
+        raise ConfigError(faults.lines)
+    return list(files.values())
+
+
+def _matches(value: Any, file: Path) -> list[Path]:
+    pattern = text(value)
+    names = islice(glob.iglob(pattern, root_dir=file.absolute().parent), MAX_INCLUDED + 1)
+    found = [each for name in sorted(names) if os.path.isfile(each := file.parent / name)]
+    # A directory may be waiting for its first rack. One that cannot be listed would lose them all.
+    directory = file.parent / os.path.dirname(pattern)
+    if not found and not (glob.has_magic(pattern) and os.access(directory, os.R_OK | os.X_OK)):
+        raise ValueError(f"no readable file matches {file.parent / pattern}")
+    return found
+
+
+def _misplaced(included: Document) -> Iterator[tuple[str, str]]:
+    for key, value in included.items():
+        if _is(key, "include"):
+            yield "include", "includes do not nest"
+        if _is(key, "server") and isinstance(value, dict) and any(_is(each, "state_dir") for each in value):
+            yield "server.state_dir", "the command finds the daemon by that file alone"
+
+
+def _is(key: str, name: str) -> bool:
+    return key.strip().lower() == name
