@@ -18,8 +18,8 @@ from booter.bootfiles.stages import platform_of, step_of
 from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
 from booter.ipxe import triton_paths
 from booter.ipxe.metadata_paths import MetadataPath, metadata_path
+from booter.ipxe.node_paths import script_owner
 from booter.ipxe.probe_sheet import sheet_subject
-from booter.ipxe.script import script_owner
 from booter.ipxe.triton_files import node_files
 from booter.journal.event import Event, Level, dropped
 from booter.journal.journal import Journal

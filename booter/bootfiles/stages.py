@@ -7,7 +7,8 @@ from msgspec import Struct
 from booter.inventory.protocol import Inventory
 from booter.ipxe import triton_paths
 from booter.ipxe.loaders import LOADER_NAMES
-from booter.ipxe.script import is_url, own_path, script_path
+from booter.ipxe.node_paths import script_path
+from booter.ipxe.script import is_url, own_path
 from booter.journal.event import Stage
 from booter.model.addresses import Mac
 from booter.model.network import Rack

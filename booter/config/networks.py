@@ -6,9 +6,11 @@ from itertools import pairwise
 from typing import Any
 
 from booter.config import values
+from booter.config.extras import read_extras
 from booter.config.layouts import Layouts
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Subnet, switch_key
+from booter.model.extras import layered
 from booter.model.network import Network, Rack, Range, Route
 from booter.model.nic_tag import ADMIN, NicTag, parse_rack_id
 from booter.model.site import Site
@@ -79,7 +81,8 @@ def _shared_settings(table: Table, defaults: _Settings) -> _Settings:
         "vlan_id": table.get("vlan_id", values.vlan_id),
         "dhcp": table.get("dhcp", values.boolean),
     }
-    return defaults | {key: value for key, value in settings.items() if key in table}
+    given = {key: value for key, value in settings.items() if key in table}
+    return defaults | given | {"extras": layered(read_extras(table), defaults.get("extras"))}
 
 
 def _read_network(name: str, tag: NicTag, table: Table, defaults: _Settings) -> Network | None:

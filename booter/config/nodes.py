@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from booter.config import values
+from booter.config.extras import read_extras
 from booter.config.layouts import Layouts
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Mac
@@ -27,7 +28,7 @@ def read_nodes(
         pin = table.get("ip", values.ipv4)
         own_platform = table.get("platform", platform)
         args = table.get("args", values.kernel_args, "")
-        layout = layouts.of_node(table)
+        layout, extras = layouts.of_node(table), read_extras(table)
         table.finish()
         if pin and pinned.setdefault(pin, table.path) != table.path:
             table.fault("ip", f"given twice, also in {pinned[pin]}", pin)
@@ -35,7 +36,7 @@ def read_nodes(
             table.fault("mac", f"given twice: {owners[mac]} has {mac} too", table.get("mac", str))
         elif mac:
             layout = with_boot_nic(layout, mac) if layout else None
-            nodes[mac] = Node(hostname, mac, pin, own_platform, args, layout)
+            nodes[mac] = Node(hostname, mac, pin, own_platform, args, layout, extras)
             for each in [each.mac for each in layout if each.mac] if layout else [mac]:
                 if each in owners:
                     table.fault("interfaces", f"given twice: {owners[each]} has this MAC too", each)

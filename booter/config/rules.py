@@ -30,7 +30,7 @@ def read_rules(top: Table) -> Rules:
 
 
 def _read_rule(table: Table) -> Rule | None:
-    given = {key: table.get(key, _expression) for key in RULE_KEYS}
+    given = {key: table.get(key, expression) for key in RULE_KEYS}
     expressions = {key: each for key, each in given.items() if each}
     rack = table.get("rack", _rack_name)
     table.finish()
@@ -47,17 +47,17 @@ def _rack_name(value: Any) -> str:
     return parse_rack_id(values.name(value))
 
 
-def _expression(value: Any) -> Expression:
+def expression(value: Any) -> Expression:
     text = values.name(value)
     try:
-        expression = Expression.parse(text)
+        parsed = Expression.parse(text)
     except ValueError as error:
         raise ValueError(
             f"not a regular expression that RE2 takes ({error}); it has no look-around or back-references"
         ) from None
-    if expression.size > MAX_EXPRESSION_SIZE:
+    if parsed.size > MAX_EXPRESSION_SIZE:
         raise ValueError(
-            f"compiles to {expression.size} instructions, past the limit of {MAX_EXPRESSION_SIZE}; "
+            f"compiles to {parsed.size} instructions, past the limit of {MAX_EXPRESSION_SIZE}; "
             "use * or + in place of a large {count}"
         )
-    return expression
+    return parsed

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from booter.config import values
+from booter.config.extras import read_classes
 from booter.config.fuel import read_fuel
 from booter.config.includes import include_files
 from booter.config.layouts import Layouts
 from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
+from booter.config.option_sizes import check_option_sizes
 from booter.config.parsing import is_json, parse_file
 from booter.config.rack_runs import expand_runs
 from booter.config.rules import read_rules
@@ -86,6 +88,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         networks=networks,
         declared_racks=read_racks(top, platform, layouts),
         rules=read_rules(top),
+        classes=read_classes(top),
         nodes=nodes,
         ignored_keys=ignored_keys,
     )
@@ -93,6 +96,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     check_cnapi(site, top)
     check_relays(site, top.faults)
     check_pins(site, pins, top.faults)
+    check_option_sizes(site, top.faults)
     if top.faults.lines:
         raise ConfigError(top.faults.lines)
     return site

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from booter.config.text import string
+from booter.config.text import string as string
 from booter.config.text import text as text
 from booter.ipxe.script import is_url, parse_args
 from booter.model.addresses import NO_NICS, Ip, Mac, Subnet, parse_mac

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from booter.config.dead_rules import dead_rules
+from booter.config.option_sizes import crowded_replies
 from booter.config.table import key_path
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, SYSTEM_LOADERS, find_loader, missing_loader_advice
 from booter.ipxe.script import is_url, own_path
@@ -21,7 +22,7 @@ MAX_ROUTES_LISTED = 20
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
     found = [*(() if site.cnapi else _platform_warnings(site)), *_network_warnings(site), *dead_rules(site)]
-    found += [*_layout_warnings(site), *_long_vlan_names(site)]
+    found += [*_layout_warnings(site), *_long_vlan_names(site), *crowded_replies(site)]
     # Without its files, the site may be getting checked on another machine than its head node.
     if files or address_towards(site.server.address) == site.server.address:
         found += _route_warnings(site)
@@ -51,6 +52,9 @@ def _network_warnings(site: Site) -> Iterator[str]:
             yield f"{key}: no gateway and no route to {server}, so its nodes cannot reach booter"
         if network.dhcp and all(each.tags for each in network.ranges):
             yield f"{key}.ranges: none is without tags, so only pinned nodes get an address"
+    for each in () if site.napi else site.classes:
+        if each.purpose and each.purpose not in site.topology.pools:
+            yield f"{each.place}: it can never match: no network has the purpose {each.purpose}"
     for rack in () if site.napi else site.topology.racks.values():
         if not site.topology.dhcp_networks(rack, ADMIN):
             yield f"{key_path('racks', rack.id)}: it cannot boot without a network {admin_tag(rack.id)}"

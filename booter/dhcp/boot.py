@@ -2,14 +2,17 @@
 
 from msgspec import Struct
 
+from booter.dhcp.extras import Given
 from booter.dhcp.request import Request
 from booter.dhcp.wire import Option
 from booter.ipxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, Client, Firmware
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, missing_loader_advice
+from booter.ipxe.node_paths import script_path
 from booter.ipxe.probe_sheet import sheet_path
-from booter.ipxe.script import script_path
+from booter.ipxe.script import is_url
 from booter.ipxe.triton_paths import GRUB_LOADER, ipxe_script
 from booter.model.addresses import Ip
+from booter.model.extras import MAX_BOOT_FILE
 from booter.model.nic_tag import ADMIN
 from booter.model.place import Place
 from booter.model.site import Arch, Site
@@ -19,6 +22,7 @@ class Boot(Struct, frozen=True):
     file: str | None = None
     options: dict[int, bytes] = {}
     warning: str | None = None
+    is_given: bool = False  # the file is the site file's boot_file, and booter does not follow that boot
 
 
 NO_BOOT = Boot()
@@ -71,10 +75,23 @@ def _gets_grub(firmware: Firmware, site: Site) -> bool:
     return site.cnapi is not None and site.cnapi.chainload_grub and firmware.arch is Arch.BIOS
 
 
-def boot_for(request: Request, place: Place, ip: Ip, site: Site) -> Boot:
+def _given_boot(file: str, firmware: Firmware | None, site: Site) -> Boot:
+    options = dict[int, bytes]()
+    if firmware and firmware.client is Client.UEFI_HTTP:
+        file = file if is_url(file) else f"{site.server.url}/{file.lstrip('/')}"
+        options[Option.VENDOR_CLASS] = HTTP_CLASS
+    if len(file.encode()) > MAX_BOOT_FILE:
+        return Boot(warning=f"its boot_file is longer than {MAX_BOOT_FILE} bytes: {file}")
+    return Boot(file, options, is_given=True)
+
+
+def boot_for(request: Request, place: Place, ip: Ip, given: Given, site: Site) -> Boot:
     firmware = boot_client(request, site)
     if firmware is None or place.tag.purpose != ADMIN:
-        return NO_BOOT
+        return _given_boot(given.boot_file, firmware, site) if given.boot_file else NO_BOOT
+    # Never to iPXE: if that file is its own loader, it would be handed itself for ever.
+    if given.boot_file and given.is_for_firmware and not _gets_script(firmware, site):
+        return _given_boot(given.boot_file, firmware, site)
     if site.cnapi is None and site.platform_name(request.mac, place.rack) is None:
         return Boot(warning="this node has no platform to boot; set boot.platform in the site file")
     if request.is_probe and firmware.is_ipxe:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from booter.dhcp.boot import NO_BOOT, Boot, boot_for
 from booter.dhcp.decision import Decision
+from booter.dhcp.extras import NOTHING_GIVEN, Given, given_to
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.wire import (
     BROADCAST_FLAG,
@@ -41,7 +42,12 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
         return None
     network = decision.place.network_of(decision.ip) if decision.place else None
     leases = network is not None and request.ask is not Ask.INFORM
-    boot = boot_for(request, decision.place, decision.ip, site) if decision.place and leases else NO_BOOT
+    given = (
+        given_to(request, site.node_of(request.mac), decision.ip, network, site) if network else NOTHING_GIVEN
+    )
+    boot = (
+        boot_for(request, decision.place, decision.ip, given, site) if decision.place and leases else NO_BOOT
+    )
 
     essential: dict[int, bytes] = {
         Option.MESSAGE_TYPE: bytes([kind]),
@@ -54,7 +60,11 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     if network and Option.SUBNET_SELECTION in asked.options:  # or the client drops it, RFC 3011 §2
         essential[Option.SUBNET_SELECTION] = asked.options[Option.SUBNET_SELECTION]
     essential |= boot.options
-    optional = _parameters(request, network, decision.ip, site) if network else {}
+    optional = (
+        _parameters(request, network, decision.ip, site, _own_options(request, given, boot))
+        if network
+        else {}
+    )
     if decision.refusal:
         optional[Option.MESSAGE] = decision.refusal.reason.encode()
     options, left_out = _fit(request, essential, optional, site)
@@ -75,7 +85,21 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     return Reply(message, *_destination(request, kind, site), boot, left_out)
 
 
-def _parameters(request: Request, network: Network, ip: Ip, site: Site) -> dict[int, bytes]:
+def _own_options(request: Request, given: Given, boot: Boot) -> dict[int, bytes | None]:
+    """The site file's, without those that would undo the boot."""
+    if given is NOTHING_GIVEN:
+        return {}
+    own = {code: value for code, value in given.options.items() if code not in boot.options}
+    if boot.file and request.firmware:  # to which this option outranks the header's field
+        own.pop(Option.BOOT_FILE, None)
+    elif boot.file:  # a switch looks here
+        own.setdefault(Option.BOOT_FILE, boot.file.encode())
+    return own
+
+
+def _parameters(
+    request: Request, network: Network, ip: Ip, site: Site, own: dict[int, bytes | None]
+) -> dict[int, bytes]:
     """What the client asked for comes first, in its order (RFC 2132 §9.8)."""
     asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
     routers, resolvers = network.routers(ip, site.server.address), network.resolvers
@@ -85,7 +109,7 @@ def _parameters(request: Request, network: Network, ip: Ip, site: Site) -> dict[
         if is_own_link and cnapi.default_gateways is not None:
             routers = cnapi.default_gateways
     node = site.node_of(request.mac)
-    values: dict[int, bytes] = {
+    usual: dict[int, bytes] = {
         Option.ROUTERS: _addresses(routers),
         Option.RESOLVERS: _addresses(resolvers),
         Option.HOSTNAME: node.hostname.encode() if node else b"",
@@ -94,8 +118,11 @@ def _parameters(request: Request, network: Network, ip: Ip, site: Site) -> dict[
         Option.NTP_SERVERS: _addresses(network.ntp_servers),
     }
     if network.routes and Option.CLASSLESS_ROUTES in asked_for:
-        values[Option.CLASSLESS_ROUTES] = _classless_routes(network, routers)
-    return {code: values[code] for code in (*asked_for, *values) if values.get(code)}
+        usual[Option.CLASSLESS_ROUTES] = _classless_routes(network, routers)
+    values = {code: value for code, value in usual.items() if value} | own
+    if Option.CLASSLESS_ROUTES not in asked_for:
+        values.pop(Option.CLASSLESS_ROUTES, None)
+    return {code: value for code in (*asked_for, *values) if (value := values.get(code)) is not None}
 
 
 def _addresses(addresses: Iterable[Ip]) -> bytes:

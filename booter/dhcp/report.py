@@ -54,7 +54,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
             "client_name": own_name,
             "file": reply.boot.file if reply else None,
         },
-        evidence=_evidence(request, decision, send_error),
+        evidence=_evidence(request, decision, reply, send_error),
         message="; ".join(filter(None, [refusal.message if refusal else None, *warnings])) or None,
         stage=None if request.ask in _NO_BOOT_STEP or request.is_probe else stage,
         starts_boot=request.firmware is not None,
@@ -83,7 +83,9 @@ def _likely_rack(link: Ip, giaddr: Ip, site: Site) -> Rack | None:
     return (network and topology.rack_of(network)) or topology.rack_of_relay(giaddr)
 
 
-def _evidence(request: Request, decision: Decision, send_error: str | None) -> dict[str, object]:
+def _evidence(
+    request: Request, decision: Decision, reply: Reply | None, send_error: str | None
+) -> dict[str, object]:
     place = decision.place
     network = place and (place.network_of(decision.ip) or place.networks[0])
     evidence: dict[str, object] = {
@@ -93,6 +95,7 @@ def _evidence(request: Request, decision: Decision, send_error: str | None) -> d
         "rule": f"{place.rule.place}: {place.rule}" if place and place.rule else None,
         "arch": request.firmware and request.firmware.arch,
         "unsent": send_error,
+        "file_by": "boot_file" if reply and reply.boot.is_given else None,
     }
     if info := request.relay_info:
         evidence["circuit_id_hex"] = info.circuit_id.hex() if info.circuit_id else None

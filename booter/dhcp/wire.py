@@ -58,6 +58,7 @@ class Option(IntEnum):
     MAX_SIZE = 57  # RFC 2132 §9.10
     VENDOR_CLASS = 60  # RFC 2132 §9.13
     CLIENT_ID = 61  # RFC 2132 §9.14
+    BOOT_FILE = 67  # RFC 2132 §9.5
     USER_CLASS = 77  # RFC 3004 §4
     RELAY_INFO = 82  # RFC 3046 §2.0
     CLIENT_ARCH = 93  # RFC 4578 §2.1

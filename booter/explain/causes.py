@@ -131,6 +131,8 @@ def _after_ack(steps: Sequence[Step], site: Site) -> Verdict:
     if (file := facts.get("file")) is None or (has_booted and "client" not in facts):
         idle = "it has a lease, and no boot file: it did not ask for one, or is not on an admin network"
         return Verdict(None, "its running system has a lease" if has_booted else idle, step)
+    if "file_by" in facts:
+        return Verdict(None, f"it has a lease, and the site file's boot_file {file}", step)
     network = site.topology.network_at(Ip.parse(facts["ip"]))
     if network and not network.reaches(server.address):
         message = f"{network} has no gateway and no route to {server.address}, so it cannot fetch {file}"

@@ -1,31 +1,16 @@
-"""A node's iPXE script, and the path that it is served at."""
+"""A node's iPXE script."""
 
 import re
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
-from booter.ipxe.metadata_paths import metadata_base
-from booter.ipxe.node_paths import NODE_DIRECTORY, directory_owner, node_directory
+from booter.ipxe.placeholders import check_placeholders, fill, node_values
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network
 from booter.model.site import LOCAL_PLATFORM, Site
 
-PLACEHOLDERS = ("rack", "ip", "mac", "hostname", "nic_tag", "server", "server_url", "metadata_url")
-
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${name} is one of iPXE's own settings
-_SCRIPT_PATH = re.compile(rf"{NODE_DIRECTORY}/boot\.ipxe")
-
 # A failure makes firmware try its next boot device; after a success, UEFI stops in its menu.
 _LOCAL_SCRIPT = "#!ipxe\necho booter: booting from the local disk\nexit 1\n"
-
-
-def script_path(mac: Mac) -> str:
-    return f"{node_directory(mac)}/boot.ipxe"
-
-
-def script_owner(path: str) -> Mac | None:
-    match = _SCRIPT_PATH.fullmatch(path)
-    return directory_owner(match["mac"]) if match else None
 
 
 def is_url(image: str) -> bool:
@@ -51,10 +36,7 @@ def parse_args(text: str) -> str:
             raise ValueError(f"{word!a} has an invisible character; remove it")
         if is_script_word(word):
             raise ValueError(f"iPXE would read {word!r} as script, not as a kernel argument; remove it")
-    for name in _PLACEHOLDER.findall(text):
-        if name.lower() not in PLACEHOLDERS:
-            raise ValueError(f"{{{name}}} is not a placeholder; choose from {', '.join(PLACEHOLDERS)}")
-    return " ".join(words)
+    return check_placeholders(" ".join(words))
 
 
 def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
@@ -66,18 +48,9 @@ def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
     if name == LOCAL_PLATFORM:
         return _LOCAL_SCRIPT
     platform, node = site.platforms[name], site.node_of(mac)
-    values = {
-        "rack": rack.id if rack else "",
-        "ip": str(ip),
-        "mac": mac,
-        "hostname": node.hostname if node else mac.replace(":", "-"),
-        "nic_tag": str(network.tag),
-        "server": str(site.server.address),
-        "server_url": site.server.url,
-        "metadata_url": f"{site.server.url}/{metadata_base(mac)}",
-    }
+    values = node_values(site, mac, node.hostname if node else None, ip, network)
     template = f"{platform.args} {node.args if node else ''}"
-    args = _PLACEHOLDER.sub(lambda match: values[match[1].lower()], template).split()
+    args = fill(template, values).split()
 
     def url(image: str) -> str:
         return image if is_url(image) else f"{site.server.url}/{quote(image)}"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from booter.model.addresses import Ip, Subnet
+from booter.model.extras import Extras
 from booter.model.layout import Layout
 from booter.model.nic_tag import NicTag
 
@@ -34,6 +35,7 @@ class Network:
     domain: str | None = None
     mtu: int | None = None
     vlan_id: int | None = None
+    extras: Extras | None = None
 
     @property
     def family(self) -> int:

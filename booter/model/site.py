@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from booter.model.addresses import Ip, Mac, Subnet
+from booter.model.extras import ClientClass, Extras
 from booter.model.fuel import Fuel
 from booter.model.layout import Layout, link_of
 from booter.model.network import Network, Rack
@@ -106,6 +107,7 @@ class Node:
     platform: str | None
     args: str
     layout: Layout | None = None
+    extras: Extras | None = None
 
     @property
     def macs(self) -> list[Mac]:
@@ -132,6 +134,7 @@ class Site:
     declared_racks: tuple[Rack, ...]
     networks: tuple[Network, ...]
     rules: Rules
+    classes: tuple[ClientClass, ...]
     nodes: Mapping[Mac, Node]
     ignored_keys: tuple[str, ...]  # of a config.json; in a TOML file they are faults
 

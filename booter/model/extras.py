@@ -1,0 +1,43 @@
+"""The DHCP options and the boot file that a network, a class or a node gives its clients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from booter.model.addresses import Mac
+from booter.model.rules import Expression
+
+MAX_OPTION = 255  # many clients cannot join the parts of a longer one (RFC 3396)
+MAX_BOOT_FILE = 127  # the header's field, less a NUL
+
+
+@dataclass(frozen=True, slots=True)
+class Extras:
+    options: Mapping[int, bytes | str | None]  # text has placeholders; None takes an option away
+    boot_file: str | None = None
+
+
+def layered(*layers: Extras | None) -> Extras | None:
+    """The most specific first."""
+    given = [each for each in layers if each]
+    if len(given) < 2:
+        return given[0] if given else None
+    return Extras(
+        {code: value for each in reversed(given) for code, value in each.options.items()},
+        next((each.boot_file for each in given if each.boot_file), None),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class ClientClass:
+    place: str  # in the site file, such as classes[0]
+    vendor_class: Expression | None
+    user_class: Expression | None
+    mac: Expression | None
+    purpose: str | None
+    extras: Extras
+
+    def matches(self, vendor_class: str, user_classes: Sequence[str], mac: Mac, purpose: str) -> bool:
+        tests = (self.vendor_class, [vendor_class]), (self.user_class, user_classes), (self.mac, [mac])
+        return self.purpose in (None, purpose) and all(
+            any(map(expression.matches, texts)) for expression, texts in tests if expression
+        )
