@@ -9,10 +9,7 @@ from booter.hostnet.host import Host, host_of
 from booter.hostnet.text import Rendered
 from booter.inventory.protocol import Inventory, InventoryUnavailable
 from booter.ipxe.metadata_paths import VERSION_LIST, MetadataPath
-from booter.ipxe.script import render_script
 from booter.model.addresses import Ip, Mac
-from booter.model.nic_tag import ADMIN
-from booter.model.place import Assignment
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import NodeFiles, Site
 
@@ -63,20 +60,9 @@ async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> 
     return _SERVED[path.name](host, site, path.version or openstack.LATEST).text.encode()
 
 
-def script_for(mac: Mac, held: list[Assignment], site: Site) -> str | Denied:
-    """On the first admin address among those held."""
-    for each in held:
-        if each.is_usable and (network := site.topology.network_at(each.ip)) and network.tag.purpose == ADMIN:
-            no_platform = Denied(
-                Denial.NOT_FOUND, f"{mac} has no platform; set boot.platform in the site file"
-            )
-            return render_script(site, mac, each.ip, network) or no_platform
-    return Denied(Denial.NOT_FOUND, f"{mac} has no admin address, and so no script")
-
-
 def not_its_own(mac: Mac, what: str) -> Denied:
     return Denied(
         Denial.FORBIDDEN,
-        f"the {what} of {mac} goes only to that node's own address; "
+        f"only its own address gets the {what} of {mac}; "
         'if there is NAT between the two, set server.node_files = "anyone"',
     )

@@ -14,6 +14,7 @@ class Fetch(Struct, frozen=True):
     client: Ip
     name: str
     is_probe: bool = False  # so it is no step of the node at that address
+    is_look: bool = False  # it asks only for the size, so no boot has begun
 
     @property
     def path(self) -> str:
@@ -25,6 +26,7 @@ class Denial(Enum):
     NOT_FOUND = "not-found"
     FORBIDDEN = "forbidden"
     UNAVAILABLE = "unavailable"
+    FAILED = "failed"  # its template did
 
 
 class Denied(Struct, frozen=True):

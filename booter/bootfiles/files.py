@@ -11,19 +11,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from booter.bootfiles.disk import find_file
-from booter.bootfiles.documents import CLOUD_CONFIGS, metadata_for, not_its_own, script_for
+from booter.bootfiles.documents import CLOUD_CONFIGS, metadata_for, not_its_own
+from booter.bootfiles.done import call_done
 from booter.bootfiles.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
+from booter.bootfiles.node_files import fetch_file, fetch_script
 from booter.bootfiles.probe_sheet import render_sheet
-from booter.bootfiles.stages import platform_of, step_of
+from booter.bootfiles.stages import Sequel, platform_of, step_of
 from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
 from booter.ipxe import triton_paths
 from booter.ipxe.metadata_paths import MetadataPath, metadata_path
-from booter.ipxe.node_paths import script_owner
+from booter.ipxe.node_paths import file_owner, script_owner
 from booter.ipxe.probe_sheet import sheet_subject
 from booter.ipxe.triton_files import node_files
-from booter.journal.event import Event, Level, dropped
+from booter.journal.event import Event, Level, Stage, dropped
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
+from booter.model.machine import Machine
 from booter.model.network import Rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import NodeFiles, Site
@@ -33,12 +36,15 @@ T = TypeVar("T")
 
 LONG_DOWNLOAD_SECONDS = 2.0
 
+_OPTIONAL_FILES = ("/vendor-data", "/network-config")  # cloud-init asks for these, and does without
+
 
 class BootFiles:
     def __init__(self, inventory: Inventory, journal: Journal) -> None:
         self._inventory = inventory
         self._journal = journal
         self._main_loop = asyncio.get_running_loop()
+        self._storing: set[asyncio.Task[None]] = set()
 
     @property
     def site(self) -> Site:
@@ -51,19 +57,26 @@ class BootFiles:
         if site.cnapi and boots and (mac := triton_paths.owner(fetch.path)):
             found = await self._triton_file(mac, fetch, boots, site.cnapi)
         elif not site.cnapi and (mac := script_owner(fetch.path)):
-            found = await self._on_main_loop(self._script(mac, fetch.client))
+            found = await self._own(fetch_script(mac, fetch, self._inventory))
+        elif file := file_owner(fetch.path):
+            found = await self._own(fetch_file(*file, fetch, self._inventory))
         elif subject := sheet_subject(fetch.path):
             found = await self._probe_sheet(*subject)
         else:
             found = find_file(fetch.path, site)
             if isinstance(found, Denied) and (path := metadata_path(fetch.path)):
                 found = await self._metadata(path, fetch.client)
-        if isinstance(found, Denied):
-            self._main_loop.call_soon_threadsafe(
-                self._record, fetch, "denied", found.message, False, found.kind
-            )
-            return found.kind
-        return found
+        return self._deny(fetch, found) if isinstance(found, Denied) else found
+
+    async def done(self, mac: Mac, fetch: Fetch) -> bytes | Denial:
+        answer = await self._own(call_done(mac, fetch.client, self._inventory, self._journal))
+        return self._deny(fetch, answer) if isinstance(answer, Denied) else answer
+
+    def _deny(self, fetch: Fetch, denied: Denied) -> Denial:
+        self._main_loop.call_soon_threadsafe(
+            self._record, fetch, "denied", denied.message, False, denied.kind
+        )
+        return denied.kind
 
     def report(
         self, fetch: Fetch, outcome: str, problem: str | None = None, *, is_last_part: bool = False
@@ -112,20 +125,12 @@ class BootFiles:
             return Denied(Denial.UNAVAILABLE, str(error))
         return plan or Denied(Denial.NOT_FOUND, f"{mac} has no admin address in NAPI, and so no files")
 
-    async def _script(self, mac: Mac, client: Ip) -> bytes | Denied:
-        site = self._inventory.site
+    async def _own(self, work: Coroutine[Any, Any, str | Denied]) -> bytes | Denied:
         try:
-            held = [each for each in await self._inventory.find(mac) if each.is_usable]
+            text = await self._on_main_loop(work)
         except InventoryUnavailable as error:
             return Denied(Denial.UNAVAILABLE, str(error))
-        if site.server.node_files is NodeFiles.OWNER and all(each.ip != client for each in held):
-            return not_its_own(mac, "script")
-        if isinstance(
-            script := script_for(mac, sorted(held, key=lambda each: each.ip != client), site), Denied
-        ):
-            return script
-        self._inventory.end_boot(mac)
-        return script.encode()
+        return text if isinstance(text, Denied) else text.encode()
 
     async def _probe_sheet(self, offered: Ip, mac: Mac) -> bytes | Denied:
         site = self._inventory.site
@@ -156,7 +161,11 @@ class BootFiles:
         network = site.topology.network_at(fetch.client)
         rack = site.topology.rack_of(network) if network else None
         wanted, sequel = step_of(fetch.path, mac, rack, self._inventory) if mac else (None, None)
+        if wanted is Stage.FILE and denial is Denial.NOT_FOUND and fetch.path.endswith(_OPTIONAL_FILES):
+            wanted = None
         stage, then = (wanted, sequel) if has_it else (None, None)
+        if mac and stage in (Stage.KERNEL, Stage.INITRD) and then is Sequel.NOTHING:
+            self._end_once(mac)
         event = Event(
             kind=f"{fetch.transport}-{outcome}",
             level=Level.WARNING if problem else Level.INFO,
@@ -170,3 +179,15 @@ class BootFiles:
             is_from_network=True,
         )
         self._journal.record(event)
+
+    def _end_once(self, mac: Mac) -> None:
+        async def store() -> None:
+            try:
+                await machines.change(mac, Machine.booted)
+            except InventoryUnavailable as error:
+                self._journal.warn(f"{mac} will boot its platform more than once: {error}")
+
+        machines = self._inventory.machines
+        if (machine := machines.get(mac)).booted() is not machine:
+            self._storing.add(task := asyncio.create_task(store()))
+            task.add_done_callback(self._storing.discard)

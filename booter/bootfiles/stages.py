@@ -7,12 +7,13 @@ from msgspec import Struct
 from booter.inventory.protocol import Inventory
 from booter.ipxe import triton_paths
 from booter.ipxe.loaders import LOADER_NAMES
-from booter.ipxe.node_paths import script_path
+from booter.ipxe.node_paths import file_owner, script_owner
 from booter.ipxe.script import is_url, own_path
 from booter.journal.event import Stage
 from booter.model.addresses import Mac
 from booter.model.network import Rack
-from booter.model.site import LOCAL_PLATFORM, Site
+from booter.model.platform import LOCAL_PLATFORM, USUAL_CPU
+from booter.model.site import Site
 
 
 class Images(Struct, frozen=True):
@@ -33,20 +34,20 @@ class Sequel(StrEnum):
 
 
 def platform_of(mac: Mac, rack: Rack | None, inventory: Inventory) -> str | None:
-    boot = inventory.boots.summaries.get(mac) if inventory.boots else None
-    return boot.platform if boot else inventory.site.platform_name(mac, rack)
+    """What it boots next."""
+    if boot := inventory.boots.summaries.get(mac) if inventory.boots else None:
+        return boot.platform
+    return inventory.site.next_platform(inventory.machines.get(mac), inventory.site.node_of(mac), rack)
 
 
-def platform_images(name: str | None, site: Site) -> Images:
+def platform_images(name: str | None, site: Site, cpu: str = USUAL_CPU) -> Images:
     if name is None:
         return Images()
     if site.cnapi:
         illumos, linux = (triton_paths.images(name, is_linux) for is_linux in (False, True))
         return Images((illumos.kernel, linux.kernel), (illumos.ramdisk, linux.ramdisk))
-    if platform := site.platforms.get(name):
-        return Images(
-            (own_path(platform.kernel, site),), tuple(own_path(each, site) for each in platform.initrd)
-        )
+    if (platform := site.platforms.get(name)) and (kernel := platform.kernels.get(cpu)):
+        return Images((own_path(kernel.image, site),), tuple(own_path(each, site) for each in kernel.initrd))
     return Images()
 
 
@@ -56,10 +57,13 @@ def step_of(
     """The journal keeps both, since the platform may be another when someone asks."""
     if path in LOADER_NAMES.values() or (inventory.boots and path == triton_paths.GRUB_LOADER):
         return Stage.LOADER, None
-    site, platform = inventory.site, platform_of(mac, rack, inventory)
-    images = platform_images(platform, site)
-    scripts = map(script_path, site.macs_of(mac))
-    if path in (*scripts, triton_paths.ipxe_script(mac), triton_paths.grub_menu(mac)):
+    site, machine = inventory.site, inventory.machines.get(mac)
+    if (file := file_owner(path)) and site.lead(file[0]) == mac:
+        return Stage.FILE, Sequel.NOTHING
+    platform = machine.running or platform_of(mac, rack, inventory)
+    images, owner = platform_images(platform, site, machine.cpu), script_owner(path)
+    is_own = owner is not None and site.macs_of(owner)[0] == machine.mac
+    if is_own or path in (triton_paths.ipxe_script(mac), triton_paths.grub_menu(mac)):
         is_local = platform == LOCAL_PLATFORM
         return Stage.SCRIPT, Sequel.DISK if is_local else _sequel(Sequel.KERNEL, images.kernels, site)
     if path in images.kernels:

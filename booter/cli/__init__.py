@@ -20,6 +20,8 @@ _OWN_COMMANDS = {
     "nodes": "live",
     "racks": "live",
     "explain": "explain",
+    "boot": "machines",
+    "replace": "machines",
     "replay": "replay",
     "probe": "probe",
     "allocate": "allocate",

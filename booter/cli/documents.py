@@ -17,19 +17,19 @@ from booter.exports.export import FORMATS, Export, render_export
 @click.option(
     "--format",
     "form",
-    required=True,
     metavar="F",
     help="ipxe, network-data, meta-data, network-config, network-scheme; with CNAPI, menu-lst, networking.",
 )
+@click.option("--file", metavar="NAME", help="One of its platform's files, in place of a format.")
 @click.option("--version", metavar="DATE", help="Of network-data. cloud-init reads 2018-08-27, not latest.")
 @with_options
-def show(options: Options, node: str, form: str, version: str | None) -> None:
-    """Print a node's script, or one of its network documents."""
-    node, form = path_part(node or " "), path_part(form or " ")
-    _print(
-        options,
-        ask(find_state_dir(options), "GET", with_query(f"/v1/nodes/{node}/show/{form}", version=version)),
-    )
+def show(options: Options, node: str, form: str | None, file: str | None, version: str | None) -> None:
+    """Print a node's script, or one of its files or network documents."""
+    if (form is None) == (file is None):
+        raise click.UsageError("give --format F or --file NAME, and not both")
+    what = f"{'show' if file is None else 'files'}/{path_part(form or file or ' ')}"
+    path = with_query(f"/v1/nodes/{path_part(node or ' ')}/{what}", version=version)
+    _print(options, ask(find_state_dir(options), "GET", path))
 
 
 @click.command()

@@ -49,7 +49,8 @@ def _print_node(node: Document) -> None:
             ("address", node["ip"] or (node["offered"] and f"{node['offered']} (only offered)")),
             ("firmware", _join(node["client"], node["arch"])),
             ("loader", node["loader"]),
-            ("platform", node["platform"]),
+            ("platform", _join(output.next_boot(node), node["order"] and "by 'booter boot'")),
+            ("installed", node["installed"]),
             ("stage", node["stage"]),
         ]
     )
@@ -92,7 +93,7 @@ def _event_row(event: Document) -> list[object]:
         event.get("client") and f"from {event['client']}",
         event.get("relay") and f"via {event['relay']}",
         event.get("ip") if "asked" in event else event.get("wanted"),
-        event.get("file"),
+        event.get("file") or event.get("hostname") or event.get("platform"),
     )
     return [event["time"][:19].replace("T", " "), event["event"], event["count"], details]
 

@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from booter.bootfiles.trial import try_templates
 from booter.cli import output
 from booter.cli.options import Options, with_options
 from booter.config.table import ConfigError
@@ -29,15 +30,17 @@ def serve(options: Options) -> None:
 )
 @with_options
 def check(options: Options, no_files: bool) -> None:
-    """List every fault and warning in the site file."""
+    """List every fault and warning in the site file and its templates."""
     try:
         site = options.load_site()
+        if (templates := try_templates(site, every_node=True)).faults:
+            raise ConfigError(templates.faults)
     except ConfigError as error:
         if not options.json:
             raise
         output.print_json({"faults": error.faults, "warnings": []})
         sys.exit(2)
-    warnings, settings = site_warnings(site, files=not no_files), understood(site)
+    warnings, settings = [*site_warnings(site, files=not no_files), *templates.warnings], understood(site)
     if options.json:
         triton = {"settings": settings, "ignored": site.ignored_keys} if settings else {}
         output.print_json({"faults": [], "warnings": warnings, **triton})

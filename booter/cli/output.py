@@ -61,7 +61,15 @@ def print_nodes(nodes: list[dict[str, Any]]) -> None:
     if troubled:
         click.echo()
     for node in troubled:
-        click.echo(printable(": ".join(filter(None, (node["mac"], node["reason"], node["message"])))))
+        click.echo(
+            printable(
+                ": ".join(filter(None, (node["mac"] or node["hostname"], node["reason"], node["message"])))
+            )
+        )
+
+
+def next_boot(node: dict[str, Any]) -> str | None:
+    return f"{node['platform']} (once)" if node["order"] and node["order"]["once"] else node["platform"]
 
 
 def print_racks(racks: list[dict[str, Any]], purpose: str | None = None) -> None:

@@ -17,6 +17,8 @@ Nodes = list[dict[str, Any]]
 
 POLL_SECONDS = 0.5
 
+_FINISHED = ("initrd", "file", "installed")
+
 
 def watch(fetch: Callable[[], Nodes], *, as_json: bool) -> None:
     """Until Ctrl-C. It outlasts a restart of the daemon, but does not wait for a first start."""
@@ -26,13 +28,13 @@ def watch(fetch: Callable[[], Nodes], *, as_json: bool) -> None:
         if is_terminal and not nodes:  # the loop draws only a change
             _redraw(nodes)
         while True:
-            changed = [node for node in nodes if seen.get(node["mac"]) != node]
+            changed = [node for node in nodes if seen.get(_key(node)) != node]
             if not is_terminal:
                 for node in changed:
                     click.echo(json.dumps(node) if as_json else _line(node))
             elif changed or len(nodes) != len(seen):
                 _redraw(nodes)
-            seen = {node["mac"]: node for node in nodes}
+            seen = {_key(node): node for node in nodes}
             time.sleep(POLL_SECONDS)
             try:
                 nodes, is_away = fetch(), False
@@ -40,6 +42,10 @@ def watch(fetch: Callable[[], Nodes], *, as_json: bool) -> None:
                 if not is_away:
                     output.print_warnings(["the daemon has stopped; waiting for it"])
                 is_away = True
+
+
+def _key(node: dict[str, Any]) -> str:
+    return str(node["mac"] or node["hostname"])
 
 
 def _line(node: dict[str, Any]) -> str:
@@ -50,7 +56,7 @@ def _line(node: dict[str, Any]) -> str:
 def _redraw(nodes: Nodes) -> None:
     """Those that have not finished come first when the screen is too short for all."""
     room = max(shutil.get_terminal_size().lines - 4, 1)
-    shown = sorted(nodes, key=lambda node: node["stage"] == "initrd")[:room] if len(nodes) > room else nodes
+    shown = sorted(nodes, key=lambda node: node["stage"] in _FINISHED)[:room] if len(nodes) > room else nodes
     click.clear()
     keys = output.NODE_COLUMNS
     rows = ([*(node[key] for key in keys), node["reason"] or node["message"]] for node in shown)

@@ -24,11 +24,12 @@ def dead_rules(site: Site) -> Iterator[str]:
     earlier: dict[frozenset[tuple[str, str]], Rule] = {}
     for rule in site.rules.all:
         why = next(filter(None, (_fits_no_id(key, each) for key, each in rule.expressions.items())), None)
-        if not site.napi:  # whose racks are not known yet
+        if rule.gives_rack and not site.napi:  # whose racks are not known yet
             why = why or _gives_no_rack(rule, names, site)
-        if why := why or _shadowed(rule, earlier, site):
+        # A rule that gives only a rack leaves the hostname to a later one.
+        if why := why or (None if rule.hostname else _shadowed(rule, earlier, site)):
             yield f"{rule.place}: it can never match: {why}"
-        elif rule.rack or _form(rule) not in earlier:
+        elif rule.rack or (rule.gives_rack and _form(rule) not in earlier):
             earlier[_form(rule)] = rule
 
 
@@ -84,9 +85,8 @@ def _shadowed(rule: Rule, earlier: dict[frozenset[tuple[str, str]], Rule], site:
                 return f"{wider.place} comes first, and matches all that it does"
     if all(_PLAIN.fullmatch(text) for _, text in form):
         ids = {key: re.sub(r"\\(.)", r"\1", text) for key, text in form}
-        first = next(
-            (each for each in site.rules.matching(ids) if site.topology.rack_named(each.rack_for(ids))), rule
-        )
+        placing = (each for each in site.rules.matching(ids) if each.gives_rack)
+        first = next((each for each in placing if site.topology.rack_named(each.rack_for(ids))), rule)
         if first is not rule and _form(first) in earlier:
             return f"{first.place} comes first, and matches all that it does"
     return None

@@ -76,11 +76,7 @@ def _bytes(value: Any) -> bytes:
         return b"".join(values.ipv4(each).packed for each in (given if isinstance(given, list) else [given]))
     if key.strip().lower() != "hex":
         raise ValueError(_FORMS)
-    digits = values.string(given).lower().removeprefix("0x")
-    try:
-        return bytes.fromhex(re.sub("[:-]", " ", digits))
-    except ValueError:
-        raise ValueError('expected two hex digits a byte, such as "0a01" or "0a:01"') from None
+    return values.hex_bytes(given)
 
 
 def _boot_file(value: Any) -> str:

@@ -187,6 +187,7 @@ def read_racks(top: Table, platform: Callable[[Any], str], layouts: Layouts) -> 
             ip_helpers=table.each("ip_helpers", values.ipv4),
             platform=table.get("platform", platform),
             layout=layouts.named_in(table),
+            vars=table.mapping("vars") or None,
         )
         table.finish()
         racks.append(rack)

@@ -6,42 +6,57 @@ from typing import Any
 from booter.config import values
 from booter.config.extras import read_extras
 from booter.config.layouts import Layouts
+from booter.config.ports import read_ports
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Mac
 from booter.model.layout import with_boot_nic
-from booter.model.site import Node, Site
+from booter.model.node import Node, Port, vacancy
+from booter.model.site import Site
 
 
 def read_nodes(
-    top: Table, platform: Callable[[Any], str], layouts: Layouts
+    top: Table, platform: Callable[[Any], str], layouts: Layouts, *, rules_give_names: bool
 ) -> tuple[dict[Mac, Node], dict[Ip, str]]:
     """The nodes, and each pin with its place in the file."""
     nodes: dict[Mac, Node] = {}
     pinned: dict[Ip, str] = {}
     owners: dict[Mac, str] = {}
+    cabled: dict[Port, str] = {}
     for hostname, table in top.named_tables("nodes"):
         try:
             values.dns_name(hostname)
         except ValueError as error:
             table.faults.add(table.path, f"the node's name is its hostname, and this is {error}")
-        mac = table.require("mac", values.mac, '"52:54:00:12:34:56"')
+        mac, ports = _read_mac(hostname, table, rules_give_names), read_ports(table)
         pin = table.get("ip", values.ipv4)
         own_platform = table.get("platform", platform)
         args = table.get("args", values.kernel_args, "")
-        layout, extras = layouts.of_node(table), read_extras(table)
+        layout, extras, own_vars = layouts.of_node(table), read_extras(table), table.mapping("vars")
         table.finish()
         if pin and pinned.setdefault(pin, table.path) != table.path:
             table.fault("ip", f"given twice, also in {pinned[pin]}", pin)
+        for port in ports:
+            if cabled.setdefault(port, table.path) != table.path:
+                table.fault("ports", f"given twice: {cabled[port]} is on this port too", port)
         if mac and mac in owners:
             table.fault("mac", f"given twice: {owners[mac]} has {mac} too", table.get("mac", str))
         elif mac:
             layout = with_boot_nic(layout, mac) if layout else None
-            nodes[mac] = Node(hostname, mac, pin, own_platform, args, layout, extras)
+            nodes[mac] = Node(hostname, mac, pin, own_platform, args, layout, extras, own_vars or None, ports)
             for each in [each.mac for each in layout if each.mac] if layout else [mac]:
                 if each in owners:
                     table.fault("interfaces", f"given twice: {owners[each]} has this MAC too", each)
                 owners[each] = table.path
     return nodes, pinned
+
+
+def _read_mac(hostname: str, table: Table, rules_give_names: bool) -> Mac | None:
+    if "mac" in table and "ports" in table:
+        table.fault("ports", "the node has a mac too; remove one of the two")
+    if "mac" not in table and ("ports" in table or rules_give_names):
+        table.skip("mac")
+        return vacancy(hostname)
+    return table.require("mac", values.mac, '"52:54:00:12:34:56", or its ports')
 
 
 def check_pins(site: Site, pins: dict[Ip, str], faults: Faults) -> None:

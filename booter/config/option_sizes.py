@@ -7,7 +7,8 @@ from booter.ipxe.placeholders import fill, node_values
 from booter.model.addresses import Mac
 from booter.model.extras import MAX_BOOT_FILE, MAX_OPTION, Extras, layered
 from booter.model.network import Network
-from booter.model.site import Node, Site
+from booter.model.node import Node
+from booter.model.site import Site
 
 # In a reply of 548 bytes (RFC 2131 §2): what its header, the lease's own options and a relay's ids leave.
 USUAL_ROOM = 548 - 241 - 27 - 40

@@ -1,11 +1,12 @@
 """[[rules]]."""
 
+from collections.abc import Callable
 from typing import Any
 
 from booter.config import values
 from booter.config.table import Table
 from booter.model.nic_tag import parse_rack_id
-from booter.model.rules import RACK_GROUP, RULE_KEYS, Expression, Rule, Rules
+from booter.model.rules import HOSTNAME_FIELD, RACK_GROUP, RULE_KEYS, Expression, Rule, Rules
 
 MAX_RULES = 2000
 MAX_EXPRESSION_SIZE = 1000
@@ -33,14 +34,33 @@ def _read_rule(table: Table) -> Rule | None:
     given = {key: table.get(key, expression) for key in RULE_KEYS}
     expressions = {key: each for key, each in given.items() if each}
     rack = table.get("rack", _rack_name)
+    groups = [name for each in expressions.values() for name in each.group_names]
+    is_readable = all(given[key] for key in RULE_KEYS if key in table)
+    hostname = table.get("hostname", _hostname_with(groups) if is_readable else values.text)
     table.finish()
     if not any(key in table for key in RULE_KEYS):
         table.faults.add(table.path, f"nothing to match; give one of {', '.join(RULE_KEYS)}")
-    elif expressions and (rack or any(each.names_rack for each in expressions.values())):
-        return Rule(table.path, expressions, rack)
-    elif "rack" not in table and all(given[key] for key in RULE_KEYS if key in table):
+    elif expressions and (rack or hostname or RACK_GROUP in groups):
+        return Rule(table.path, expressions, rack, hostname)
+    elif "rack" not in table and "hostname" not in table and is_readable:
         table.fault("rack", f'missing; add rack = "ID", or a group (?P<{RACK_GROUP}>...) to the expression')
     return None
+
+
+def _hostname_with(groups: list[str]) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        template, known = values.text(value), dict.fromkeys([RACK_GROUP, *groups])
+        fields = {each["group"] for each in HOSTNAME_FIELD.finditer(template)}
+        if unknown := sorted(fields - known.keys()):
+            raise ValueError(f"the rule has no group (?P<{unknown[0]}>...); choose from {', '.join(known)}")
+        if not fields - {RACK_GROUP}:
+            raise ValueError(
+                "a whole rack would be one node; add a group for the port, as in r{rack}-u{port}"
+            )
+        values.dns_name(HOSTNAME_FIELD.sub("1", template))
+        return template
+
+    return parse
 
 
 def _rack_name(value: Any) -> str:

@@ -1,7 +1,6 @@
 """Reads the site file. docs/site-file.md is its reference."""
 
 import os
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,8 @@ from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
 from booter.config.option_sizes import check_option_sizes
 from booter.config.parsing import is_json, parse_file
+from booter.config.platforms import platform_among, read_platforms
+from booter.config.ports import check_ports
 from booter.config.rack_runs import expand_runs
 from booter.config.rules import read_rules
 from booter.config.sdc_booter import translate
@@ -23,13 +24,11 @@ from booter.config.triton import check_cnapi, read_cnapi, read_napi, read_vmapi_
 from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
 from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
 from booter.model.site import (
-    LOCAL_PLATFORM,
     MAX_TFTP_BLOCK_SIZE,
     Leases,
     NodeFiles,
     OnConflict,
     OnMove,
-    Platform,
     Relay,
     ReplyTo,
     Server,
@@ -53,8 +52,8 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     node_files = NodeFiles.ANYONE if "cnapi" in top else NodeFiles.OWNER
     server = _read_server(top.table("server"), state_dir, node_files)
     napi, cnapi = read_napi(top), read_cnapi(top, server.root)
-    platforms = _read_platforms(top, server.root)
-    platform = _platform_among(platforms)
+    platforms = read_platforms(top, server.root)
+    platform = platform_among(platforms)
     networks = () if napi else read_networks(top)
     layouts = Layouts(top, networks)
 
@@ -67,7 +66,8 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     boot.finish()
     loader_dirs = tuple(each for each in (own_loaders, server.root, SYSTEM_LOADERS) if each)
 
-    nodes, pins = read_nodes(top, platform, layouts)
+    rules = read_rules(top)
+    nodes, pins = read_nodes(top, platform, layouts, rules_give_names=rules.give_names)
     site = Site(
         source=file.absolute(),
         included=tuple(each.absolute() for each in included),
@@ -81,13 +81,14 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         default_platform=default_platform,
         default_layout=default_layout,
         platforms=platforms,
+        vars=top.mapping("vars"),
         loader_dirs=loader_dirs,
         loaders_found=frozenset(
             arch for arch, name in LOADER_NAMES.items() if find_loader(name, loader_dirs)
         ),
         networks=networks,
         declared_racks=read_racks(top, platform, layouts),
-        rules=read_rules(top),
+        rules=rules,
         classes=read_classes(top),
         nodes=nodes,
         ignored_keys=ignored_keys,
@@ -96,6 +97,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     check_cnapi(site, top)
     check_relays(site, top.faults)
     check_pins(site, pins, top.faults)
+    check_ports(site, top.faults)
     check_option_sizes(site, top.faults)
     if top.faults.lines:
         raise ConfigError(top.faults.lines)
@@ -164,30 +166,3 @@ def _read_relay(table: Table, napi: Napi | None, cnapi: Cnapi | None) -> Relay:
     )
     table.finish()
     return relay
-
-
-def _read_platforms(top: Table, root: Path) -> dict[str, Platform]:
-    platforms = {}
-    image = values.image_under(root)
-    for name, table in top.named_tables("platforms"):
-        if name.lower() == LOCAL_PLATFORM:
-            table.faults.add(table.path, "this name means the node's own disk; choose another")
-        platforms[name] = Platform(
-            kernel=table.require("kernel", image, '"debian/vmlinuz"') or "",
-            initrd=table.each("initrd", image),
-            args=table.get("args", values.kernel_args, ""),
-        )
-        table.finish()
-    return platforms
-
-
-def _platform_among(platforms: Mapping[str, Platform]) -> Callable[[Any], str]:
-    names = {name.lower(): name for name in (*platforms, LOCAL_PLATFORM)}
-
-    def parse(value: Any) -> str:
-        try:
-            return names[values.name(value).lower()]
-        except KeyError:
-            raise ValueError(f"no such platform; choose from {', '.join(names.values())}") from None
-
-    return parse

@@ -9,10 +9,11 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from booter.config.text import string as string
+from booter.config.text import string
 from booter.config.text import text as text
 from booter.ipxe.script import is_url, parse_args
 from booter.model.addresses import NO_NICS, Ip, Mac, Subnet, parse_mac
+from booter.model.node import is_vacancy
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -85,9 +86,17 @@ def subnet(value: Any) -> Subnet:
 
 def mac(value: Any) -> Mac:
     address = parse_mac(text(value))
-    if address in NO_NICS:
+    if address in NO_NICS or is_vacancy(address):
         raise ValueError("no NIC has this address")
     return address
+
+
+def hex_bytes(value: Any) -> bytes:
+    digits = string(value).lower().removeprefix("0x")
+    try:
+        return bytes.fromhex(re.sub("[:-]", " ", digits))
+    except ValueError:
+        raise ValueError('expected two hex digits a byte, such as "0a01" or "0a:01"') from None
 
 
 def dns_name(value: Any) -> str:

@@ -13,7 +13,8 @@ from booter.model.addresses import NO_IP, Ip
 from booter.model.layout import MAX_NAME
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN, admin_tag
-from booter.model.site import ReplyTo, Site
+from booter.model.platform import USUAL_CPU
+from booter.model.site import Arch, ReplyTo, Site
 from booter.model.triton import Cnapi
 from booter.sockets import address_towards
 
@@ -120,11 +121,15 @@ def _file_warnings(site: Site) -> Iterator[str]:
         if arch not in site.loaders_found:
             yield missing_loader_advice(arch)
     root = site.server.root
-    for name, platform in site.platforms.items():
-        for key, image in (("kernel", platform.kernel), *(("initrd", each) for each in platform.initrd)):
+    for name, cpu, kernel in (
+        (name, *each) for name, platform in site.platforms.items() for each in platform.kernels.items()
+    ):
+        if cpu != USUAL_CPU and Arch(cpu) not in site.loaders_found:
+            yield f"{key_path('platforms', name, cpu)}: {missing_loader_advice(Arch(cpu))}"
+        for key, image in (("kernel", kernel.image), *(("initrd", each) for each in kernel.initrd)):
             if is_url(image := own_path(image, site)):
                 continue
-            path, place = root / image, key_path("platforms", name, key)
+            path, place = root / image, key_path("platforms", name, *[cpu] * (cpu != USUAL_CPU), key)
             if not os.path.isfile(path) or not os.access(path, os.R_OK):
                 yield f"{place}: {path} is missing or unreadable"
             elif not path.resolve().is_relative_to(root.resolve()):

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from booter.bootfiles.files import BootFiles
+from booter.bootfiles.trial import try_templates
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from booter.daemon import state_dir
@@ -90,7 +91,7 @@ class Daemon:
         await journal.open(server.state_dir)
         self._inventory = inventory = _inventory_for(site, journal)
         stack.push_async_callback(inventory.close)
-        for warning in (*site_warnings(site), *_address_warnings(site), *await inventory.open()):
+        for warning in (*_warnings(site), *_address_warnings(site), *await inventory.open()):
             journal.warn(warning)
         self._keep_own_addresses_out()
 
@@ -149,7 +150,7 @@ class Daemon:
         site = replace(new, server=server, napi=old.napi, cnapi=cnapi)
         return site, [
             *(f"{new.source}: {key}: the change needs a restart" for key in changed),
-            *site_warnings(site),
+            *_warnings(site),
         ]
 
     def _keep_own_addresses_out(self) -> None:
@@ -164,6 +165,12 @@ def _inventory_for(site: Site, journal: Journal) -> Inventory:
     if site.napi:
         return TritonInventory(site, site.napi, journal.warn)
     return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn)
+
+
+def _warnings(site: Site) -> list[str]:
+    """A template's fault keeps no other node from booting, so here it is a warning."""
+    templates = try_templates(site, every_node=False)
+    return [*site_warnings(site), *templates.faults, *templates.warnings]
 
 
 def _address_warnings(site: Site) -> list[str]:

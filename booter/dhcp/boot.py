@@ -15,6 +15,7 @@ from booter.model.addresses import Ip
 from booter.model.extras import MAX_BOOT_FILE
 from booter.model.nic_tag import ADMIN
 from booter.model.place import Place
+from booter.model.refusal import Refusal
 from booter.model.site import Arch, Site
 
 
@@ -85,14 +86,19 @@ def _given_boot(file: str, firmware: Firmware | None, site: Site) -> Boot:
     return Boot(file, options, is_given=True)
 
 
-def boot_for(request: Request, place: Place, ip: Ip, given: Given, site: Site) -> Boot:
+def lacking_kernel(firmware: Firmware, platform: str | None, site: Site) -> Refusal | None:
+    found = site.platforms.get(platform or "")
+    return found.refusal_for(firmware.cpu) if found else None
+
+
+def boot_for(request: Request, place: Place, ip: Ip, given: Given, platform: str | None, site: Site) -> Boot:
     firmware = boot_client(request, site)
     if firmware is None or place.tag.purpose != ADMIN:
         return _given_boot(given.boot_file, firmware, site) if given.boot_file else NO_BOOT
     # Never to iPXE: if that file is its own loader, it would be handed itself for ever.
     if given.boot_file and given.is_for_firmware and not _gets_script(firmware, site):
         return _given_boot(given.boot_file, firmware, site)
-    if site.cnapi is None and site.platform_name(request.mac, place.rack) is None:
+    if site.cnapi is None and platform is None:
         return Boot(warning="this node has no platform to boot; set boot.platform in the site file")
     if request.is_probe and firmware.is_ipxe:
         return Boot(_probe_sheet(sheet_path(ip, request.mac), site))
@@ -107,7 +113,10 @@ def boot_for(request: Request, place: Place, ip: Ip, given: Given, site: Site) -
         return Boot(warning=f"booter has no loader for architecture {firmware.arch_code} (option 93)")
     warning = None if arch in site.loaders_found else missing_loader_advice(arch)
     # A packaged loader is named even so: once it is installed it is served, with no reload.
-    if warning and arch not in PACKAGED:
+    has_loader = not warning or arch in PACKAGED
+    if refusal := lacking_kernel(firmware, platform, site):  # its iPXE will be refused
+        warning = "; ".join(filter(None, [warning, f"{refusal.reason}: {refusal.message}"]))
+    if not has_loader:
         return Boot(warning=warning)
     if firmware.client is Client.UEFI_HTTP:  # which ignores an offer without its class
         return Boot(f"{site.server.url}/{LOADER_NAMES[arch]}", {Option.VENDOR_CLASS: HTTP_CLASS}, warning)

@@ -1,16 +1,22 @@
 """What to answer to a request. docs/dhcp.md gives these rules in prose."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from booter.dhcp import claims
-from booter.dhcp.boot import boot_client, is_last_heard, is_told_script, needs_its_files
+from booter.dhcp.boot import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
 from booter.dhcp.request import Ask, Request
+from booter.dhcp.seating import reseating
 from booter.dhcp.wire import MessageType, Option
 from booter.inventory.protocol import Inventory, InventoryUnavailable
 from booter.ipxe.firmware import PROBE_MAC
 from booter.model.addresses import NO_IP, Ip
+from booter.model.machine import Handover, Machine
+from booter.model.nic_tag import ADMIN
+from booter.model.node import Node
 from booter.model.place import Assignment, Place, Standing, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
@@ -24,6 +30,9 @@ class Decision(Struct, frozen=True):
     ip: Ip = NO_IP  # the client's address, for an OFFER or an ACK
     refusal: Refusal | None = None
     remark: str | None = None  # something that the operator should look into
+    node: Node | None = None  # which the client is, or will be with its ACK
+    platform: str | None = None  # what the site has its firmware boot
+    handover: Handover | None = None
 
 
 async def decide(request: Request, inventory: Inventory) -> Decision:
@@ -101,50 +110,96 @@ async def _decline(request: Request, site: Site, place: Place | None, inventory:
 async def _serve(
     request: Request, site: Site, place: Place, held: Sequence[Assignment], inventory: Inventory
 ) -> Decision:
+    change = reseating(request, place, held, inventory)
+    change, clash = (None, change) if isinstance(change, str) else (change, None)
+    node, held = (change.node, change.held) if change else (site.node_of(request.mac), held)
     current = claims.current_address(held, place)
-    if place.conflict and (current is None or not claims.asks_for(request, current.ip)):
-        return Decision(site, place, refusal=place.conflict)
-    is_only_a_probe = request.is_probe and request.mac == PROBE_MAC
-    if not (site.leases.enroll or held or site.node_of(request.mac) or is_only_a_probe):
-        message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
-        return Decision(site, place, refusal=Refusal(Reason.UNKNOWN_NODE, message))
-    if current and not current.was_acked and (refusal := held_back(held, place, site.topology)):
-        return Decision(site, place, refusal=refusal)  # a new pin moves it no more than a new lease does
-    remark = _remark(request, held, place, inventory)
+    if refusal := _unwelcome(request, site, place, held, current, node):
+        return Decision(site, place, refusal=refusal)
+    platform = None
+    if request.firmware and place.tag.purpose == ADMIN and site.cnapi is None:
+        machine = change.machine if change else inventory.machines.get(request.mac)
+        platform = site.next_platform(machine, node, place.rack)
+        if is_told_script(request, site) and (refusal := lacking_kernel(request.firmware, platform, site)):
+            return Decision(site, place, refusal=refusal)
+    remark = clash or _remark(request, held, place, inventory)
+    served = Decision(site, place, remark=remark, node=node, platform=platform)
 
     if request.ask is Ask.DISCOVER:
-        offer = current.ip if current else claims.barred_move(held, place, site)
-        offer = offer or (inventory.preview(request.mac, place) if request.is_probe else None)
-        offer = offer or await inventory.offer(
-            request.mac, place, request.address, boot_client(request, site) is not None
-        )
-        if isinstance(offer, Refusal):
-            if offer.reason is Reason.MOVED_RACK:
-                inventory.end_boot(request.mac)  # so that its next try sees what the operator has done
+        if isinstance(offer := await _offer(request, site, place, held, current, inventory), Refusal):
             return Decision(site, place, refusal=offer)
-        if inventory.boots and needs_its_files(request, site):
-            await inventory.boots.prepare(request.mac)
-        return Decision(site, place, MessageType.OFFER, offer, remark=remark)
+        return replace(served, reply=MessageType.OFFER, ip=offer)
 
-    ip = request.address or NO_IP
+    ip, handover = request.address or NO_IP, None
     if refusal := claims.misfit(request, held, current, place):
         return Decision(site, place, refusal=refusal)
     if place.network_of(ip) is None:
         nak = None if request.ask is Ask.INFORM else MessageType.NAK
         return Decision(site, place, nak, refusal=claims.off_link(ip, held, place))
     if request.ask is not Ask.INFORM:
-        refusal = claims.objection(request, held, current, place, site) or await inventory.commit(
-            request.mac, place, ip
-        )
-        if refusal:
-            return Decision(
-                site, place, MessageType.NAK if claims.earns_nak(request, refusal) else None, refusal=refusal
-            )
-        if is_last_heard(request, site):
-            inventory.end_boot(request.mac)
-        elif inventory.boots and needs_its_files(request, site):
-            inventory.boots.leased(request.mac, names_script=is_told_script(request, site))
-    return Decision(site, place, MessageType.ACK, ip, remark=remark)
+        refusal = claims.objection(request, held, current, place, site)
+        if change and inventory.seats and not refusal:
+            handover = await inventory.seats.take(request.mac, change.seat)
+        if refusal := refusal or await inventory.commit(request.mac, place, ip):
+            nak = MessageType.NAK if claims.earns_nak(request, refusal) else None
+            return Decision(site, place, nak, refusal=refusal, handover=handover)
+        await _note_lease(request, site, place, inventory)
+    return replace(served, reply=MessageType.ACK, ip=ip, handover=handover)
+
+
+def _unwelcome(
+    request: Request,
+    site: Site,
+    place: Place,
+    held: Sequence[Assignment],
+    current: Assignment | None,
+    node: Node | None,
+) -> Refusal | None:
+    if place.conflict and (current is None or not claims.asks_for(request, current.ip)):
+        return place.conflict
+    is_only_a_probe = request.is_probe and request.mac == PROBE_MAC
+    if not (site.leases.enroll or held or node or is_only_a_probe):
+        message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
+        return Refusal(Reason.UNKNOWN_NODE, message)
+    # A new pin moves a node no more than a new lease does.
+    return held_back(held, place, site.topology) if current and not current.was_acked else None
+
+
+async def _offer(
+    request: Request,
+    site: Site,
+    place: Place,
+    held: Sequence[Assignment],
+    current: Assignment | None,
+    inventory: Inventory,
+) -> Ip | Refusal:
+    offer = current.ip if current else claims.barred_move(held, place, site)
+    offer = offer or (inventory.preview(request.mac, place) if request.is_probe else None)
+    offer = offer or await inventory.offer(
+        request.mac, place, request.address, boot_client(request, site) is not None
+    )
+    if isinstance(offer, Refusal):
+        if offer.reason is Reason.MOVED_RACK:
+            inventory.end_boot(request.mac)  # so that its next try sees what the operator has done
+    elif inventory.boots and needs_its_files(request, site):
+        await inventory.boots.prepare(request.mac)
+    return offer
+
+
+async def _note_lease(request: Request, site: Site, place: Place, inventory: Inventory) -> None:
+    mac, firmware = request.mac, request.firmware
+    if is_last_heard(request, site):
+        inventory.end_boot(mac)
+    elif inventory.boots and needs_its_files(request, site):
+        inventory.boots.leased(mac, names_script=is_told_script(request, site))
+    if site.cnapi or place.tag.purpose != ADMIN:
+        return
+    machine = inventory.machines.get(mac)
+    if firmware and firmware.cpu != machine.cpu:  # its script's URL does not tell
+        await inventory.machines.change(mac, lambda each: replace(each, cpu=firmware.cpu))
+    elif firmware is None and machine.booted() is not machine:
+        with suppress(InventoryUnavailable):  # a full disk turns no known node away
+            await inventory.machines.change(mac, Machine.booted)
 
 
 def _remark(request: Request, held: Sequence[Assignment], place: Place, inventory: Inventory) -> str | None:

@@ -9,7 +9,8 @@ from booter.ipxe.placeholders import fill, node_values
 from booter.model.addresses import Ip
 from booter.model.extras import Extras, layered
 from booter.model.network import Network
-from booter.model.site import Node, Site
+from booter.model.node import Node
+from booter.model.site import Site
 
 MAX_USER_CLASSES = 8  # of one request: each is tried against every class
 

@@ -42,12 +42,10 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
         return None
     network = decision.place.network_of(decision.ip) if decision.place else None
     leases = network is not None and request.ask is not Ask.INFORM
-    given = (
-        given_to(request, site.node_of(request.mac), decision.ip, network, site) if network else NOTHING_GIVEN
-    )
-    boot = (
-        boot_for(request, decision.place, decision.ip, given, site) if decision.place and leases else NO_BOOT
-    )
+    given = given_to(request, decision.node, decision.ip, network, site) if network else NOTHING_GIVEN
+    boot = NO_BOOT
+    if decision.place and leases:
+        boot = boot_for(request, decision.place, decision.ip, given, decision.platform, site)
 
     essential: dict[int, bytes] = {
         Option.MESSAGE_TYPE: bytes([kind]),
@@ -60,11 +58,7 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     if network and Option.SUBNET_SELECTION in asked.options:  # or the client drops it, RFC 3011 §2
         essential[Option.SUBNET_SELECTION] = asked.options[Option.SUBNET_SELECTION]
     essential |= boot.options
-    optional = (
-        _parameters(request, network, decision.ip, site, _own_options(request, given, boot))
-        if network
-        else {}
-    )
+    optional = _parameters(request, decision, network, _own_options(request, given, boot)) if network else {}
     if decision.refusal:
         optional[Option.MESSAGE] = decision.refusal.reason.encode()
     options, left_out = _fit(request, essential, optional, site)
@@ -98,17 +92,17 @@ def _own_options(request: Request, given: Given, boot: Boot) -> dict[int, bytes 
 
 
 def _parameters(
-    request: Request, network: Network, ip: Ip, site: Site, own: dict[int, bytes | None]
+    request: Request, decision: Decision, network: Network, own: dict[int, bytes | None]
 ) -> dict[int, bytes]:
     """What the client asked for comes first, in its order (RFC 2132 §9.8)."""
     asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
-    routers, resolvers = network.routers(ip, site.server.address), network.resolvers
+    site, node = decision.site, decision.node
+    routers, resolvers = network.routers(decision.ip, site.server.address), network.resolvers
     if cnapi := site.cnapi:
         resolvers = tuple(dict.fromkeys(resolvers + cnapi.resolvers))
         is_own_link = not request.message.giaddr and request.arrival.local in network.subnet
         if is_own_link and cnapi.default_gateways is not None:
             routers = cnapi.default_gateways
-    node = site.node_of(request.mac)
     usual: dict[int, bytes] = {
         Option.ROUTERS: _addresses(routers),
         Option.RESOLVERS: _addresses(resolvers),

@@ -56,6 +56,12 @@ class Request(Struct, frozen=True):
         """What the client calls itself. Some count a final NUL (RFC 2132 §2)."""
         return self.message.options.get(Option.HOSTNAME, b"").rstrip(b"\0").decode(errors="replace") or None
 
+    @property
+    def machine_id(self) -> str | None:
+        """The firmware's UUID. Where none was set, it is all zeros or all ones."""
+        uuid = self.message.options.get(Option.MACHINE_ID, b"")[1:]
+        return uuid.hex() if len(uuid) == 16 and len(set(uuid)) > 1 else None
+
 
 def read_request(message: Message, arrival: Arrival) -> Request:
     options = message.options

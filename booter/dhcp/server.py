@@ -12,6 +12,7 @@ from booter.dhcp.responder import Responder
 from booter.dhcp.wire import decode, encode
 from booter.inventory.protocol import Inventory
 from booter.journal.event import dropped
+from booter.journal.handovers import record_handover
 from booter.journal.journal import Journal
 from booter.model.addresses import BROADCAST_IP
 from booter.model.refusal import Malformed, Reason, Refusal
@@ -81,6 +82,9 @@ class DhcpServer:
     async def _answer(self, request: Request) -> None:
         decision, reply = await self._responder.answer(request)
         send_error = self._send(reply, request.arrival) if reply else None
+        if decision.handover:
+            rack = decision.place.rack if decision.place else None
+            record_handover(self._journal, decision.handover, rack.id if rack else None)
         self._journal.record(report(request, decision, reply, send_error))
 
     def _send(self, reply: Reply, arrival: Arrival) -> str | None:

@@ -62,6 +62,7 @@ class Option(IntEnum):
     USER_CLASS = 77  # RFC 3004 §4
     RELAY_INFO = 82  # RFC 3046 §2.0
     CLIENT_ARCH = 93  # RFC 4578 §2.1
+    MACHINE_ID = 97  # RFC 4578 §2.3
     SUBNET_SELECTION = 118  # RFC 3011 §2
     CLASSLESS_ROUTES = 121  # RFC 3442
     IPXE = 175  # iPXE's own

@@ -38,6 +38,7 @@ class Cause(StrEnum):
     INITRD_NOT_FETCHED = "initrd-not-fetched"
     FILE_MISSING = "file-missing"
     FILE_DENIED = "file-denied"
+    TEMPLATE_FAILED = "template-failed"
     TRANSFER_FAILED = "transfer-failed"
     ADDRESS_IN_USE = "address-in-use"
 
@@ -70,6 +71,10 @@ def verdict_after(steps: Sequence[Step], context: Context) -> Verdict:
         return Verdict(
             None, f"the operator has {facts['event']} its address, and it has not asked since", step
         )
+    if facts["event"] in ("replaced", "replacement"):
+        return Verdict(None, facts["message"], step)
+    if facts["event"] == "done":
+        return Verdict(None, "it has called its done URL", step)
     if "unsent" in facts:
         return Verdict(Cause.NO_ROUTE_BACK, f"there is no route back: {facts['unsent']}", step)
     if "stage" not in facts:
@@ -94,6 +99,8 @@ def _failed_fetch(step: Step) -> Verdict:
     what = f"its {facts['wanted']}, {facts['file'].lstrip('/')},"
     if facts.get("denial") == Denial.NOT_FOUND.value:
         return Verdict(Cause.FILE_MISSING, f"{what} is missing: {facts['message']}", step)
+    if facts.get("denial") == Denial.FAILED.value:
+        return Verdict(Cause.TEMPLATE_FAILED, f"{what} could not be rendered: {facts['message']}", step)
     if "denial" in facts:
         return Verdict(Cause.FILE_DENIED, f"{what} was denied: {facts['message']}", step)
     transport = facts["event"].partition("-")[0].upper()

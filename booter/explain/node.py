@@ -57,10 +57,26 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
 
 def verdict_on(node: Document, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
     if verdict := judge(steps, Context(site, journal.started), journal.clock()):
-        return verdict
-    if node["stage"] == Stage.LEASED:
+        return _with_install(verdict, node)
+    if node["mac"] is None:
+        message = (
+            "no machine has booted from the network on its port; 'booter explain MAC' shows a machine's ids"
+        )
+        return Verdict(Cause.NEVER_HEARD, message)
+    if node["stage"] == Stage.LEASED or node["installed"]:
         return Verdict(None, "it has an address from before the journal began, and has not asked since")
     return Verdict(Cause.NEVER_HEARD, never_heard("it", site))
+
+
+def _with_install(verdict: Verdict, node: Document) -> Verdict:
+    if verdict.cause or not (node["installed"] or node["stage"] == "installing"):
+        return verdict
+    state = (
+        "it is installing, and has yet to call its done URL"
+        if node["stage"] == "installing"
+        else f"it has installed {node['installed']}, and its next boot is {node['platform']}"
+    )
+    return replace(verdict, message=f"{verdict.message}; {state}")
 
 
 def never_heard(subject: str, site: Site) -> str:

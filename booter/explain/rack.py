@@ -39,11 +39,13 @@ async def explain_rack(
         if each.reason and not each.rack and now - each.at < UNPLACED_SECONDS
     ][:MAX_RELAYS_SHOWN]
     latest = sorted(nodes, key=lambda node: -_last_heard(node, journal))[:MAX_NODES_JUDGED]
-    steps = await journal.timelines([*shown, *dict(unplaced), *(node["mac"] for node in latest)])
+    steps = await journal.timelines(
+        [*shown, *dict(unplaced), *(node["mac"] for node in latest if node["mac"])]
+    )
 
     judged = [
         {key: node[key] for key in ("mac", "hostname", "stage")}
-        | verdict_document(verdict_on(node, steps[node["mac"]], inventory.site, journal), now)
+        | verdict_document(verdict_on(node, steps.get(node["mac"], []), inventory.site, journal), now)
         for node in latest
     ]
     troubled = [each for each in judged if each["cause"]]

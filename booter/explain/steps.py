@@ -7,7 +7,7 @@ from booter.journal.event import Stage
 from booter.journal.timelines import Facts, Step
 from booter.model.refusal import Reason
 
-_TELLING_EVENTS = ("decline", "freed", "moved")
+_TELLING_EVENTS = ("decline", "freed", "moved", "replaced", "replacement", "done")
 _COURSE = (
     Stage.OFFERED,
     Stage.LEASED,
@@ -17,6 +17,7 @@ _COURSE = (
     Stage.SCRIPT,
     Stage.KERNEL,
     Stage.INITRD,
+    Stage.FILE,
 )
 
 

@@ -1,12 +1,13 @@
 """What the rest of booter may ask of an inventory."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Grant, Want, Wiring
+from booter.model.machine import Handover, Machine, Seat
 from booter.model.network import Rack
 from booter.model.place import Assignment, Place
 from booter.model.refusal import BooterError, Refusal
@@ -94,6 +95,29 @@ class Pools(Protocol):
         """Of the node that this NIC is in."""
 
 
+class Machines(Protocol):
+    @property
+    def clock(self) -> Callable[[], float]: ...
+
+    def get(self, mac: Mac) -> Machine:
+        """Of the node that this NIC is in."""
+
+    async def change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
+        """Returns the result once it is stored. Raises InventoryUnavailable."""
+
+
+class Seats(Protocol):
+    """Which machine is which node. Its coroutines may raise InventoryUnavailable."""
+
+    def outlook(self, mac: Mac, seat: Seat | None) -> tuple[Sequence[Assignment], Machine]:
+        """What the NIC would have after `take`. Nothing changes."""
+
+    async def take(self, mac: Mac, seat: Seat | None) -> Handover | None:
+        """With None it only leaves the one that it has."""
+
+    async def replace(self, old: Mac, new: Mac) -> Handover | Refusal: ...
+
+
 class Inventory(Protocol):
     """Any coroutine here but `open`, `apply` and `close` may raise InventoryUnavailable."""
 
@@ -106,6 +130,12 @@ class Inventory(Protocol):
 
     @property
     def pools(self) -> Pools: ...
+
+    @property
+    def machines(self) -> Machines: ...
+
+    @property
+    def seats(self) -> Seats | None: ...
 
     async def open(self) -> list[str]:
         """Load what is stored. Returns warnings."""

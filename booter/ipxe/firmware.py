@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from booter.model.platform import USUAL_CPU
 from booter.model.site import Arch
 
 
@@ -52,6 +53,12 @@ class Firmware(Struct, frozen=True):
     @property
     def arch(self) -> Arch | None:
         return _ARCHITECTURES.get(self.arch_code)
+
+    @property
+    def cpu(self) -> str:
+        """What a kernel must be built for."""
+        arch = self.arch
+        return USUAL_CPU if arch is Arch.BIOS else arch.value if arch else f"architecture {self.arch_code}"
 
 
 @lru_cache(maxsize=256)  # a site has few kinds of firmware

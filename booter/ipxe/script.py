@@ -1,16 +1,16 @@
 """A node's iPXE script."""
 
 import re
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
-from booter.ipxe.placeholders import check_placeholders, fill, node_values
-from booter.model.addresses import Ip, Mac
-from booter.model.network import Network
-from booter.model.site import LOCAL_PLATFORM, Site
+from booter.ipxe.placeholders import check_placeholders, fill
+from booter.model.platform import Kernel
+from booter.model.site import Site
 
 # A failure makes firmware try its next boot device; after a success, UEFI stops in its menu.
-_LOCAL_SCRIPT = "#!ipxe\necho booter: booting from the local disk\nexit 1\n"
+LOCAL_SCRIPT = "#!ipxe\necho booter: booting from the local disk\nexit 1\n"
 
 
 def is_url(image: str) -> bool:
@@ -39,27 +39,21 @@ def parse_args(text: str) -> str:
     return check_placeholders(" ".join(words))
 
 
-def render_script(site: Site, mac: Mac, ip: Ip, network: Network) -> str | None:
-    """None when the node has no platform."""
-    rack = site.topology.rack_of(network)
-    name = site.platform_name(mac, rack)
-    if name is None:
-        return None
-    if name == LOCAL_PLATFORM:
-        return _LOCAL_SCRIPT
-    platform, node = site.platforms[name], site.node_of(mac)
-    values = node_values(site, mac, node.hostname if node else None, ip, network)
-    template = f"{platform.args} {node.args if node else ''}"
-    args = fill(template, values).split()
+def chain_script(url: str, values: Mapping[str, str]) -> str:
+    return f"#!ipxe\nchain {fill(url, values)}\n"
+
+
+def kernel_script(kernel: Kernel, own_args: str, values: Mapping[str, str]) -> str:
+    args = fill(f"{kernel.args} {own_args}", values).split()
 
     def url(image: str) -> str:
-        return image if is_url(image) else f"{site.server.url}/{quote(image)}"
+        return image if is_url(image) else f"{values['server_url']}/{quote(image)}"
 
-    initrds = _name_initrds([url(image) for image in platform.initrd])
+    initrds = _name_initrds([url(image) for image in kernel.initrd])
     # Under UEFI the kernel loads each initrd itself, by name, and panics without this argument.
     initrd_args = [f"initrd={each}" for each in initrds]
     other_args = [each for each in args if each not in initrd_args]
-    kernel_line = " ".join(["kernel", url(platform.kernel), *initrd_args, *other_args])
+    kernel_line = " ".join(["kernel", url(kernel.image), *initrd_args, *other_args])
     return "\n".join(["#!ipxe", kernel_line, *initrds.values(), "boot", ""])
 
 

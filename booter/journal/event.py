@@ -27,6 +27,7 @@ class Stage(StrEnum):
     SCRIPT = "script"
     KERNEL = "kernel"
     INITRD = "initrd"
+    FILE = "file"  # one of its platform's files
 
     def reaches(self, other: "Stage") -> bool:
         return _ORDER[self] >= _ORDER[other]

@@ -1,9 +1,11 @@
 """What an operator means by a name; or else an error that gives the choices."""
 
 import re
+from collections.abc import Iterable
 
 from booter.model.allocation import Want
 from booter.model.network import Rack
+from booter.model.platform import LOCAL_PLATFORM
 from booter.model.refusal import NotFound, Reason
 from booter.model.topology import Topology
 from booter.model.wording import choices
@@ -19,6 +21,15 @@ def find_rack(name: str, topology: Topology) -> Rack:
         racks = choices(each.id for each in topology.racks.values())
         raise NotFound(Reason.UNKNOWN_RACK, f"there is no rack {name!r}; the racks are: {racks}")
     return rack
+
+
+def find_platform(name: str, platforms: Iterable[str]) -> str:
+    """As the site file spells it."""
+    names = {each.lower(): each for each in (*platforms, LOCAL_PLATFORM)}
+    if (found := names.get(name.strip().lower())) is None:
+        message = f"there is no platform {name!r}; the platforms are: {choices(names.values())}"
+        raise NotFound(Reason.UNKNOWN_PLATFORM, message)
+    return found
 
 
 def find_want(topology: Topology, purpose: str, count: int, family: int | None, tag: str | None) -> Want:

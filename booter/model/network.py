@@ -6,6 +6,7 @@ from booter.model.addresses import Ip, Subnet
 from booter.model.extras import Extras
 from booter.model.layout import Layout
 from booter.model.nic_tag import NicTag
+from booter.model.platform import Vars
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,7 @@ class Rack:
     ip_helpers: tuple[Ip, ...] = ()
     platform: str | None = None
     layout: Layout | None = None
+    vars: Vars | None = None
 
     @property
     def key(self) -> str:

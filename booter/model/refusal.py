@@ -22,9 +22,11 @@ class Reason(StrEnum):
     SEGMENT_MISMATCH = "segment-mismatch"
     UNKNOWN_NETWORK = "unknown-network"
     UNKNOWN_HOST = "unknown-host"
+    UNKNOWN_PLATFORM = "unknown-platform"
     KEY_REUSED = "key-reused"
     OVER_LIMIT = "over-limit"
     UNSAFE_WITH_NAPI = "unsafe-with-napi"
+    NO_KERNEL_FOR_ARCH = "no-kernel-for-arch"
     MALFORMED = "malformed"
 
 

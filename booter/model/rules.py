@@ -1,16 +1,22 @@
-"""[[rules]]: regular expressions from a relay's ids to a rack.
+"""[[rules]]: regular expressions from a relay's ids to a rack, a hostname or both.
 
 RE2 runs them in time linear in the id, whatever the expression, and tries all rules in one pass.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import re2
 
+from booter.model.addresses import MAC_SPELLING
+
 RULE_KEYS = ("circuit_id", "remote_id", "circuit_id_hex", "remote_id_hex")
 RACK_GROUP = "rack"
+HOSTNAME_FIELD = re.compile(r"\{(?P<group>\w+)(?::0(?P<width>[1-9]))?\}", re.ASCII)
+
+_HOSTNAME = re.compile(r"(?=.{1,253}$)[a-z0-9][\w-]{0,62}(\.[a-z0-9][\w-]{0,62})*", re.ASCII)
 
 _OPTIONS = re2.Options()
 _OPTIONS.case_sensitive = False
@@ -43,19 +49,44 @@ class Expression:
     def matches(self, value: str) -> bool:
         return self._compiled.fullmatch(value.encode()) is not None
 
-    def rack_in(self, value: str) -> str:
-        return bytes(self._compiled.fullmatch(value.encode())[RACK_GROUP.encode()] or b"").decode()
+    @property
+    def group_names(self) -> list[str]:
+        return [each.decode() for each in self._compiled.groupindex]
+
+    def groups_in(self, value: str) -> dict[str, str]:
+        groups = self._compiled.fullmatch(value.encode()).groupdict(b"")
+        return {name.decode(): text.decode() for name, text in groups.items()}
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
     place: str  # in the site file, such as rules[0]
     expressions: Mapping[str, Expression]  # by key; all must match
-    rack: str | None  # None takes it from an expression's group
+    rack: str | None  # None takes it from an expression's group, if one is named so
+    hostname: str | None = None  # with {group} fields
+
+    @property
+    def gives_rack(self) -> bool:
+        return bool(self.rack) or any(each.names_rack for each in self.expressions.values())
 
     def rack_for(self, ids: Mapping[str, str]) -> str:
         return self.rack or next(
-            each.rack_in(ids[key]) for key, each in self.expressions.items() if each.names_rack
+            each.groups_in(ids[key])[RACK_GROUP] for key, each in self.expressions.items() if each.names_rack
+        )
+
+    def hostname_for(self, ids: Mapping[str, str], rack_id: str) -> str | None:
+        """None if a group is empty, or the result is no hostname. Of a packet's text only words are kept."""
+        groups = {RACK_GROUP: rack_id}
+        for key, each in self.expressions.items():
+            groups |= each.groups_in(ids[key])
+        words = {name: "-".join(re.findall(r"[a-z0-9]+", text.lower())) for name, text in groups.items()}
+        fields = HOSTNAME_FIELD.findall(template := self.hostname or "")
+        name = HOSTNAME_FIELD.sub(lambda each: words[each["group"]].zfill(int(each["width"] or 0)), template)
+        is_whole = all(words[group] for group, _ in fields)
+        return (
+            name
+            if is_whole and _HOSTNAME.fullmatch(name.lower()) and not MAC_SPELLING.fullmatch(name)
+            else None
         )
 
     def __str__(self) -> str:
@@ -65,6 +96,7 @@ class Rule:
 class Rules:
     def __init__(self, rules: Sequence[Rule] = ()) -> None:
         self.all = tuple(rules)
+        self.give_names = any(rule.hostname for rule in rules)
         self._sets: dict[str, tuple[Any, list[int]]] = {}
         for key in RULE_KEYS:
             if positions := [at for at, rule in enumerate(rules) if key in rule.expressions]:

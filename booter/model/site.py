@@ -8,15 +8,18 @@ from functools import cached_property
 from pathlib import Path
 
 from booter.model.addresses import Ip, Mac, Subnet
-from booter.model.extras import ClientClass, Extras
+from booter.model.extras import ClientClass
 from booter.model.fuel import Fuel
-from booter.model.layout import Layout, link_of
+from booter.model.layout import Layout
+from booter.model.machine import Machine
 from booter.model.network import Network, Rack
+from booter.model.node import Node
+from booter.model.platform import LOCAL_PLATFORM, Platform, Vars
+from booter.model.roll import Roll
 from booter.model.rules import Rules
 from booter.model.topology import Topology
 from booter.model.triton import Cnapi, Napi
 
-LOCAL_PLATFORM = "local"  # boots from the node's own disk
 MAX_TFTP_BLOCK_SIZE = 1468  # fills a 1500-byte packet; firmware cannot join fragments
 
 
@@ -92,29 +95,6 @@ class Relay:
     confirm_vrf: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Platform:
-    kernel: str  # a path under root, or a URL
-    initrd: tuple[str, ...]
-    args: str
-
-
-@dataclass(frozen=True, slots=True)
-class Node:
-    hostname: str
-    mac: Mac
-    pin: Ip | None
-    platform: str | None
-    args: str
-    layout: Layout | None = None
-    extras: Extras | None = None
-
-    @property
-    def macs(self) -> list[Mac]:
-        """The one that it is declared by, then its other NICs'."""
-        return [self.mac, *(each.mac for each in self.layout or () if each.mac and each.mac != self.mac)]
-
-
 @dataclass(frozen=True)
 class Site:
     source: Path
@@ -129,6 +109,7 @@ class Site:
     default_platform: str | None
     default_layout: Layout | None
     platforms: Mapping[str, Platform]
+    vars: Vars
     loader_dirs: tuple[Path, ...]  # searched in this order
     loaders_found: frozenset[Arch]
     declared_racks: tuple[Rack, ...]
@@ -145,42 +126,45 @@ class Site:
     @cached_property
     def private_files(self) -> frozenset[str]:
         """Their real paths. They may hold secrets, so they are not served even from under root."""
-        return frozenset(map(os.path.realpath, (self.source, *self.included)))
+        templates = [each for platform in self.platforms.values() for each in platform.templates]
+        return frozenset(map(os.path.realpath, (self.source, *self.included, *templates)))
 
     @cached_property
+    def roll(self) -> Roll:
+        """The one part that changes: `nodes` has them as they are declared."""
+        return Roll(self.nodes.values(), rules_give_names=self.rules.give_names)
+
+    @property
     def pins(self) -> Mapping[Ip, Node]:
-        return {node.pin: node for node in self.nodes.values() if node.pin}
+        return self.roll.pins
 
-    @cached_property
-    def _by_other_nic(self) -> Mapping[Mac, Node]:
-        return {mac: node for node in self.nodes.values() if node.layout for mac in node.macs[1:]}
+    @property
+    def by_hostname(self) -> Mapping[str, Node]:
+        """In lower case."""
+        return self.roll.by_hostname
 
     def node_of(self, mac: Mac) -> Node | None:
-        """By any of its NICs."""
-        return self.nodes.get(mac) or self._by_other_nic.get(mac)
+        return self.roll.node_of(mac)
 
     def macs_of(self, mac: Mac) -> list[Mac]:
-        """Every NIC of the node that this one is in."""
-        node = self.node_of(mac)
+        """Every interface's of the node that this NIC is in."""
+        node = self.roll.node_of(mac)
         return node.macs if node else [mac]
 
     def lead(self, mac: Mac) -> Mac:
-        """Whose lease a NIC uses: the node's if it is bonded with the node's own NIC, else its own."""
-        node = self._by_other_nic.get(mac)
-        if node and node.layout and link_of(mac, node.layout) is link_of(node.mac, node.layout):
-            return node.mac
-        return mac
+        return self.roll.lead(mac)
+
+    def rack_of_node(self, node: Node) -> Rack | None:
+        """As far as the site file tells."""
+        if node.pin and (network := self.topology.network_at(node.pin)):
+            return self.topology.rack_of(network)
+        return next(filter(None, map(self.topology.rack_of_port, node.ports)), None)
 
     @cached_property
     def layouts(self) -> list[Layout]:
         """Those in use."""
         own = [each.layout for each in self.nodes.values()] + [each.layout for each in self.declared_racks]
         return list(filter(None, [self.default_layout, *own]))
-
-    @cached_property
-    def by_hostname(self) -> Mapping[str, Node]:
-        """In lower case."""
-        return {node.hostname.lower(): node for node in self.nodes.values()}
 
     def layout_of(self, mac: Mac, rack: Rack | None) -> Layout:
         """A node's own interfaces, else its rack's, else the site's."""
@@ -207,7 +191,13 @@ class Site:
                 roles.setdefault(ip, f"a relay or IP helper of rack {rack.id}")
         return roles
 
-    def platform_name(self, mac: Mac, rack: Rack | None) -> str | None:
-        """What a node boots: its own choice, else its rack's, else the site's."""
-        node = self.node_of(mac)
+    def platform_name(self, node: Node | None, rack: Rack | None) -> str | None:
+        """What the site file has a node boot: its own choice, else its rack's, else the site's."""
         return (node and node.platform) or (rack and rack.platform) or self.default_platform
+
+    def next_platform(self, machine: Machine, node: Node | None, rack: Rack | None) -> str | None:
+        """An order comes first. Only an order takes an installed machine back to the site file's choice."""
+        name = machine.order.platform if machine.order else machine.install.then if machine.install else None
+        if name is None:
+            return self.platform_name(node, rack)
+        return name if name in self.platforms else LOCAL_PLATFORM

@@ -7,6 +7,7 @@ from functools import cached_property
 from booter.model.addresses import Ip, switch_key
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import NicTag, admin_tag
+from booter.model.node import Port
 from booter.model.pool import Pool
 
 
@@ -74,6 +75,9 @@ class Topology:
     def rack_of_switch(self, switch: str) -> Rack | None:
         """By its name, or by its MAC with colons."""
         return self._by_switch.get(switch.lower())
+
+    def rack_of_port(self, port: Port) -> Rack | None:
+        return self.racks.get(port.rack_key) if port.rack_key else self._by_switch.get(port.switch)
 
     def rack_of_relay(self, giaddr: Ip) -> Rack | None:
         return self._by_relay.get(giaddr)

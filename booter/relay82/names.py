@@ -37,18 +37,23 @@ def named_rack(info: RelayInfo, site: Site) -> Named | None:
     return None
 
 
-def rule_matches(info: RelayInfo, site: Site) -> list[tuple[Rule, str]]:
-    """The rules that match, each with the name that it gives, up to the first that is a rack's."""
-    if not site.rules.all:
-        return []
+def rule_ids(info: RelayInfo) -> dict[str, str]:
+    """By the keys of a rule."""
     ids = {}
     for key, value in (("circuit_id", info.circuit_id), ("remote_id", info.remote_id)):
         if value:
             ids[f"{key}_hex"] = value.hex()
             if text := id_text(value):
                 ids[key] = text
-    matches = []
-    for rule in site.rules.matching(ids):
+    return ids
+
+
+def rule_matches(info: RelayInfo, site: Site) -> list[tuple[Rule, str]]:
+    """The rules that match, each with the name that it gives, up to the first that is a rack's."""
+    if not site.rules.all:
+        return []
+    ids, matches = rule_ids(info), []
+    for rule in (each for each in site.rules.matching(ids) if each.gives_rack):
         matches.append((rule, name := rule.rack_for(ids)))
         if site.topology.rack_named(name):
             break

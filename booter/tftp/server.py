@@ -30,6 +30,7 @@ _DENIALS = {
     Denial.NOT_FOUND: (ErrorCode.NOT_FOUND, "file not found"),
     Denial.FORBIDDEN: (ErrorCode.ACCESS_VIOLATION, "access denied"),
     Denial.UNAVAILABLE: (ErrorCode.OTHER, "the inventory is unavailable; try again"),
+    Denial.FAILED: (ErrorCode.OTHER, "its template failed; see booter's log"),
 }
 
 

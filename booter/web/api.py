@@ -15,6 +15,7 @@ from booter.web.addresses import AddressRoutes
 from booter.web.api_protocol import boots_of, granted, guard, json_response
 from booter.web.documents import DocumentRoutes
 from booter.web.explain import explain_routes
+from booter.web.machines import MachineRoutes
 from booter.web.names import mac_of
 from booter.web.racks import rack_routes
 from booter.web.views import host_documents, node_documents
@@ -43,6 +44,7 @@ class Api:
                 *rack_routes(inventory),
                 *explain_routes(inventory, journal),
                 *AddressRoutes(inventory, journal).routes,
+                *MachineRoutes(inventory, journal).routes,
                 *DocumentRoutes(inventory).routes,
             ]
         )

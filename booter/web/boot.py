@@ -9,6 +9,7 @@ from aiohttp.abc import AbstractStreamWriter
 from booter.bootfiles.fetch import Denial, Fetch
 from booter.bootfiles.files import BootFiles
 from booter.ipxe.firmware import PROBE
+from booter.ipxe.node_paths import done_owner
 from booter.model.addresses import Ip
 
 MAX_CONNECTIONS = 4096
@@ -17,6 +18,7 @@ _DENIALS: dict[Denial, type[web.HTTPException]] = {
     Denial.NOT_FOUND: web.HTTPNotFound,
     Denial.FORBIDDEN: web.HTTPForbidden,
     Denial.UNAVAILABLE: web.HTTPServiceUnavailable,
+    Denial.FAILED: web.HTTPInternalServerError,
 }
 
 
@@ -54,18 +56,24 @@ def _outcome(request: web.BaseRequest, response: web.StreamResponse) -> str:
 
 def boot_app(files: BootFiles) -> web.Application:
     async def serve(request: web.Request) -> web.StreamResponse:
-        is_probe = request.headers.get(hdrs.USER_AGENT) == PROBE
-        fetch = Fetch("http", Ip.parse(request.remote or "0.0.0.0"), request.path, is_probe)
-        found = await files.find(fetch)
+        is_probe, is_look = request.headers.get(hdrs.USER_AGENT) == PROBE, request.method == hdrs.METH_HEAD
+        fetch = Fetch("http", Ip.parse(request.remote or "0.0.0.0"), request.path, is_probe, is_look)
+        mac = done_owner(fetch.path)
+        # An installer's wget may know only GET.
+        allowed = (hdrs.METH_GET, hdrs.METH_POST if mac else hdrs.METH_HEAD)
+        if request.method not in allowed:
+            raise web.HTTPMethodNotAllowed(request.method, allowed)
+        found = await (files.done(mac, fetch) if mac else files.find(fetch))
         if isinstance(found, Denial):
             raise _DENIALS[found]()
         if isinstance(found, Path):
             return _ReportedFile(found, files, fetch)
         kind = "application/json" if fetch.path.endswith("_data.json") else "text/plain"
         response = web.Response(body=found, content_type=kind, headers={hdrs.CACHE_CONTROL: "no-store"})
-        files.report(fetch, _outcome(request, response))
+        if mac is None:
+            files.report(fetch, _outcome(request, response))
         return response
 
     app = web.Application()
-    app.router.add_get("/{name:(?s:.*)}", serve)
+    app.router.add_route(hdrs.METH_ANY, "/{name:(?s:.*)}", serve)
     return app

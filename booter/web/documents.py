@@ -7,15 +7,16 @@ import re
 from aiohttp import web
 
 from booter import netconfig
-from booter.bootfiles.documents import NETWORK_FORMATS, host_for, script_for
-from booter.bootfiles.fetch import Denied
+from booter.bootfiles.documents import NETWORK_FORMATS, host_for
+from booter.bootfiles.fetch import Denial, Denied
+from booter.bootfiles.node_files import preview_file, script_of, subject_of
+from booter.bootfiles.subject import Subject
 from booter.exports.export import Export, render_export
 from booter.hostnet.openstack import LATEST
 from booter.hostnet.text import Rendered
 from booter.inventory.protocol import Inventory
 from booter.ipxe.metadata_paths import VERSION
 from booter.model.addresses import Mac
-from booter.model.place import Standing
 from booter.model.refusal import BadRequest, NotFound, Reason
 from booter.netconfig._questions import QUESTIONS, Question, answer
 from booter.netconfig._services import services_of
@@ -25,11 +26,20 @@ from booter.web.names import mac_of
 _BOOT_FORMATS = ("ipxe", "menu-lst", "networking")
 
 
+def _shown(text: str | Denied) -> Rendered:
+    if isinstance(text, Denied):
+        raise Failure(
+            *((409, "template-failed") if text.kind is Denial.FAILED else (404, "not-found")), text.message
+        )
+    return Rendered(text)
+
+
 class DocumentRoutes:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.routes = [
             web.get("/v1/nodes/{node}/show/{format}", self._show),
+            web.get("/v1/nodes/{node}/files/{name}", self._file),
             web.get("/v1/export/{kind}", self._export),
             web.get("/v1/netconfig/purpose/{name}", self._purpose),
             web.post("/v1/netconfig/{question}", self._ask),
@@ -47,12 +57,20 @@ class DocumentRoutes:
         host = granted(await host_for(mac, self._inventory))
         return json_response(NETWORK_FORMATS[form](host, self._inventory.site, version))
 
+    async def _file(self, request: web.Request) -> web.Response:
+        subject = await self._subject(mac_of(request.match_info["node"], self._inventory))
+        return json_response(
+            _shown(await preview_file(subject, request.match_info["name"].strip(), self._inventory))
+        )
+
+    async def _subject(self, mac: Mac) -> Subject:
+        if isinstance(subject := await subject_of(mac, None, self._inventory), Denied):
+            raise NotFound(Reason.UNKNOWN_NODE, subject.message)
+        return subject
+
     async def _boot_file(self, mac: Mac, form: str) -> Rendered:
         if form == "ipxe" and self._inventory.boots is None:
-            held = sorted(await self._inventory.find(mac), key=lambda each: each.standing is not Standing.PIN)
-            if isinstance(script := script_for(mac, held, self._inventory.site), Denied):
-                raise NotFound(Reason.UNKNOWN_NODE, script.message)
-            return Rendered(script)
+            return _shown(await script_of(await self._subject(mac), self._inventory))
         text = (await boots_of(self._inventory).describe(mac))[form.replace("-", "_")]
         if text is None:
             raise Failure(

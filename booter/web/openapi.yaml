@@ -93,6 +93,15 @@ paths:
           description: The document
           content: {application/json: {schema: {$ref: "#/components/schemas/Rendered"}}}
         default: *error
+  /v1/nodes/{node}/files/{name}:
+    get:
+      summary: booter show --file
+      parameters:
+        - *node
+        - {name: name, in: path, required: true, description: "With %2F for a slash", schema: *text}
+      responses:
+        "200": *rendered
+        default: *error
   /v1/nodes/{node}/boot:
     get:
       summary: With CNAPI, all that a node boots from
@@ -218,6 +227,52 @@ paths:
                 required: [mac, ip, nic_tag]
                 properties: {mac: *text, ip: *text, nic_tag: *text}
         default: *error
+  /v1/boot:
+    post:
+      summary: booter boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: A node or a rack; and a platform or clear
+              additionalProperties: false
+              properties:
+                node: *maybe_text
+                rack: *maybe_text
+                platform: *maybe_text
+                once: &flag {type: boolean, default: false}
+                clear: *flag
+      responses:
+        "200":
+          description: The nodes that have the order, or have none any more
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [nodes, warnings]
+                properties:
+                  nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+                  warnings: *texts
+        default: *error
+  /v1/replace:
+    post:
+      summary: booter replace
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [old, new]
+              additionalProperties: false
+              properties: {old: *text, new: *text}
+      responses:
+        "200":
+          description: The new NIC
+          content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}
+        default: *error
   /v1/refresh:
     post:
       summary: With CNAPI, booter full-cache-refresh
@@ -296,16 +351,21 @@ components:
   schemas:
     Node:
       type: object
-      required: [mac, hostname, rack, ip, addresses, host, platform, stage, reason, message]
+      required: [mac, hostname, rack, ip, addresses, host, platform, stage, installed, order, reason, message]
       properties:
-        mac: *text
+        mac: {type: [string, "null"], description: Null until a machine has booted on the node's port}
         hostname: *maybe_text
         rack: *maybe_text
         ip: *maybe_text
         addresses: *texts
         host: {type: [string, "null"], description: The MAC of the host that it is bound to}
-        platform: *maybe_text
+        platform: {type: [string, "null"], description: What it boots next}
         stage: *maybe_text
+        installed: {type: [string, "null"], description: The platform whose done URL it last called}
+        order:
+          type: [object, "null"]
+          description: From booter boot
+          properties: {platform: *text, once: {type: boolean}}
         reason: *maybe_text
         message: *maybe_text
     Rack:

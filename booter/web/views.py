@@ -9,25 +9,33 @@ from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.lookup import natural_order
+from booter.model.machine import Machine
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
+from booter.model.node import is_vacancy, vacancy
 from booter.model.place import Assignment, Origin, Standing
+from booter.model.site import Site
 from booter.turns import in_turns
 
 Document = dict[str, Any]
 
 # The stages of a NIC that has not been heard.
 DECLARED, ALLOCATED, DEFERRED = "declared", "allocated", "deferred"
+INSTALLING, INSTALLED = "installing", "installed"
 
 
 async def node_documents(
     inventory: Inventory, journal: Journal, *, strangers: bool, rack: Rack | None
 ) -> list[Document]:
     """`strangers` adds the MACs without an address, and those heard in the rack whose address is not."""
-    held = await _held(inventory)
+    held, site = await _held(inventory), inventory.site
     macs = {
         *held,
-        *inventory.site.nodes,
+        *(
+            mac
+            for mac, node in site.roll.nodes.items()
+            if site.roll.is_declared(mac) or vacancy(node.hostname) in site.nodes
+        ),
         *inventory.pools.guests(),
         *(journal.strangers() if strangers else ()),
     }
@@ -38,7 +46,7 @@ async def node_documents(
         if strangers and progress and (progress.link_rack or "").lower() == rack.key:
             return True
         if not held[mac]:
-            return is_heard_here
+            return is_heard_here or (not progress and _declared_rack(mac, site) is rack)
         rack_id = _rack_id(min(held[mac], key=_main_first), inventory.pools.guests().get(mac))
         return (rack_id or "").lower() == rack.key or (strangers and is_heard_here)
 
@@ -60,14 +68,41 @@ async def host_documents(
     async for some in in_turns(list(held)):
         for mac in some:
             main, node, guest = min(held[mac], key=_main_first), site.macs_of(mac)[0], guests.get(mac)
-            is_machine = main.tag.purpose == ADMIN and main.is_booted_on and not (guest and guest.host)
             if (
-                is_machine
+                _is_machine(main, guest)
+                and not is_vacancy(mac)
                 and (racks is None or main.tag.rack_key in racks)
                 and (mac == node or node not in hosts)
             ):
                 hosts[node] = mac
     return await _documents(inventory, journal, list(hosts.values())[:most], held)
+
+
+async def machines_in(rack: Rack, inventory: Inventory) -> list[Mac]:
+    """The main NIC of each node that boots there, or will. Not BMCs, and not guests."""
+    held, site, guests = await _held(inventory), inventory.site, inventory.pools.guests()
+    macs = {
+        mac
+        for mac, node in site.roll.nodes.items()
+        if node.ports and mac not in held and site.rack_of_node(node) is rack
+    }
+    async for some in in_turns(list(held)):
+        for mac in some:
+            main = min(held[mac], key=_main_first)
+            if main.tag.rack_key == rack.key and _is_machine(main, guests.get(mac)):
+                macs.add(site.macs_of(mac)[0])
+    return sorted(
+        macs, key=lambda mac: (natural_order(node.hostname if (node := site.node_of(mac)) else None), mac)
+    )
+
+
+def _is_machine(main: Assignment, guest: Guest | None) -> bool:
+    return main.tag.purpose == ADMIN and main.is_booted_on and not (guest and guest.host)
+
+
+def _declared_rack(mac: Mac, site: Site) -> Rack | None:
+    node = site.node_of(mac)
+    return site.rack_of_node(node) if node and node.ports else None
 
 
 async def _held(inventory: Inventory) -> defaultdict[Mac, list[Assignment]]:
@@ -105,29 +140,43 @@ def _rack_id(main: Assignment, guest: Guest | None) -> str | None:
     return main.tag.rack or (guest.rack if guest else None)
 
 
+def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> Document:
+    return node_document(inventory, journal, mac, [each for each in inventory.known(mac) if each.mac == mac])
+
+
 def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> Document:
     site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
     held, guest = sorted(held, key=_main_first), inventory.pools.guests().get(mac)
     main, node, progress = next(iter(held), None), site.node_of(mac), journal.progress(mac)
     rack_id = _rack_id(main, guest) if main else progress.rack if progress else None
-    rack = site.topology.racks.get(rack_id.lower()) if rack_id else None
-    boots = main.tag.purpose == ADMIN if main else node is not None
+    rack = site.topology.racks.get(rack_id.lower()) if rack_id else _declared_rack(mac, site)
+    machine = inventory.machines.get(mac)
+    boots = main.tag.purpose == ADMIN if main else node is not None or machine.order is not None
+    stage = (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None)
     is_misfit = any(
         each.standing is Standing.MISFIT for each in held if each is main or each.origin is not Origin.DHCP
     )
     return {
-        "mac": mac,
+        "mac": None if is_vacancy(mac) else mac,
         "hostname": node.hostname if node else boot and boot.hostname,
         "rack": rack.id if rack else rack_id,
         "ip": str(main.ip) if main else None,
         "addresses": [str(each.ip) for each in held],
         "host": guest and guest.host,
-        "platform": boot.platform if boot else site.platform_name(mac, rack) if boots else None,
-        "stage": (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None),
+        "platform": boot.platform if boot else site.next_platform(machine, node, rack) if boots else None,
+        "stage": stage if stage is Stage.REFUSED else _install_stage(machine, site) or stage,
+        "installed": machine.installed,
+        "order": machine.order and {"platform": machine.order.platform, "once": machine.order.once},
         "reason": progress.reason if progress else None,
         "message": (progress and progress.message)
         or ("its address no longer fits the site file" if is_misfit else None),
     }
+
+
+def _install_stage(machine: Machine, site: Site) -> str | None:
+    if running := site.platforms.get(machine.running or ""):
+        return INSTALLING if running.then else None
+    return INSTALLED if machine.install else None
 
 
 def _unheard_stage(main: Assignment | None, is_declared: bool, is_guest: bool) -> str | None:

@@ -3,6 +3,7 @@
 import yaml
 
 from booter.bootfiles.documents import NETWORK_FORMATS, host_for
+from booter.bootfiles.node_files import script_of, subject_of
 from booter.config.site_file import load_site
 from booter.dhcp.report import report
 from booter.dhcp.request import read_request
@@ -112,6 +113,10 @@ class Head:
         if isinstance(host, Refusal):
             return host
         return yaml.safe_load(NETWORK_FORMATS[form](host, self.inventory.site, version).text)
+
+    async def script(self, mac):
+        """As `booter show` has it, or the denial."""
+        return await script_of(await subject_of(mac, None, self.inventory), self.inventory)
 
     async def held(self):
         """Each MAC's addresses."""

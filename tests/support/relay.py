@@ -8,13 +8,21 @@ from tests.support.packets import UEFI, Seen, packet
 class Relay:
     def __init__(self, server, giaddr, circuit=None):
         self.server, self.giaddr, self.circuit = server, giaddr, circuit
+        self.info = None  # all of option 82, when there is no circuit
         self.sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
         self.sock.bind((giaddr, 0))
 
     def send(self, kind, mac, options=UEFI, **fields):
         self.send_bytes(
-            packet(kind, mac, giaddr=self.giaddr, circuit=self.circuit, options=options, **fields)
+            packet(
+                kind,
+                mac,
+                giaddr=self.giaddr,
+                circuit=self.circuit,
+                options=options,
+                **{"info": self.info} | fields,
+            )
         )
 
     def send_bytes(self, data):

@@ -11,6 +11,7 @@ from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.rows import Kind, Nic, Row
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Mac
+from booter.model.node import is_vacancy
 from booter.model.refusal import Refusal
 from booter.turns import in_turns
 
@@ -28,7 +29,7 @@ class Completion:
         return problems
 
     async def evict(self, mac: Mac) -> None:
-        """Its lease was reclaimed, so what it had for its interfaces goes too."""
+        """It has lost its admin address, so what it had for its interfaces goes too."""
 
         def plan(holdings: Holdings) -> Plan[None]:
             rows = [] if holdings.boot_row(mac) else holdings.of_node(mac)
@@ -52,9 +53,12 @@ class Completion:
                 node = _interfaces(holdings, mac)
                 if node and (node.missing or node.left_behind or _waiting(holdings, mac)):
                     due.append(mac)
-                else:
+                elif not is_vacancy(mac):
                     warnings += _unused(holdings, mac, node)
             try:
+                await asyncio.gather(
+                    *(self.evict(mac) for mac in some if is_vacancy(mac) and not site.node_of(mac))
+                )
                 results = await asyncio.gather(*map(self.complete, due))
             except InventoryUnavailable as error:
                 return [f"declared networks have no addresses until those can be stored: {error}"]
@@ -78,7 +82,7 @@ class Completion:
         picks = [(each, picker.pick(mac, each.want, Kind.ALLOCATED)) for each in nic.deferred]
         filled = [(order, rows) for order, rows in picks if not isinstance(rows, Refusal)]
         problems = [each for _, each in picks if isinstance(each, Refusal)]
-        return Plan(problems, picker.rows, nic.placed(spot, filled) if filled else None)
+        return Plan(problems, picker.rows, [nic.placed(spot, filled)] if filled else [])
 
 
 def _interfaces(holdings: Holdings, mac: Mac, *, has_moved: bool = False) -> Interfaces | None:

@@ -11,9 +11,12 @@ from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.local.pools import LocalPools
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
+from booter.inventory.local.seats import LocalSeats
 from booter.inventory.local.stock import DECLINE_SECONDS, Stock
+from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.model.addresses import Ip, Mac
+from booter.model.machine import Machine
 from booter.model.place import Assignment, Origin, Place, Standing, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
@@ -36,13 +39,16 @@ class LocalInventory:
         self.pools = LocalPools(lambda: self._holdings, self._completion, clock)
         self._warn = warn
         self._clock = clock
-        self._ledger = Ledger(store, lambda ip, row: self._holdings.stocks.shelve(ip, row))
+        self._ledger = Ledger(store, lambda ip, row: self._holdings.stocks.shelve(ip, row), self._reseat)
+        self.machines = StoredMachines(self._ledger, lambda: self.site, clock)
+        self.seats = LocalSeats(lambda: self._holdings, self.machines, self._settle_in)
 
     async def open(self) -> list[str]:
         await self._ledger.open()
         return await self.apply(self.site)
 
     async def apply(self, site: Site) -> list[str]:
+        site.roll.seat_all(self._ledger.machines.values())
         self.site, self._holdings = site, Holdings(site, self._ledger)
         if error := await self._try_pins():
             return [f"changed pins are not in force until they can be stored: {error}"]
@@ -51,7 +57,7 @@ class LocalInventory:
             unmet[MAX_MISFITS_LISTED:] = [
                 f"{len(left_out)} more warnings about declared or deferred addresses"
             ]
-        return [*waiting_pins(site, self._ledger.rows), *self._misfits(), *unmet]
+        return [*waiting_pins(site, self._ledger.rows), *self._misfits(), *unmet, *self.machines.warnings()]
 
     async def close(self) -> None:
         await self._ledger.close()
@@ -241,14 +247,14 @@ class LocalInventory:
         if pins and not (freed or nic):
             return Refusal(
                 Reason.NOT_RELEASABLE,
-                f"{pins[0].ip} is pinned to {self.site.nodes[mac].hostname}; "
+                f"{pins[0].ip} is pinned to {self.site.pins[pins[0].ip].hostname}; "
                 "remove its ip from the site file and run 'booter reload' first",
             )
         if nic:
             nic = nic.without(ip) if ip and (held[1:] or nic.deferred) else Nic(mac)
         if freed or nic:
             disowned = [row.disowned(self._clock()) for row in rows if row not in pins]
-            await self._ledger.write(disowned, nic).stored()
+            await self._ledger.write(disowned, [nic] if nic else []).stored()
             if any(ip in self.site.pins for ip in freed):
                 await self._try_pins()
         return freed
@@ -261,6 +267,14 @@ class LocalInventory:
 
     async def usage(self) -> Mapping[str, Usage]:
         return self._holdings.stocks.usage(self._clock())
+
+    def _reseat(self, machines: Sequence[Machine]) -> None:
+        self.site.roll.reseat(machines)
+
+    async def _settle_in(self, mac: Mac) -> None:
+        await self.find(mac)
+        if self.site.layouts:
+            await self._completion.complete(mac)
 
     def _stocks_in(self, place: Place) -> list[Stock]:
         return self._holdings.stocks.plain(place.networks)

@@ -7,12 +7,15 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from booter.inventory.local.rows import Nic, Row, Store, Stored, Write
+from booter.inventory.local.records import Records
+from booter.inventory.local.rows import Record, Row, Store, Stored, Write
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
+from booter.model.machine import Machine
 from booter.model.wording import choices
 
 SEEN_FLUSH_SECONDS = 5.0
+MAX_MACHINES = 1_000_000
 
 
 class Change:
@@ -21,8 +24,7 @@ class Change:
     def __init__(self, write: Write) -> None:
         self.write, self.swaps = write, write.swaps
         self.keys = {key for swap in self.swaps for row in swap if row for key in (row.ip, row.mac) if key}
-        if write.nic:
-            self.keys.add(write.nic[1].mac)
+        self.keys.update(new.mac for _, new in write.records)
         self.error: str | None = None
         self.settled = asyncio.Event()
 
@@ -32,11 +34,17 @@ class Change:
             raise InventoryUnavailable(self.error)
 
 
-class Ledger:
-    def __init__(self, store: Store, on_row: Callable[[Ip, Row | None], None]) -> None:
+class Ledger(Records):
+    def __init__(
+        self,
+        store: Store,
+        on_row: Callable[[Ip, Row | None], None] = lambda *_: None,
+        on_machines: Callable[[Sequence[Machine]], None] = lambda _: None,
+    ) -> None:
         """`on_row` hears what an address is about to be, and again if that did not come true."""
+        super().__init__()
+        self._on_machines = on_machines
         self.rows: dict[Ip, Row] = {}
-        self.nics: dict[Mac, Nic] = {}
         self._store = store
         self._on_row = on_row
         self._by_mac: dict[Mac, list[Ip]] = {}
@@ -51,7 +59,7 @@ class Ledger:
         stored = await self._store.load()
         for row in stored.rows:
             self._remember(row.ip, row)
-        self.nics = {nic.mac: nic for nic in stored.nics}
+        self.remember(stored.records)
         self._committer = asyncio.create_task(self._commit_forever())
 
     async def close(self) -> None:
@@ -77,10 +85,15 @@ class Ledger:
         while self._unsettled and (busy := [self._unsettled[key] for key in keys if key in self._unsettled]):
             await busy[0].settled.wait()
 
-    def write(self, rows: Sequence[Row], nic: Nic | None = None) -> Change:
+    def write(self, rows: Sequence[Row], records: Sequence[Record] = ()) -> Change:
         """Queue rows for the next commit. The caller has settled them, and not yielded since."""
         swaps = [(self.rows.get(row.ip), row) for row in rows]
-        change = Change(Write(swaps, (self.nics.get(nic.mac), nic) if nic else None))
+        if len(self.machines) >= MAX_MACHINES and any(
+            isinstance(each, Machine) and not each.is_blank and each.mac not in self.machines
+            for each in records
+        ):
+            raise InventoryUnavailable(f"the site is at the limit of {MAX_MACHINES} machines on record")
+        change = Change(Write(swaps, [(self.stored_for(each), each) for each in records]))
         self._unsettled.update(dict.fromkeys(change.keys, change))
         self._queue.append(change)
         self._wake.set()
@@ -120,8 +133,7 @@ class Ledger:
                     for _, new in change.swaps:
                         self._remember(new.ip, new)
                         self._seen.pop(new.ip, None)
-                    if change.write.nic:
-                        self._remember_nic(change.write.nic[1])
+                    self._remember_records([new for _, new in change.write.records])
                     self._settle(change)
                 else:
                     self._overruled(change, stored)
@@ -130,8 +142,7 @@ class Ledger:
         for row in stored.rows:
             self._remember(row.ip, row)
             self._on_row(row.ip, row)
-        if change.write.nic:
-            self._remember_nic(next(iter(stored.nics), Nic(change.write.nic[1].mac)))
+        self._remember_records(stored.records)
         what = choices(str(new.ip) for _, new in change.swaps) if change.swaps else "this NIC"
         error = f"something else changed {what} in the database; booter has caught up, so try again"
         self._fail(change, error, {row.ip: row for row in stored.rows})
@@ -161,8 +172,7 @@ class Ledger:
             if row.mac:
                 self._by_mac.setdefault(row.mac, []).append(ip)
 
-    def _remember_nic(self, nic: Nic) -> None:
-        if nic.is_blank:
-            self.nics.pop(nic.mac, None)
-        else:
-            self.nics[nic.mac] = nic
+    def _remember_records(self, records: Sequence[Record]) -> None:
+        self.remember(records)
+        if machines := [each for each in records if isinstance(each, Machine)]:
+            self._on_machines(machines)

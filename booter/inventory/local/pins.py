@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
 from booter.model.addresses import Ip, Mac
+from booter.model.node import is_vacancy
 from booter.model.site import Site
 
 
@@ -33,6 +34,8 @@ def _beside(pin: Row | None, row: Row, held: list[Row], site: Site, now: float) 
     """What one of a MAC's rows becomes, given its new pin if it has one. None if it stays."""
     if row.kind is Kind.PIN and is_pinned(site, row):
         return None
+    if row.mac and is_vacancy(row.mac):
+        return row.disowned(now)  # no machine has it
     if row.kind is Kind.PIN and any(
         each.kind is not Kind.PIN and each.tag.purpose == row.tag.purpose for each in held
     ):
@@ -62,7 +65,7 @@ def waiting_pins(site: Site, rows: Mapping[Ip, Row]) -> Iterator[str]:
 
 def new_pin(site: Site, mac: Mac, rows: Mapping[Ip, Row], now: float) -> Row | None:
     """The row for a NIC's pin, if it is not stored yet and nobody else holds its address."""
-    node = site.nodes.get(mac)
+    node = site.roll.nodes.get(mac)
     if node is None or node.pin is None or (network := site.topology.network_at(node.pin)) is None:
         return None
     row = rows.get(node.pin)

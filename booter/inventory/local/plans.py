@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from booter.inventory.local.holdings import Holdings
-from booter.inventory.local.rows import Nic, Row
-from booter.model.addresses import Mac
+from booter.inventory.local.rows import Record, Row
+from booter.model.addresses import Ip, Mac
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 class Plan(Struct, Generic[T], frozen=True):
     result: T
     rows: Sequence[Row] = ()
-    nic: Nic | None = None
+    records: Sequence[Record] = ()
 
 
 async def carry_out(
@@ -26,10 +26,11 @@ async def carry_out(
     while True:
         await ledger.settle(*holdings().site.macs_of(mac))
         plan = make_plan(holdings())
-        if not (busy := [row.ip for row in plan.rows if ledger.is_unsettled(row.ip)]):
+        keys: list[Ip | Mac] = [*(row.ip for row in plan.rows), *(each.mac for each in plan.records)]
+        if not (busy := list(filter(ledger.is_unsettled, keys))):
             break
-        await ledger.settle(*busy)  # they are being freed, which may yet fail
-    nic = plan.nic if plan.nic != ledger.nics.get(mac) else None
-    if plan.rows or nic:
-        await ledger.write(plan.rows, nic).stored()
+        await ledger.settle(*busy)  # they are changing, which may yet fail
+    records = [each for each in plan.records if each != (ledger.stored_for(each) or type(each)(each.mac))]
+    if plan.rows or records:
+        await ledger.write(plan.rows, records).stored()
     return plan.result

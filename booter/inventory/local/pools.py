@@ -58,13 +58,13 @@ class LocalPools:
                 if refusal := _over_limit(holdings, nic, is_kept=bool(key) or spot is None):
                     return Plan(refusal)
             if spot is None:
-                return Plan(Grant(mac, None, ()), nic=nic)
+                return Plan(Grant(mac, None, ()), records=[nic])
             picker = Picker(holdings.stocks, spot, self._clock())
             due = [each for each in nic.deferred if each is order or where]
             if isinstance(filled := _fill(picker, nic, due), Refusal):
                 return Plan(filled)
             own = next(rows for each, rows in filled if each is order)
-            return Plan(_grant(holdings, mac, spot, own), picker.rows, nic.placed(spot, filled))
+            return Plan(_grant(holdings, mac, spot, own), picker.rows, [nic.placed(spot, filled)])
 
         return await carry_out(self._holdings, mac, plan)
 
@@ -78,7 +78,7 @@ class LocalPools:
             if isinstance(filled := _fill(picker, nic, nic.deferred), Refusal):
                 return Plan(filled)
             rows = sorted([*holdings.ledger.rows_of(mac), *picker.rows], key=main_first)
-            return Plan(_grant(holdings, mac, spot, rows), picker.rows, nic.placed(spot, filled))
+            return Plan(_grant(holdings, mac, spot, rows), picker.rows, [nic.placed(spot, filled)])
 
         return await carry_out(self._holdings, mac, plan)
 

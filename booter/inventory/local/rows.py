@@ -1,4 +1,4 @@
-"""What is stored about an address or a NIC, and what a store must do with it."""
+"""What is stored about an address, a NIC or a machine, and what a store must do with it."""
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Spot, Want
+from booter.model.machine import Machine
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
 
@@ -103,6 +104,7 @@ class Nic(Struct, frozen=True, gc=False):
         return replace(self, orders=tuple(orders))
 
 
+Record = Nic | Machine
 Swap = tuple[Row | None, Row]  # the row that we believe is stored, and the one to store in its place
 
 
@@ -110,12 +112,12 @@ class Write(Struct, frozen=True):
     """Stored together or not at all."""
 
     swaps: Sequence[Swap]
-    nic: tuple[Nic | None, Nic] | None = None
+    records: Sequence[tuple[Record | None, Record]] = ()
 
 
 class Stored(Struct, frozen=True):
     rows: Sequence[Row] = ()
-    nics: Sequence[Nic] = ()
+    records: Sequence[Record] = ()
 
 
 class Store(Protocol):
@@ -124,7 +126,8 @@ class Store(Protocol):
     async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
         """Commit, in one go, each change whose beliefs all hold, and the times of leases seen.
 
-        Per change: None if it is stored, else what is stored about its addresses and MACs.
+        Per change: None if it is stored, else what is stored about its addresses and MACs, with a
+        blank record for each that it names and the store lacks.
         """
 
     async def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""The tables of addresses and NICs in SQLite. Its SQL keeps to what PostgreSQL also accepts."""
+"""The tables of addresses, NICs and machines in SQLite. Its SQL keeps to what PostgreSQL also accepts."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from booter.inventory.local.rows import Kind, Nic, Order, Row, Stored, Write
+from booter.inventory.local.rows import Kind, Nic, Order, Record, Row, Stored, Write
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
+from booter.model.machine import Machine
 from booter.sqlite import Database
 
 DATABASE_NAME = "booter.db"
@@ -32,6 +33,7 @@ MIGRATIONS = [
     [
         "CREATE TABLE nics (mac TEXT PRIMARY KEY NOT NULL, host TEXT, rack TEXT, orders TEXT NOT NULL)",
     ],
+    ["CREATE TABLE machines (mac TEXT PRIMARY KEY NOT NULL, state TEXT NOT NULL)"],
 ]
 
 _SELECT = "SELECT address, kind, mac, subnet, nic_tag, at, expires FROM addresses"
@@ -41,6 +43,7 @@ _UPDATE = """UPDATE addresses SET kind = ?, mac = ?, subnet = ?, nic_tag = ?, at
     WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"""
 _SEEN = "UPDATE addresses SET at = ?, expires = ? WHERE address = ? AND mac = ?"
 _SELECT_NICS = "SELECT mac, host, rack, orders FROM nics"
+_SELECT_MACHINES = "SELECT state FROM machines"
 
 
 class SqliteStore:
@@ -53,7 +56,8 @@ class SqliteStore:
         def work(connection: sqlite3.Connection) -> Stored:
             (version,) = connection.execute("PRAGMA user_version").fetchone()  # a reader migrates nothing
             nics = _nics(connection.execute(_SELECT_NICS)) if version > 1 else []
-            return Stored(_rows(connection.execute(_SELECT)), nics)
+            machines = _machines(connection.execute(_SELECT_MACHINES)) if version > 2 else []
+            return Stored(_rows(connection.execute(_SELECT)), [*nics, *machines])
 
         return await self._database.transact(work)
 
@@ -69,11 +73,11 @@ class SqliteStore:
 
 
 def _apply(connection: sqlite3.Connection, change: Write) -> bool:
-    if len(change.swaps) == 1 and not change.nic:  # one statement is atomic by itself
+    if len(change.swaps) == 1 and not change.records:  # one statement is atomic by itself
         return _swap(connection, *change.swaps[0])
     connection.execute("SAVEPOINT change")
     applied = all(_swap(connection, *swap) for swap in change.swaps)
-    applied = applied and (change.nic is None or _swap_nic(connection, *change.nic))
+    applied = applied and all(_swap_record(connection, *swap) for swap in change.records)
     if not applied:
         connection.execute("ROLLBACK TO change")
     connection.execute("RELEASE change")
@@ -90,13 +94,19 @@ def _swap(connection: sqlite3.Connection, old: Row | None, new: Row) -> bool:
         return False
 
 
-def _swap_nic(connection: sqlite3.Connection, old: Nic | None, new: Nic) -> bool:
-    if _nics_of(connection, new.mac) != ([old] if old else []):
+def _swap_record(connection: sqlite3.Connection, old: Record | None, new: Record) -> bool:
+    if _record_for(connection, new) != old:
         return False
-    connection.execute("DELETE FROM nics WHERE mac = ?", (new.mac,))
-    if not new.is_blank:
+    table = "nics" if isinstance(new, Nic) else "machines"
+    connection.execute(f"DELETE FROM {table} WHERE mac = ?", (new.mac,))
+    if new.is_blank:
+        return True
+    if isinstance(new, Nic):
         values = (new.mac, new.host, new.rack, msgspec.json.encode(new.orders).decode())
         connection.execute("INSERT INTO nics (mac, host, rack, orders) VALUES (?, ?, ?, ?)", values)
+    else:
+        state = msgspec.json.encode(new).decode()
+        connection.execute("INSERT INTO machines (mac, state) VALUES (?, ?)", (new.mac, state))
     return True
 
 
@@ -108,11 +118,17 @@ def _stored(connection: sqlite3.Connection, change: Write) -> Stored:
         for key, value in keys
         for row in _rows(connection.execute(f"{_SELECT} WHERE {key} = ?", (value,)))
     ]
-    return Stored(rows, _nics_of(connection, change.nic[1].mac) if change.nic else [])
+    return Stored(rows, [_record_for(connection, new) or type(new)(new.mac) for _, new in change.records])
 
 
-def _nics_of(connection: sqlite3.Connection, mac: Mac) -> list[Nic]:
-    return _nics(connection.execute(f"{_SELECT_NICS} WHERE mac = ?", (mac,)))
+def _record_for(connection: sqlite3.Connection, like: Record) -> Record | None:
+    query, read = (_SELECT_NICS, _nics) if isinstance(like, Nic) else (_SELECT_MACHINES, _machines)
+    found: Sequence[Record] = read(connection.execute(f"{query} WHERE mac = ?", (like.mac,)))
+    return found[0] if found else None
+
+
+def _machines(records: Iterable[Any]) -> list[Machine]:
+    return [msgspec.json.decode(state, type=Machine) for (state,) in records]
 
 
 def _nics(records: Iterable[Any]) -> list[Nic]:

@@ -1,9 +1,14 @@
 """The Inventory whose addresses live in NAPI. docs/napi.md gives its rules in prose."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from booter.inventory.local.ledger import Ledger
+from booter.inventory.local.sqlite_store import SqliteStore
+from booter.inventory.local.unwritten import Unwritten
+from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.inventory.triton.admin_pool import AdminPool
 from booter.inventory.triton.boots import Boots
@@ -31,6 +36,8 @@ _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
 
 
 class TritonInventory:
+    seats = None  # NAPI knows a node by its MAC
+
     def __init__(
         self,
         site: Site,
@@ -45,6 +52,9 @@ class TritonInventory:
         self._napi = napi
         self._warn = warn
         self._read_only = read_only
+        state_dir = site.server.state_dir
+        self._ledger = Ledger(Unwritten(state_dir, warn) if read_only else SqliteStore(state_dir))
+        self.machines = StoredMachines(self._ledger, lambda: self.site, time.time)
         self._client = NapiClient(napi)
         self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
         self._nics = Nics(self._client, self._last_known)
@@ -64,17 +74,19 @@ class TritonInventory:
 
     async def open(self) -> list[str]:
         await self._last_known.open()
+        if self.site.cnapi is None:  # which would say what each node boots
+            await self._ledger.open()
         if self.site.cnapi and not (self._last_known.has_imported or self._read_only):
             await import_old_cache(self.site, self.site.cnapi, self._last_known, self._warn)
         await asyncio.gather(
             self._pool.open(self._napi.pool_seconds), *([self.boots.open()] if self.boots else [])
         )
-        return []
+        return self.machines.warnings()
 
     async def apply(self, site: Site) -> list[str]:
         self.site = replace(site, networks=self._pool.networks)
         await self._pool.refresh()
-        return [self._pool.failure] if self._pool.failure else []
+        return [*filter(None, [self._pool.failure]), *self.machines.warnings()]
 
     async def close(self) -> None:
         if self.boots:
@@ -84,6 +96,7 @@ class TritonInventory:
         await self._nics.close()
         await self._client.close()
         await self._last_known.close()
+        await self._ledger.close()
 
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         is_known = mac in self._last_known.nics

@@ -1,0 +1,109 @@
+"""[platforms]."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from booter.config import values
+from booter.config.table import Table, key_path
+from booter.ipxe.placeholders import check_placeholders
+from booter.model.platform import CPUS, LOCAL_PLATFORM, USUAL_CPU, Kernel, Platform
+
+MAX_FILES = 64
+
+_FILE_NAME = re.compile(r"(?=.{1,200}$)\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
+_OTHER_SPELLINGS = {USUAL_CPU: ("x86_64", "amd64"), "arm64": ("aarch64",)}
+
+
+def read_platforms(top: Table, root: Path) -> dict[str, Platform]:
+    tables = dict(top.named_tables("platforms"))
+    other = platform_among(tables)
+    platforms = {name: _read_platform(name, table, root, other) for name, table in tables.items()}
+    for name in platforms:
+        if _comes_round(name, platforms):
+            tables[name].fault("then", "this leads back to the same platform, so it would never end")
+    return platforms
+
+
+def platform_among(platforms: Iterable[str]) -> Callable[[Any], str]:
+    names = {name.lower(): name for name in (*platforms, LOCAL_PLATFORM)}
+
+    def parse(value: Any) -> str:
+        try:
+            return names[values.name(value).lower()]
+        except KeyError:
+            raise ValueError(f"no such platform; choose from {', '.join(names.values())}") from None
+
+    return parse
+
+
+def _read_platform(name: str, table: Table, root: Path, other: Callable[[Any], str]) -> Platform:
+    if name.lower() == LOCAL_PLATFORM:
+        table.faults.add(table.path, "this name means the node's own disk; choose another")
+    platform = Platform(
+        name,
+        kernels=_read_kernels(table, root),
+        script=table.file("script"),
+        chain=table.get("chain", _chain_url),
+        files=_read_files(table.table("files")),
+        then=table.get("then", other),
+        vars=table.mapping("vars"),
+    )
+    table.finish()
+    ways = [key for key in ("script", "chain") if key in table]
+    if not (ways or platform.kernels):
+        table.fault("kernel", 'missing; add a line such as kernel = "debian/vmlinuz", or a script or a chain')
+    for key in [*ways[1:], *("kernel", "initrd", "args"), *platform.kernels] if ways else ():
+        if key in table:
+            table.fault(key, f"has no effect beside {ways[0]}; remove one of the two")
+    return platform
+
+
+def _read_kernels(platform: Table, root: Path) -> dict[str, Kernel]:
+    image = values.image_under(root)
+
+    def read(table: Table, args: str) -> Kernel:
+        kernel = table.require("kernel", image, '"debian/vmlinuz"') or ""
+        return Kernel(kernel, table.each("initrd", image), table.get("args", values.kernel_args, args))
+
+    platform.skip("kernel", "initrd", "args", *CPUS)
+    kernels = {USUAL_CPU: read(platform, "")} if "kernel" in platform or "initrd" in platform else {}
+    args = kernels[USUAL_CPU].args if kernels else platform.get("args", values.kernel_args, "")
+    for cpu in CPUS:
+        for key in (cpu, *_OTHER_SPELLINGS.get(cpu, ())):
+            if key in platform:
+                kernels[cpu] = read(table := platform.table(key), args)
+                table.finish()
+    return kernels
+
+
+def _chain_url(value: Any) -> str:
+    url = check_placeholders(values.text(value))
+    if not re.fullmatch(r"([A-Za-z]+://|\{\w+_url\})[!-\[\]-~]+", url):
+        raise ValueError("not a URL that iPXE can fetch; write a space as %20")
+    return url
+
+
+def _read_files(table: Table) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for name, value in table.entries():
+        if isinstance(value, dict):
+            whole = key_path(".".join([name, *list(value)[:1]]))
+            table.fault(name, f"a name with a dot needs quotes, as in {whole} = ...")
+        elif not _FILE_NAME.fullmatch(name):
+            table.fault(name, "a file's name is up to 200 letters, digits and '_.+-/'", value)
+        elif len(files) == MAX_FILES:
+            table.fault(name, f"past the limit of {MAX_FILES} files")
+            break
+        elif template := table.file(name):
+            files[name] = template
+    return files
+
+
+def _comes_round(start: str, platforms: Mapping[str, Platform]) -> bool:
+    seen, name = set[str | None](), platforms[start].then
+    while name and name in platforms and name not in seen:
+        seen.add(name)
+        name = platforms[name].then
+    return start in seen

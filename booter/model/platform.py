@@ -1,0 +1,48 @@
+"""What a node can boot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from booter.model.refusal import Reason, Refusal
+
+LOCAL_PLATFORM = "local"  # boots from the node's own disk
+
+USUAL_CPU = "x86-64"  # under BIOS and UEFI
+CPUS = (USUAL_CPU, "arm64", "ia32")
+
+Vars = Mapping[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    image: str  # a path under root, or a URL
+    initrd: tuple[str, ...]
+    args: str
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    """It has kernels, or a script, or a URL to chain to."""
+
+    name: str
+    kernels: Mapping[str, Kernel]  # by CPU
+    script: Path | None
+    chain: str | None
+    files: Mapping[str, Path]  # templates, by the name that nodes fetch
+    then: str | None  # set for an installer
+    vars: Vars
+
+    @property
+    def templates(self) -> list[Path]:
+        return [*self.files.values(), *([self.script] if self.script else [])]
+
+    def refusal_for(self, cpu: str) -> Refusal | None:
+        if not self.kernels or cpu in self.kernels:
+            return None
+        add = f'add {cpu} = {{ kernel = "..." }} to it' if cpu in CPUS else "make it a script of your own"
+        return Refusal(
+            Reason.NO_KERNEL_FOR_ARCH,
+            f"platform {self.name} has no kernel for {cpu}, only for {' and '.join(self.kernels)}; "
+            f"{add}, or give this node another platform",
+        )

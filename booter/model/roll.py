@@ -1,0 +1,132 @@
+"""Which machine each node is now. The inventory keeps this up to date with what it has stored."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from booter.model.addresses import Ip, Mac
+from booter.model.layout import link_of
+from booter.model.machine import Machine, Seat
+from booter.model.node import Node, Port, is_vacancy, vacancy
+
+
+class Roll:
+    def __init__(self, declared: Collection[Node], *, rules_give_names: bool) -> None:
+        self.nodes: dict[Mac, Node] = {}  # by the MAC of each one's main NIC
+        self.by_hostname: dict[str, Node] = {}  # in lower case
+        self.pins: dict[Ip, Node] = {}
+        self._by_other_nic: dict[Mac, Node] = {}
+        self._rules_give_names = rules_give_names
+        self._declared = {mac: node for node in declared for mac in node.macs}
+        self._by_port = {port: node for node in declared for port in node.ports}
+        self._stand_ins: dict[Mac, tuple[Mac, Seat]] = {}  # by the vacancy or the MAC in the site file
+        self._standing_for: dict[Mac, Mac] = {}
+        self.has_seats = rules_give_names or bool(self._by_port)
+        for node in declared:
+            self._enter(node)
+
+    def node_of(self, mac: Mac) -> Node | None:
+        """By any of its NICs."""
+        return self.nodes.get(mac) or self._by_other_nic.get(mac)
+
+    def lead(self, mac: Mac) -> Mac:
+        """Whose lease a NIC uses: the node's if it is the twin or bond mate of the node's own NIC."""
+        if (node := self._by_other_nic.get(mac)) is None:
+            return mac
+        is_bonded = node.layout and link_of(mac, node.layout) is link_of(node.mac, node.layout)
+        return node.mac if is_bonded or mac in node.twins else mac
+
+    def on_port(self, port: Port) -> Node | None:
+        declared = self._by_port.get(port)
+        return declared and self.by_hostname[declared.hostname.lower()]
+
+    def is_declared(self, mac: Mac) -> bool:
+        """As a NIC of a node, by the site file or by `booter replace`, so that its port says nothing."""
+        own = self._standing_for.get(mac)
+        return mac in self._declared and mac not in self._stand_ins if own is None else not is_vacancy(own)
+
+    def seat_of(self, mac: Mac) -> Seat | None:
+        """One that is stored, and in force."""
+        return self._stand_ins[self._standing_for[mac]][1] if mac in self._standing_for else None
+
+    def takes_any_machine(self, hostname: str) -> bool:
+        """Whether a rule may give this name."""
+        declared = self._declared.get(vacancy(hostname))
+        if declared:
+            return not declared.ports
+        node = self.by_hostname.get(hostname.lower())
+        return self._rules_give_names and (node is None or not self.is_declared(node.mac))
+
+    def replaced(self) -> dict[Mac, Mac]:
+        """Each MAC in the site file that another has replaced, with that one."""
+        return {own: mac for own, (mac, _) in self._stand_ins.items() if not is_vacancy(own)}
+
+    def seat_all(self, machines: Iterable[Machine]) -> None:
+        """Where an edit has left two machines with a claim to one node, the port decides, then the time."""
+        seated = [(each.mac, each.seat) for each in machines if each.seat]
+        for mac, seat in sorted(seated, key=lambda each: (each[1].port in self._by_port, each[1].at)):
+            self._seat(mac, seat)
+
+    def reseat(self, machines: Collection[Machine]) -> None:
+        """These have changed together."""
+        moved = [each for each in machines if each.seat != self.seat_of(each.mac)]
+        for each in moved:
+            self._unseat(each.mac)
+        for each in moved:
+            if each.seat:
+                self._seat(each.mac, each.seat)
+
+    def _seat(self, mac: Mac, seat: Seat) -> None:
+        if (own := self._own_mac(seat)) is None or self.is_declared(mac):
+            return
+        self._unseat(mac)
+        if own in self._stand_ins:
+            self._unseat(self._stand_ins[own][0])
+        self._stand_ins[own], self._standing_for[mac] = (mac, seat), own
+        self._renew(own, seat)
+
+    def _unseat(self, mac: Mac) -> None:
+        if own := self._standing_for.pop(mac, None):
+            self._renew(own, self._stand_ins.pop(own)[1])
+
+    def _own_mac(self, seat: Seat) -> Mac | None:
+        """What the site file has in that machine's place. None if it has no such node any more."""
+        if seat.declared_mac:
+            return seat.declared_mac if seat.declared_mac in self._declared else None
+        if seat.port and (declared := self._by_port.get(Port(*seat.port))):
+            return declared.mac
+        own = vacancy(seat.hostname)
+        return (
+            own
+            if own in self._declared or (seat.is_by_rule and self.takes_any_machine(seat.hostname))
+            else None
+        )
+
+    def _renew(self, own: Mac, seat: Seat) -> None:
+        node = self._declared.get(own) or Node(seat.hostname, own)
+        if before := self.by_hostname.get(node.hostname.lower()):
+            self._strike(before)
+        if own in self._declared or own in self._stand_ins:
+            self._enter(self._as_it_is(node))
+
+    def _as_it_is(self, node: Node) -> Node:
+        now = {own: self._stand_ins[own][0] for own in node.macs if own in self._stand_ins}
+        layout = node.layout and tuple(
+            replace(each, mac=now[each.mac]) if each.mac in now else each for each in node.layout
+        )
+        twins = self._stand_ins[node.mac][1].twins if node.mac in now else ()
+        twins = tuple(each for each in twins if self.node_of(each) is None and each not in node.macs)
+        return replace(node, mac=now.get(node.mac, node.mac), layout=layout, twins=twins)
+
+    def _enter(self, node: Node) -> None:
+        self.nodes[node.mac] = self.by_hostname[node.hostname.lower()] = node
+        if node.pin:
+            self.pins[node.pin] = node
+        for mac in (*node.macs[1:], *node.twins):
+            self._by_other_nic[mac] = node
+
+    def _strike(self, node: Node) -> None:
+        del self.by_hostname[node.hostname.lower()]
+        for index, macs in ((self.nodes, [node.mac]), (self._by_other_nic, [*node.macs[1:], *node.twins])):
+            for mac in macs:
+                if index.get(mac) is node:
+                    del index[mac]

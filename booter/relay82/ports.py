@@ -1,0 +1,66 @@
+"""The node whose switch port a request came through."""
+
+from collections.abc import Iterator
+
+from booter.model.addresses import switch_key
+from booter.model.machine import Seat
+from booter.model.network import Rack
+from booter.model.node import Port
+from booter.model.site import Site
+from booter.relay82.ids import circuit_host, id_mac, id_text, show_id
+from booter.relay82.locate import Evidence
+from booter.relay82.names import rule_ids
+from booter.relay82.suboptions import RelayInfo
+
+
+def seat_at(evidence: Evidence, rack: Rack | None, site: Site) -> Seat | None:
+    """A node's own ports outrank a rule."""
+    if (info := evidence.relay_info) is None:
+        return None
+    for port in _spellings(info, str(evidence.giaddr), rack):
+        if node := site.roll.on_port(port):
+            return Seat(node.hostname, port)
+    return _on_unnamed_switch(info, rack, site) or _by_rule(info, str(evidence.giaddr), rack, site)
+
+
+def _switches(info: RelayInfo) -> list[str]:
+    remote, circuit = id_text(info.remote_id), id_text(info.circuit_id)
+    host = circuit_host(circuit) if circuit else None
+    names = [remote, id_mac(info.remote_id), host if host != circuit else None]
+    return [switch_key(each) for each in names if each]
+
+
+def _circuit_ids(info: RelayInfo) -> list[str]:
+    """Whole, then without the switch's name in front."""
+    whole = show_id(info.circuit_id).lower() if info.circuit_id else ""
+    return list(filter(None, [whole, whole.partition(":")[2] if id_text(info.circuit_id) else None]))
+
+
+def _spellings(info: RelayInfo, relay: str, rack: Rack | None) -> Iterator[Port]:
+    for circuit_id in _circuit_ids(info):
+        yield from (Port(switch, circuit_id) for switch in (*_switches(info), relay))
+        if rack:
+            yield Port.in_rack(rack.id, circuit_id)
+
+
+def _on_unnamed_switch(info: RelayInfo, rack: Rack | None, site: Site) -> Seat | None:
+    """A relay that does not say which switch it is may be any of its rack's, if they agree on the node."""
+    if rack is None or _switches(info):
+        return None
+    ports = [Port(switch_key(switch), each) for switch in rack.switches for each in _circuit_ids(info)]
+    found = {node.hostname: port for port in reversed(ports) if (node := site.roll.on_port(port))}
+    return Seat(*found.popitem()) if len(found) == 1 else None
+
+
+def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> Seat | None:
+    ids = rule_ids(info) if site.rules.give_names else {}
+    for rule in site.rules.matching(ids):
+        if not rule.hostname or (
+            rule.gives_rack and site.topology.rack_named(rule.rack_for(ids)) is not rack
+        ):
+            continue
+        hostname = rule.hostname_for(ids, rack.id if rack else "")
+        if hostname and site.roll.takes_any_machine(hostname):
+            port = f"{relay} {ids.get('remote_id_hex', '')}", ids.get("circuit_id_hex", "")
+            return Seat(hostname, port, is_by_rule=True)
+    return None

@@ -1,0 +1,166 @@
+"""A platform's files and its own script."""
+
+import json
+
+import pytest
+
+from booter.bootfiles import templates
+from booter.bootfiles.templates import TemplateFault, render
+from tests.support.daemon import http, run_booter
+from tests.support.machines import INSTALLER, Machine
+from tests.support.packets import IPXE, UEFI, mac
+from tests.support.sites import BONDED, MANTA_V6, loopback_rack, loopback_site, manta_rack, node, write_site
+
+EVERYTHING = """\
+{{ hostname }} {{ mac }} {{ ip }} {{ rack }} {{ arch }} {{ platform }} {{ done_url }} {{ files_url }}
+{% for name, each in networks.items() -%}
+{{ name }} {{ each.link }} {{ each.prefix }} {{ each.gateway }}
+{% endfor -%}
+{{ networks.admin.ip }} {{ networks.admin.netmask }} {{ interfaces[-1].bond | join("+") }}
+{{ vars.a }} {{ vars.b }} {{ vars.c }} {{ vars.D }}
+{% do vars.keys.append(hostname) %}{{ vars.keys | tojson }}
+{% include "part.j2" %}"""
+VARS = """
+[vars]
+a = "site"
+b = "site"
+keys = ["k"]
+[platforms.installer.vars]
+b = "platform"
+c = "platform"
+[racks.100]
+vars = { c = "rack", D = "rack" }
+"""
+
+
+def text_with(*sections, platform=INSTALLER):
+    return loopback_site(loopback_rack(100), *sections, platform=platform)
+
+
+@pytest.fixture
+def start(start_daemon, relay_for, tmp_path):
+    def start(template, *sections, **keys):
+        (tmp_path / "answers.j2").write_text(template)
+        daemon = start_daemon(text_with(*sections, **keys))
+        return daemon, Machine(daemon, relay_for(daemon, 100), mac(1))
+
+    return start
+
+
+def test_what_a_template_sees_and_show_prints_the_same(start, tmp_path):
+    (tmp_path / "part.j2").write_text("<{{ nic_tag }}>\n")
+    own = node("cn1", mac(1), f'vars = {{ D = "{{{{ node }}}}" }}\n{BONDED}')
+    daemon, cn1 = start(EVERYTHING, VARS, manta_rack(100), MANTA_V6, own)
+    cn1.script()
+    base = cn1.args["done"].removesuffix("done")
+    text = cn1.fetch(cn1.args["url"]).body.decode()
+    assert text.splitlines() == [
+        f"cn1 {mac(1)} {cn1.ip} 100 x86-64 installer {base}done {base}files",
+        "admin eth0 24 127.65.100.1",
+        "manta bond0.102 24 172.20.100.1",
+        "manta_v6 bond0.102 64 2001:db8:100::1",
+        f"{cn1.ip} 255.255.255.0 eth1+eth2",
+        "site platform rack {{ node }}",
+        '["k", "cn1"]',
+        "<admin_rack_100>",
+    ]
+    assert daemon.run("show", "cn1", "--file", "answers").stdout == text
+    assert daemon.api("GET", "/v1/nodes/cn1/files/answers")[1]["text"] == text
+    assert "its files are: answers" in daemon.run("show", "cn1", "--file", "other").stderr
+    assert daemon.json("check") == {"faults": [], "warnings": []}
+
+
+def test_a_failing_template_gives_no_half_and_is_mended_without_a_reload(start, tmp_path):
+    daemon, cn1 = start("first\n{{ vars.disk }}\n", node("cn1", mac(1)))
+    place = f"{tmp_path}/answers.j2, line 2: there is no key 'disk'"
+    assert place in daemon.log and place in daemon.reload(text_with(node("cn1", mac(1)))).stderr
+    cn1.boot()
+    response = cn1.fetch(cn1.args["url"])
+    assert response.status == 500 and b"first" not in response.body and b"answers" not in response.body
+    daemon.logged("http-denied", place)
+    assert cn1.listed["cause"] == "template-failed" and place in cn1.listed["message"]
+    shown = daemon.run("show", "cn1", "--file", "answers")
+    assert (shown.returncode, shown.stdout) == (1, "") and place in shown.stderr
+
+    (tmp_path / "answers.j2").write_bytes("\ufeffé\r\n{{ hostname }}\r\n".encode())
+    assert cn1.fetch(cn1.args["url"]).body == "é\ncn1\n".encode()
+    assert cn1.fetch(cn1.args["url"].replace("answers", "vendor-data")).status == 404
+    assert cn1.listed["cause"] is None
+
+
+def test_a_template_under_root_is_not_served_as_it_is(start, tmp_path):
+    daemon, _ = start("", platform=INSTALLER.replace("answers.j2", "root/answers.j2"))
+    (daemon.root / "answers.j2").write_text("secret")
+    assert http(daemon.http, "GET", "/answers.j2").status == 403
+
+
+def test_a_platform_may_be_a_script_of_the_operators_own(start, tmp_path):
+    daemon, machine = start(
+        "#!ipxe\necho {{ hostname }} ${uuid}\n", platform='[platforms.a]\nscript = "answers.j2"'
+    )
+    hostile = [("hostname", b"x\nshell")]
+    machine.script([*UEFI, *hostile], [*IPXE, *hostile])
+    assert machine.text == "#!ipxe\necho 52-54-00-00-00-01 ${uuid}\n"
+    (tmp_path / "answers.j2").write_text("echo hello\n")
+    assert machine.fetch(machine.ack.file).status == 500
+    daemon.logged("line 1: iPXE runs only a script that starts with #!ipxe")
+
+
+def check(tmp_path, template, *sections):
+    (tmp_path / "answers.j2").write_text(template)
+    result = run_booter("-c", write_site(tmp_path, text_with(*sections)), "check", "--json")
+    return result.returncode, json.loads(result.stdout)
+
+
+def test_check_renders_for_every_node_and_names_the_one_that_fails(tmp_path):
+    nodes = [node(f"cn{n}", mac(n), f"vars = {{ size = {n % 3} }}") for n in range(1, 7)]
+    status, found = check(tmp_path, "\n{{ 6 // vars.size }}", *nodes)
+    (fault,) = found["faults"]
+    assert status == 2 and "answers.j2, line 2: " in fault and "for cn3 and 1 more" in fault
+
+
+def test_what_only_an_undeclared_node_would_lack_is_a_warning(tmp_path):
+    status, found = check(tmp_path, "{{ vars.disk }}", node("cn1", mac(1), 'vars = { disk = "sda" }'))
+    assert status == 0 and "for an undeclared node in admin_rack_100" in found["warnings"][0]
+
+
+@pytest.mark.parametrize("template", ["{{ hostnam }}", "{% if %}", "{{ networks.manta.ip }}"])
+def test_check_needs_no_declared_node(tmp_path, template):
+    status, found = check(tmp_path, template)
+    assert status == 2 and "answers.j2, line 1: " in found["faults"][0]
+
+
+def test_check_renders_a_platform_that_only_an_order_would_boot(tmp_path):
+    status, found = check(tmp_path, "", '[platforms.rescue.files]\nx = "missing.j2"')
+    assert status == 2 and "there is no template missing.j2 (platforms.rescue" in found["faults"][0]
+
+
+@pytest.mark.parametrize(
+    "template, problem",
+    [
+        (b"{{ ''.__class__.__mro__ }}", "line 2: access to attribute '__class__'"),
+        (b"{{ lipsum.__globals__ }}", "line 2: access to attribute '__globals__'"),
+        (b"{% include '../secret' %}", "line 2: there is no template ../secret"),
+        (b"{% include 't.j2' %}", "recursion"),
+        (b"{{ nothing }}", "line 2: this has no value"),
+        (b"{{ 1 | nonsense }}", "line 2: No filter named 'nonsense'"),
+        (b"caf\xe9", "line 2: not UTF-8"),
+        (b"{{ '\\ud800' }}", "surrogates"),
+        (b"{{ 'x' * 10**12 }}", "line 2: longer than the limit"),
+        (b"{{ 9**999999999 }}", "line 2: a number past the limit"),
+        (b"{% for a in range(9999) %}{{ 'x' * 9999 }}{% endfor %}", "renders to more than the limit"),
+        (
+            b"{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
+            "line 2: it runs",
+        ),
+        pytest.param(b"x" * (1 << 20), "larger than the limit", id="large"),
+    ],
+)
+def test_the_sandbox(tmp_path, monkeypatch, template, problem):
+    monkeypatch.setattr(templates, "MAX_SECONDS", 0.3 if "it runs" in problem else 60)
+    (tmp_path / "secret").write_text("secret")
+    (tmp_path / "t").mkdir()
+    (file := tmp_path / "t/t.j2").write_bytes(b"fine\n" + template)
+    with pytest.raises(TemplateFault) as raised:
+        render(file, {"nothing": None})
+    assert str(raised.value).startswith(str(file)) and problem in str(raised.value)
