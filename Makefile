@@ -3,13 +3,16 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= dhcp option82 tftp
 
-.PHONY: demo test lint fuzz clean
+.PHONY: demo test test-slow lint fuzz clean
 
 demo: .venv/.runtime
 	$(BIN)/booter demo
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

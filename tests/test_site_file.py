@@ -9,6 +9,7 @@ from booter.config.site_file import load_site
 from booter.config.state_dir import state_dir_of
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
+from tests.support.daemon import run_booter
 from tests.support.needs import REPOSITORY
 from tests.support.packets import mac
 from tests.support.sites import network, node, ranges, site, two_racks, write_site
@@ -71,7 +72,10 @@ def test_as_people_type_it(load, typed):
 
 def test_paths_are_relative_to_the_file(load, tmp_path):
     loaded = load(two_racks('[boot]\nloaders = "efi"').replace("linux/vmlinuz", f"{tmp_path}/root/k"))
-    assert (loaded.server.state_dir, loaded.platforms["linux"].kernel) == (tmp_path / "state", "k")
+    assert (loaded.server.state_dir, loaded.platforms["linux"].kernels["x86-64"].image) == (
+        tmp_path / "state",
+        "k",
+    )
     assert loaded.loader_dirs[:2] == (tmp_path / "efi", tmp_path / "root")
 
 
@@ -239,10 +243,11 @@ def test_warnings(load, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "example", sorted((REPOSITORY / "examples").glob("*.toml")), ids=lambda path: path.name
+    "example", sorted((REPOSITORY / "examples").rglob("*.toml")), ids=lambda path: path.name
 )
 def test_examples_have_no_warnings(example):
-    assert site_warnings(load_site(example), files=False) == []
+    result = run_booter("-c", example, "check", "--no-files")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,20 @@ def install_linux(root, kernel="linux/vmlinuz", initrd="linux/initrd.img"):
         subprocess.run("find . | cpio --quiet -o -H newc", shell=True, cwd=tree, stdout=archive, check=True)
 
 
-def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
-    """Returns the match of `until` on the guest's console, and then cuts its power."""
+def disk_that_prints(directory, text):
+    # A boot sector that writes to the serial port: mov dx, 0x3f8; then mov al, C and out dx, al; jmp $
+    code = b"\xba\xf8\x03" + b"".join(b"\xb0%c\xee" % letter for letter in text.encode()) + b"\xeb\xfe"
+    (directory / "disk.img").write_bytes((code.ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0"))
+    return directory / "disk.img"
+
+
+def power_on(
+    lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra="", disk=None, megabytes=512, seconds=200
+):
+    """Returns the match of `until` on the guest's console, and then cuts its power. `rack` may be a tap."""
+    tap = rack if isinstance(rack, str) else lab.tap(rack)
+    if disk:
+        extra += f" -drive if=none,id=d0,format=raw,file={disk} -device virtio-blk-pci,drive=d0,bootindex=2"
     nic = f"-device virtio-net-pci,netdev=n0,mac={mac},bootindex=1"
     uefi = (
         f"{nic},romfile= -device virtio-rng-pci -boot menu=on,splash-time=0"  # no ROM: OVMF's own stack boots
@@ -55,8 +67,8 @@ def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
         " -fw_cfg name=opt/org.tianocore/IPv4PXESupport,string="
     )
     command = (
-        "qemu-system-x86_64 -accel tcg -machine q35,graphics=off -m 512 -nodefaults -display none"
-        f" -serial stdio -no-reboot -netdev tap,id=n0,ifname={lab.tap(rack)},script=no,downscript=no {extra} "
+        f"qemu-system-x86_64 -accel tcg -machine q35,graphics=off -m {megabytes} -nodefaults -display none"
+        f" -serial stdio -no-reboot -netdev tap,id=n0,ifname={tap},script=no,downscript=no {extra} "
     ) + {"bios": nic, "uefi-pxe": f"{uefi}yes", "uefi-http": f"{uefi}no"}[firmware]
     console = lab.directory / "console.log"
     qemu = lab.router.spawn(*command.split(), log=console)
@@ -67,8 +79,9 @@ def power_on(lab, rack, mac, firmware, until=r"BOOTED (.*) END", extra=""):
     def printed():
         return f"the guest, which printed:\n{text()}"
 
-    wait_for(lambda: qemu.poll() is not None or re.search(until, text()), printed, 200)
+    wait_for(lambda: qemu.poll() is not None or re.search(until, text()), printed, seconds)
     qemu.kill()
+    qemu.wait()
     match = re.search(until, text())
     assert match, f"no sign of {until} from {printed()}"
     return match

@@ -121,9 +121,13 @@ class Lab:
         machine.sh(f"ip link set dev eth0 address {mac}")
         return machine
 
-    def tap(self, rack):
+    def routed_tap(self, rack, name):
+        """A port that dhcrelay can listen on, and so name as circuit id: for that it needs an address."""
+        self.router.sh(f"ip addr add 192.168.{rack}.1/32 dev {self.tap(rack, name)}")
+
+    def tap(self, rack, name=None):
         """A switch port for QEMU."""
-        port = self._next_port()
+        port = name or self._next_port()
         self.router.sh(f"ip tuntap add dev {port} mode tap; ip link set dev {port} master {rack} up")
         self._answer_router_solicitations(rack)
         return port

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.guest import KERNEL_ARGS, install_linux, need_guests, power_on
+from tests.lab.guest import KERNEL_ARGS, disk_that_prints, install_linux, need_guests, power_on
 from tests.support.sites import two_racks
 
 pytestmark = pytest.mark.timeout(240)
@@ -54,11 +54,5 @@ def test_bios_loader_boots_and_is_not_handed_itself(lab, start_head):
 def test_local_platform_falls_through_to_the_disk(lab, start_head, tmp_path):
     need_guests()
     daemon = start_head(two_racks('[boot]\nplatform = "local"'))
-    # A boot sector that writes to the serial port: mov dx, 0x3f8; then mov al, C and out dx, al; jmp $
-    code = b"\xba\xf8\x03" + b"".join(b"\xb0%c\xee" % letter for letter in b"FROM-DISK") + b"\xeb\xfe"
-    disk = tmp_path / "disk.img"
-    disk.write_bytes((code.ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0"))
-    drive = f"-drive if=none,id=d0,format=raw,file={disk} -device virtio-blk-pci,drive=d0,bootindex=2"
-
-    assert power_on(lab, 100, MAC, "bios", until="FROM-DISK", extra=drive)
+    assert power_on(lab, 100, MAC, "bios", until="FROM-DISK", disk=disk_that_prints(tmp_path, "FROM-DISK"))
     assert daemon.json("nodes")[0]["stage"] == "script"
