@@ -64,6 +64,8 @@ def test_nodes_and_racks(daemon, relay_for):
             "host": None,
             "platform": "linux",
             "stage": "leased",
+            "installed": None,
+            "order": None,
             "reason": None,
             "message": None,
         }

@@ -170,6 +170,8 @@ def test_each_route_answers_as_it_is_described(daemon):
         "/v1/bind": {"mac": VM, "host": "cn2"},
         "/v1/release": {"node": VM, "address": None},
         "/v1/move": {"node": "cn1", "rack": "222"},
+        "/v1/boot": {"node": "cn1", "rack": None, "platform": "local", "once": True, "clear": False},
+        "/v1/replace": {"old": "cn2", "new": mac(77)},
         "/v1/netconfig/{question}": {
             "purpose": "admin",
             "nic": "",
@@ -195,4 +197,7 @@ def test_each_route_answers_as_it_is_described(daemon):
         assert template != "/v1/openapi.json" or answer == OPENAPI
         is_open = operation.get("security") == []
         assert http(daemon.api_address, method.upper(), path).status == (200 if is_open else 401)
-    assert refused == {(path, 409) for path in ("/v1/move", "/v1/refresh", "/v1/nodes/{node}/boot")}
+    assert refused == {
+        *((path, 409) for path in ("/v1/move", "/v1/refresh", "/v1/nodes/{node}/boot")),
+        ("/v1/nodes/{node}/files/{name}", 404),
+    }
