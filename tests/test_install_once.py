@@ -10,8 +10,8 @@ from booter.model.machine import RETRY_SECONDS, BootOrder
 from booter.model.machine import Machine as Stored
 from tests.support.machines import ANSWERS, INSTALLER, Machine
 from tests.support.napi import ADMIN_UUID
-from tests.support.packets import BIOS, IPXE, mac
-from tests.support.sites import loopback_rack, loopback_site, network, node, two_racks, write_site
+from tests.support.packets import BIOS, IPXE, UEFI, mac
+from tests.support.sites import FREE_PORTS, loopback_rack, loopback_site, network, node, two_racks, write_site
 
 ARM = [("vendor_class_id", b"PXEClient:Arch:00011:UNDI:003000"), (93, b"\0\x0b")]
 ARM_IPXE = [*ARM, *IPXE[2:]]
@@ -250,3 +250,55 @@ def test_faults(tmp_path, keys, problem):
         load_site(write_site(tmp_path, two_racks(platform=f"[platforms.a]\n{keys}\n")))
     (fault,) = raised.value.faults
     assert problem in fault
+
+
+def board(number):
+    uuid = (97, b"\0" + bytes(range(number, number + 16)))
+    return [*UEFI, uuid], [*IPXE, uuid]
+
+
+@pytest.mark.parametrize("how", ["installed", "held", "declared local"])
+def test_firmware_that_goes_on_to_its_other_nic_does_not_get_the_installer_there(start, how):
+    daemon, cn1, other_nic, stranger = start()
+    assert cn1.script(*board(1)) == "installer"
+    if how == "installed":
+        cn1.fetch(cn1.args["done"])
+    elif how == "held":
+        daemon.json("boot", "cn1", "local")
+    else:
+        daemon.reload(text_with().replace("[nodes.cn1]", '[nodes.cn1]\nplatform = "local"'))
+    daemon.kill(), daemon.start()
+    assert [other_nic.script(*board(1)), stranger.script(*board(2))] == ["disk", "installer"]
+    daemon.logged(mac(2), "has the firmware UUID of", "--clear")
+    daemon.json("boot", mac(2), "--clear")
+    assert other_nic.script(*board(1)) == "installer"
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_an_install_or_an_order_follows_its_node_through_one_edit_after_another(start, is_installed):
+    daemon, cn1, *_ = start()
+    cn1.install() if is_installed else daemon.json("boot", "cn1", "local")
+    text = text_with()
+    for old, new in (mac(1), mac(8)), ("cn1", "web1"), (mac(8), mac(9)):
+        daemon.reload(text := text.replace(old, new))
+    cn1.mac = mac(9)
+    assert cn1.boot() == "disk"
+    daemon.json("boot", "web1", "--clear")
+    daemon.reload(text)
+    assert cn1.boot() == ("disk" if is_installed else "installer")
+
+
+def test_a_platform_that_is_renamed_during_an_install_still_ends(start):
+    daemon, cn1, *_ = start()
+    cn1.boot()
+    daemon.reload(text_with().replace("installer", "renamed"))
+    assert (cn1.fetch(cn1.args["done"]).status, cn1.boot()) == (200, "disk")
+
+
+def test_another_clients_look_at_the_script_does_not_begin_an_order(start):
+    daemon, cn1, other, _ = start(server=f'{FREE_PORTS}node_files = "anyone"')
+    cn1.install(), other.lease()
+    daemon.json("boot", "cn1", "rescue", "--once")
+    assert other.fetch(cn1.ack.file).status == 200
+    cn1.lease()
+    assert cn1.boot() == "rescue"

@@ -296,6 +296,11 @@ async def test_replace_after_the_site_file_has_the_new_mac_ends_the_pins_wait(he
         ('[nodes.a]\nports = [{ rack = 7, circuit_id = "7" }]', "no such rack"),
         ("[nodes.a]\nports = []", "expected 1 to 16"),
         ("[nodes.a]", "or its ports"),
+        (RULE + "[nodes.r100u7]", "no rule gives this name"),
+        (
+            on_ports("a", 7) + '[nodes.b]\nports = { switch = "tor-a", circuit_id = "tor-a:Ethernet7" }',
+            "a is on",
+        ),
         (RULE.replace("{port}", "{slot}"), "no group (?P<slot>"),
         (RULE.replace("-u{port}", ""), "a whole rack would be one node"),
         (RULE.replace("-u", " u"), "not a DNS name"),
@@ -306,3 +311,52 @@ def test_faults(tmp_path, sections, problem):
         load_site(write_site(tmp_path, two_racks(sections)))
     (fault,) = raised.value.faults
     assert problem in fault
+
+
+async def test_two_nics_behind_switches_that_call_their_ports_the_same_share_the_node(head):
+    await head.start(two_racks(RULE))
+    where = {"giaddr": "192.168.100.1", "circuit": "Ethernet7"}
+    own = await boot(head, 1, where, board(1))
+    assert [await boot(head, n, where, board(1)) for n in (2, 1, 2)] == [own] * 3
+    assert [await boot(head, n, where, []) for n in (1, 2)] == [own] * 2
+    assert await boot(head, 1, RACK_100, board(2)) != own, "that card is in another machine now"
+
+
+@pytest.mark.parametrize("is_occupied", [False, True])
+async def test_a_port_does_not_let_a_machine_past_moved_rack(head, is_occupied):
+    await head.start(two_racks(RULE, '[leases]\non_move = "refuse"'))
+    await boot(head, 1, port(7))
+    if is_occupied:
+        await boot(head, 2, port(7, rack=222))
+    assert await head.ask("discover", mac(1), options=UEFI, **port(7, rack=222)) is None
+    assert head.reason == "moved-rack"
+
+
+def test_an_order_stays_with_its_node_and_what_protects_a_disk_with_its_machine(
+    start_daemon, relay_for, tmp_path
+):
+    (tmp_path / "answers.j2").write_text(ANSWERS)
+    nodes = on_ports("cn1", 1), on_ports("cn2", 2), on_ports("keep", 3, 'platform = "local"')
+    daemon = start_daemon(text := loopback_site(loopback_rack(100), *nodes, platform=INSTALLER))
+
+    def plugged(number, at):
+        relay = relay_for(daemon, 100)
+        relay.circuit, relay.info = None, option82(f"Ethernet{at}", "tor-a")
+        return Machine(daemon, relay, mac(number))
+
+    plugged(1, 1).install(), plugged(2, 2).install()
+    daemon.json("boot", "cn1", "installer")
+    assert plugged(1, 2).boot() == "disk"
+    assert [plugged(3, 3).boot(), plugged(4, 3).boot(), plugged(3, 9).boot()] == ["disk"] * 3
+
+    daemon.json("boot", "cn1", "rescue")
+    preview = daemon.run("show", "cn1", "--file", "answers")
+    assert preview.stdout.startswith("cn1 127.65.100.") and "made-up addresses" in preview.stderr
+    assert "its order to boot rescue is dropped" in daemon.reload(text.replace("cn1", "web1")).stderr
+    assert plugged(3, 1).boot() == "disk"
+
+
+def test_a_switch_that_no_rack_lists_is_a_warning(tmp_path):
+    site = load_site(write_site(tmp_path, two_racks(PAIR.replace("tor-b", "tor-c"), on_ports("cn1", 7))))
+    (warning,) = site_warnings(site, files=False)
+    assert "nodes.cn1.ports: tor-b is in no rack's switches" in warning

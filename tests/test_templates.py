@@ -92,6 +92,7 @@ def test_a_template_under_root_is_not_served_as_it_is(start, tmp_path):
     daemon, _ = start("", platform=INSTALLER.replace("answers.j2", "root/answers.j2"))
     (daemon.root / "answers.j2").write_text("secret")
     assert http(daemon.http, "GET", "/answers.j2").status == 403
+    assert "anyone can fetch what its templates include" in daemon.run("check").stderr
 
 
 def test_a_platform_may_be_a_script_of_the_operators_own(start, tmp_path):
@@ -106,9 +107,9 @@ def test_a_platform_may_be_a_script_of_the_operators_own(start, tmp_path):
     daemon.logged("line 1: iPXE runs only a script that starts with #!ipxe")
 
 
-def check(tmp_path, template, *sections):
+def check(tmp_path, template, *sections, **keys):
     (tmp_path / "answers.j2").write_text(template)
-    result = run_booter("-c", write_site(tmp_path, text_with(*sections)), "check", "--json")
+    result = run_booter("-c", write_site(tmp_path, text_with(*sections, **keys)), "check", "--json")
     return result.returncode, json.loads(result.stdout)
 
 
@@ -128,6 +129,19 @@ def test_what_only_an_undeclared_node_would_lack_is_a_warning(tmp_path):
 def test_check_needs_no_declared_node(tmp_path, template):
     status, found = check(tmp_path, template)
     assert status == 2 and "answers.j2, line 1: " in found["faults"][0]
+
+
+def test_check_tries_a_rules_name_a_later_platform_and_each_architecture(tmp_path):
+    rule = "[[rules]]\ncircuit_id = '(?P<port>.*)'\nhostname = 'r{rack}-u{port}'"
+    assert check(tmp_path, "{{ hostname.split('-u')[1] }}", rule)[0] == 0
+    nodes = node("a", mac(1)), node("b", mac(2), "vars = { disk = 1 }")
+    later = '[platforms.rescue.files]\nx = "later.j2"'
+    (tmp_path / "later.j2").write_text("{{ vars.disk }}")
+    assert check(tmp_path, "", *nodes, later)[0] == 0
+    status, found = check(tmp_path, "", *nodes, later, platform=INSTALLER.replace('"local"', '"rescue"'))
+    assert status == 2 and "platforms.rescue, for a " in found["faults"][0]
+    _, found = check(tmp_path, "{{ typo if arch == 'arm64' }}", "[platforms.installer.arm64]\nkernel = 'k'")
+    assert "on arm64" in found["warnings"][-1]
 
 
 def test_check_renders_a_platform_that_only_an_order_would_boot(tmp_path):

@@ -16,13 +16,15 @@ async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal
         return Denied(Denial.FORBIDDEN, f"only {mac} may call its done URL, from an address of its own")
     if isinstance(subject, Denied):
         return subject
-    site, hostname = subject.site, subject.node.hostname if subject.node else None
+    site = subject.site
 
     def finish(machine: Machine) -> Machine:
-        # With no record of any boot, it began before there was one, or when the disk was full.
-        name = machine.running or (None if machine.order or machine.install else subject.next_platform)
-        platform = site.platforms.get(name or "")
-        return machine.done_with(platform, hostname) if platform else machine
+        if not (machine.running or machine.order or machine.install):
+            # Its boot began before the platform had `then`, or while the disk was full.
+            machine = machine.given_script(
+                site.platforms.get(subject.next_platform or ""), is_followed=True, now=0
+            )
+        return machine.done()
 
     machine = await inventory.machines.change(mac, finish)
     upcoming = site.next_platform(machine, subject.node, subject.rack)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from booter.bootfiles.documents import host_for, not_its_own
 from booter.bootfiles.fetch import Denial, Denied, Fetch
+from booter.bootfiles.made_up import made_up_host
 from booter.bootfiles.stages import platform_images
 from booter.bootfiles.subject import Subject
 from booter.bootfiles.templates import TemplateFault
@@ -35,7 +36,8 @@ async def subject_of(mac: Mac, client: Ip | None, inventory: Inventory) -> Subje
     if client and site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
         return not_its_own(mac, "script and files")
     machine = await inventory.machines.change(mac, lambda each: each)  # waits for a change on its way
-    no_address = Denied(Denial.NOT_FOUND, f"{mac} has no admin address, and so no script or files")
+    name = node.hostname if (node := site.node_of(mac)) else mac
+    no_address = Denied(Denial.NOT_FOUND, f"{name} has no admin address yet, and so no script or files")
     return Subject.among(held, mac, machine, site) or no_address
 
 
@@ -56,13 +58,15 @@ async def script_of(subject: Subject, inventory: Inventory) -> str | Denied:
 async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | Denied:
     if isinstance(subject := await subject_of(mac, fetch.client, inventory), Denied):
         return subject
-    if isinstance(script := await script_of(subject, inventory), Denied) or fetch.is_look:
+    if isinstance(script := await script_of(subject, inventory), Denied):
         return script
     inventory.end_boot(mac)
+    if fetch.is_look or not is_from(mac, fetch.client, inventory):
+        return script
     site, machines, name = subject.site, inventory.machines, subject.next_platform
     images = platform_images(name, site, subject.machine.cpu)
     last = [*images.kernels, *images.initrds][-1:]
-    is_followed = bool(last) and not is_url(last[0]) and is_from(mac, fetch.client, inventory)
+    is_followed = bool(last) and not is_url(last[0])
 
     def note(machine: Machine) -> Machine:
         if (machine.order, machine.install) != (subject.machine.order, subject.machine.install):
@@ -109,7 +113,7 @@ async def _file(
 async def _render(subject: Subject, template: Path, platform: Platform, inventory: Inventory) -> str | Denied:
     host: Host | str
     try:
-        found = await host_for(subject.mac, inventory)
+        found = made_up_host(subject) if subject.is_made_up else await host_for(subject.mac, inventory)
         host = found.message if isinstance(found, Refusal) else found
     except InventoryUnavailable as error:
         host = str(error)

@@ -27,6 +27,7 @@ class Subject:
     machine: Machine
     ip: Ip
     network: Network
+    is_made_up: bool = False  # its addresses are
 
     @classmethod
     def among(cls, held: Sequence[Assignment], mac: Mac, machine: Machine, site: Site) -> "Subject | None":

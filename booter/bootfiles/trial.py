@@ -1,29 +1,22 @@
 """Renders a site's templates without a node, to find their faults before a node does."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from booter.bootfiles.made_up import ANY_MAC, boot_networks, known_network, made_up_host, made_up_subject
 from booter.bootfiles.subject import Subject
 from booter.bootfiles.templates import TemplateFault
 from booter.config.table import key_path
-from booter.hostnet.host import Host, host_of
-from booter.model.addresses import Ip, Mac, Subnet
-from booter.model.allocation import Address, Plumbed, Wiring
-from booter.model.layout import link_of, with_boot_nic
 from booter.model.machine import Machine
 from booter.model.network import Network
-from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.node import Node
-from booter.model.platform import Platform
+from booter.model.platform import USUAL_CPU, Platform
+from booter.model.rules import HOSTNAME_FIELD
 from booter.model.site import Site
 
 MAX_LISTED = 100
-
-_ANY_MAC = Mac("02:00:00:00:00:01")
-_ANY_NETWORK = Network(
-    ADMIN, NicTag.parse(ADMIN), Subnet.parse("192.0.2.0/24"), (), True, (Ip.parse("192.0.2.1"),)
-)
 
 
 class Findings(NamedTuple):
@@ -33,10 +26,15 @@ class Findings(NamedTuple):
 
 def try_templates(site: Site, *, every_node: bool) -> Findings:
     """Without `every_node`, one of each kind stands for the rest."""
-    findings, networks = Findings([], []), _boot_networks(site)
+    findings, networks = Findings([], []), boot_networks(site)
     for platform in site.platforms.values():
         for template in dict.fromkeys(platform.templates):
-            _try(template, platform, _subjects(platform, networks, site, every_node), findings)
+            _try(
+                template,
+                platform,
+                _on_each_cpu(_subjects(platform, networks, site, every_node), platform),
+                findings,
+            )
     return Findings(findings.faults[:MAX_LISTED], findings.warnings[:MAX_LISTED])
 
 
@@ -47,7 +45,7 @@ def _try(
     has_worked = False
     for subject, is_certain in subjects:
         try:
-            subject.render(template, platform, _host(subject))
+            subject.render(template, platform, made_up_host(subject))
             has_worked = True
         except TemplateFault as fault:
             failures.setdefault(str(fault), []).append((subject, is_certain))
@@ -55,74 +53,57 @@ def _try(
                 break
     for message, failed in failures.items():
         subject, is_certain = max(failed, key=lambda each: each[1])
-        whom = subject.node.hostname if subject.node else f"an undeclared node in {subject.network.name}"
+        whom = f"an undeclared node in {subject.network.name}"
+        whom = subject.node.hostname if subject.node and subject.mac != ANY_MAC else whom
+        whom += "" if subject.machine.cpu == USUAL_CPU else f" on {subject.machine.cpu}"
         others = f" and {len(failed) - 1} more" if failed[1:] else ""
         line = f"{message} ({key_path('platforms', platform.name)}, for {whom}{others})"
         is_fault = is_certain or not (has_worked or subject.site.napi)  # NAPI's networks are not known here
         (findings.faults if is_fault else findings.warnings).append(line)
 
 
-def _boot_networks(site: Site) -> dict[str | None, Network]:
-    """One for each rack, by its key."""
-    booted_on = [each for each in reversed(site.networks) if each.dhcp and each.tag.purpose == ADMIN]
-    return dict(reversed({each.tag.rack_key: each for each in booted_on}.items())) or {None: _ANY_NETWORK}
-
-
 def _subjects(
     platform: Platform, networks: dict[str | None, Network], site: Site, every_node: bool
 ) -> Iterator[tuple[Subject, bool]]:
     """Each with whether it is certain to be rendered so. Any node may be ordered to boot any platform."""
-    racks = site.topology.racks
-
-    def on(network: Network, node: Node | None) -> Subject:
-        mac, ip = node.mac if node else _ANY_MAC, (node and node.pin) or _any_address(network)
-        return Subject(site, mac, node, Machine(mac), ip, network)
-
-    own = [
-        each
-        for key, each in networks.items()
-        if site.platform_name(None, racks.get(key or "")) == platform.name
-    ]
+    rack_of, leads_here = site.topology.rack_of, _leading_to(platform, site)
+    own = [each for each in networks.values() if site.platform_name(None, rack_of(each)) in leads_here]
     likely, kinds = (own or list(networks.values()))[0], set[object]()
-    racks_differ = any(each.vars or each.layout for each in racks.values()) or bool(site.napi)
+    racks_differ = any(each.vars or each.layout for each in site.topology.racks.values())
+    is_alike = not site.napi and (len(networks) == 1 or not racks_differ)
     for node in site.nodes.values():
-        rack = site.rack_of_node(node)
-        network = (
-            (node.pin and site.topology.network_at(node.pin))
-            or networks.get(rack.key if rack else None)
-            or likely
+        network = known_network(site, node, networks)
+        is_own = site.platform_name(node, rack_of(network or likely)) in leads_here
+        kind = (
+            is_own,
+            network.name if network and is_own else None,
+            tuple(node.vars or ()),
+            len(node.layout or ()),
         )
-        is_own = site.platform_name(node, site.topology.rack_of(network)) == platform.name
-        kind = (network.name, tuple(node.vars or ()), len(node.layout or ())) if is_own else None
         if (every_node and is_own) or kind not in kinds:
             kinds.add(kind)
-            is_placed = bool(rack or node.pin) or (len(networks) == 1 and not site.napi)
-            yield on(network, node), is_own and (is_placed or not racks_differ)
-    for network in own or [likely]:
-        if site.leases.enroll or site.rules.give_names or not site.nodes:
-            yield on(network, None), False
+            yield made_up_subject(site, node, network or likely), is_own and (is_alike or network is not None)
+    if site.nodes and not site.leases.enroll:
+        return
+    name = next((HOSTNAME_FIELD.sub("1", each.hostname) for each in site.rules.all if each.hostname), None)
+    stranger = Node(name, ANY_MAC) if name else None
+    yield from ((made_up_subject(site, stranger, each), False) for each in own or [likely])
 
 
-def _any_address(network: Network) -> Ip:
-    return Ip(network.subnet.last - 1)
+def _on_each_cpu(
+    subjects: Iterator[tuple[Subject, bool]], platform: Platform
+) -> Iterator[tuple[Subject, bool]]:
+    """The first stands for the other architectures too."""
+    usual, *others = platform.kernels or [USUAL_CPU]
+    for subject, is_certain in subjects:
+        for cpu in (usual, *others):
+            yield replace(subject, machine=Machine(subject.mac, cpu=cpu)), is_certain and cpu == usual
+        others = []
 
 
-def _host(subject: Subject) -> Host:
-    """With a made-up address on each network that it would have one on."""
-    site, rack = subject.site, subject.rack
-    layout = with_boot_nic(site.layout_of(subject.mac, rack), subject.mac)
-    boot_link = link_of(subject.mac, layout)
-    assert boot_link
-    addresses = [Plumbed(boot_link.name, Address(subject.ip, subject.network), 0)]
-    for interface in layout:
-        for carried in interface.carries:
-            fitting = site.topology.networks_for(carried.purpose, rack) if carried.count else []
-            for family, network in {each.family: each for each in reversed(fitting)}.items():
-                if carried.family in (None, family) and (carried.purpose, family) != (ADMIN, 4):
-                    vlan_id = (network.vlan_id or 0) if carried.vlan_id is None else carried.vlan_id
-                    address = Address(_any_address(network), network)
-                    addresses += [
-                        Plumbed(interface.name, address, vlan_id, carried.default_route)
-                    ] * carried.count
-    wiring = Wiring(subject.mac, rack, layout, tuple(addresses), site.topology)
-    return host_of(wiring, subject.values["hostname"], site.server.address)
+def _leading_to(platform: Platform, site: Site) -> set[str | None]:
+    """It, and the platforms whose `then` ends up there."""
+    names: set[str | None] = {platform.name}
+    while more := {name for name, each in site.platforms.items() if each.then in names} - names:
+        names |= more
+    return names

@@ -67,6 +67,7 @@ def export(
 
 
 def _print(options: Options, rendered: dict[str, Any]) -> None:
+    output.print_warnings(rendered.get("warnings", ()))
     if options.json:
         output.print_json(rendered["text"] if rendered["document"] is None else rendered["document"])
     elif rendered["document"] is None:

@@ -1,15 +1,18 @@
 """A node's `ports`."""
 
+import re
+from itertools import islice
 from typing import Any
 
 from booter.config import values
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import switch_key
-from booter.model.node import Port
+from booter.model.node import Port, is_vacancy
 from booter.model.site import Site
 from booter.relay82.ids import show_id
 
 MAX_PORTS = 16
+MAX_LISTED = 20
 
 
 def read_ports(node: Table) -> tuple[Port, ...]:
@@ -31,6 +34,7 @@ def _read_port(table: Table) -> Port | None:
             table.faults.add(table.path, f"give either {one} or {other}")
     if (circuit_id := text or binary) is None:
         return None
+    circuit_id = circuit_id.removeprefix(f"{switch.lower()}:") if switch else circuit_id
     return (
         Port(switch_key(switch), circuit_id) if switch else Port.in_rack(rack, circuit_id) if rack else None
     )
@@ -56,6 +60,13 @@ def check_ports(site: Site, faults: Faults) -> None:
             if node.ports:
                 faults.add(key_path("nodes", node.hostname, "ports"), f"{problem}; give its mac")
         return
+    names = [rule.names for rule in site.rules.all if rule.hostname]
+    for node in site.nodes.values() if names else ():
+        place = key_path("nodes", node.hostname)
+        if is_vacancy(node.mac) and not node.ports and not any(each.matches(node.hostname) for each in names):
+            faults.add(
+                place, "no rule gives this name, so no machine would be this node; add its mac or ports"
+            )
     owners = {port: node for node in site.nodes.values() for port in node.ports}
     for port, node in owners.items():
         place, rack = key_path("nodes", node.hostname, "ports"), site.topology.rack_of_port(port)
@@ -66,3 +77,17 @@ def check_ports(site: Site, faults: Faults) -> None:
             faults.add(place, f"given twice: {key_path('nodes', other.hostname)} is on this port too", port)
         elif rack and pinned and pinned.tag.rack_key != rack.key:
             faults.add(place, f"this is in rack {rack.id}, but the node's ip is in {pinned}", port)
+
+
+def unknown_switches(site: Site) -> list[str]:
+    """Where racks list their switches, one that none lists is most likely misspelt."""
+    unknown = {
+        port.switch: node
+        for node in (site.nodes.values() if site.topology.has_switches else ())
+        for port in node.ports
+        if not (site.topology.rack_of_port(port) or re.fullmatch(r"[\d.]+", port.switch))
+    }
+    return [
+        f"{key_path('nodes', node.hostname, 'ports')}: {switch} is in no rack's switches; is it spelt right?"
+        for switch, node in islice(unknown.items(), MAX_LISTED)
+    ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from booter.config.dead_rules import dead_rules
 from booter.config.option_sizes import crowded_replies
+from booter.config.ports import unknown_switches
 from booter.config.table import key_path
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, SYSTEM_LOADERS, find_loader, missing_loader_advice
 from booter.ipxe.script import is_url, own_path
@@ -23,7 +24,12 @@ MAX_ROUTES_LISTED = 20
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
     found = [*(() if site.cnapi else _platform_warnings(site)), *_network_warnings(site), *dead_rules(site)]
-    found += [*_layout_warnings(site), *_long_vlan_names(site), *crowded_replies(site)]
+    found += [
+        *_layout_warnings(site),
+        *_long_vlan_names(site),
+        *crowded_replies(site),
+        *unknown_switches(site),
+    ]
     # Without its files, the site may be getting checked on another machine than its head node.
     if files or address_towards(site.server.address) == site.server.address:
         found += _route_warnings(site)
@@ -121,6 +127,10 @@ def _file_warnings(site: Site) -> Iterator[str]:
         if arch not in site.loaders_found:
             yield missing_loader_advice(arch)
     root = site.server.root
+    for name, platform in site.platforms.items():
+        if any(each.resolve().is_relative_to(root.resolve()) for each in platform.templates):
+            place = key_path("platforms", name)
+            yield f"{place}: anyone can fetch what its templates include; move them out of {root}"
     for name, cpu, kernel in (
         (name, *each) for name, platform in site.platforms.items() for each in platform.kernels.items()
     ):

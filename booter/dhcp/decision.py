@@ -1,20 +1,20 @@
 """What to answer to a request. docs/dhcp.md gives these rules in prose."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.dhcp import claims
 from booter.dhcp.boot import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
+from booter.dhcp.learning import learn_from
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.seating import reseating
 from booter.dhcp.wire import MessageType, Option
 from booter.inventory.protocol import Inventory, InventoryUnavailable
 from booter.ipxe.firmware import PROBE_MAC
 from booter.model.addresses import NO_IP, Ip
-from booter.model.machine import Handover, Machine
+from booter.model.machine import Handover
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node
 from booter.model.place import Assignment, Place, Standing, held_back
@@ -110,7 +110,8 @@ async def _decline(request: Request, site: Site, place: Place | None, inventory:
 async def _serve(
     request: Request, site: Site, place: Place, held: Sequence[Assignment], inventory: Inventory
 ) -> Decision:
-    change = reseating(request, place, held, inventory)
+    if isinstance(change := reseating(request, place, held, inventory), Refusal):
+        return Decision(site, place, refusal=change)
     change, clash = (None, change) if isinstance(change, str) else (change, None)
     node, held = (change.node, change.held) if change else (site.node_of(request.mac), held)
     current = claims.current_address(held, place)
@@ -143,8 +144,10 @@ async def _serve(
         if refusal := refusal or await inventory.commit(request.mac, place, ip):
             nak = MessageType.NAK if claims.earns_nak(request, refusal) else None
             return Decision(site, place, nak, refusal=refusal, handover=handover)
-        await _note_lease(request, site, place, inventory)
-    return replace(served, reply=MessageType.ACK, ip=ip, handover=handover)
+        _note_lease(request, site, inventory)
+        if site.cnapi is None and place.tag.purpose == ADMIN:
+            remark = await learn_from(request, place.rack, inventory) or remark
+    return replace(served, reply=MessageType.ACK, ip=ip, remark=remark, handover=handover)
 
 
 def _unwelcome(
@@ -186,20 +189,12 @@ async def _offer(
     return offer
 
 
-async def _note_lease(request: Request, site: Site, place: Place, inventory: Inventory) -> None:
-    mac, firmware = request.mac, request.firmware
+def _note_lease(request: Request, site: Site, inventory: Inventory) -> None:
+    mac = request.mac
     if is_last_heard(request, site):
         inventory.end_boot(mac)
     elif inventory.boots and needs_its_files(request, site):
         inventory.boots.leased(mac, names_script=is_told_script(request, site))
-    if site.cnapi or place.tag.purpose != ADMIN:
-        return
-    machine = inventory.machines.get(mac)
-    if firmware and firmware.cpu != machine.cpu:  # its script's URL does not tell
-        await inventory.machines.change(mac, lambda each: replace(each, cpu=firmware.cpu))
-    elif firmware is None and machine.booted() is not machine:
-        with suppress(InventoryUnavailable):  # a full disk turns no known node away
-            await inventory.machines.change(mac, Machine.booted)
 
 
 def _remark(request: Request, held: Sequence[Assignment], place: Place, inventory: Inventory) -> str | None:

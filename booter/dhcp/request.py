@@ -33,6 +33,11 @@ _SIMPLE_ASKS: dict[int, Ask] = {
     MessageType.INFORM: Ask.INFORM,
 }
 _NO_RELAY_INFO = RelayInfo()
+# AMI's, in both byte orders.
+_DEFAULT_UUIDS = (
+    bytes.fromhex("03000200040005000006000700080009"),
+    bytes.fromhex("00020003000400050006000700080009"),
+)
 
 
 class Request(Struct, frozen=True):
@@ -58,9 +63,9 @@ class Request(Struct, frozen=True):
 
     @property
     def machine_id(self) -> str | None:
-        """The firmware's UUID. Where none was set, it is all zeros or all ones."""
+        """The firmware's UUID. Where none was set, it is all zeros, all ones or a board maker's default."""
         uuid = self.message.options.get(Option.MACHINE_ID, b"")[1:]
-        return uuid.hex() if len(uuid) == 16 and len(set(uuid)) > 1 else None
+        return uuid.hex() if len(uuid) == 16 and len(set(uuid)) > 1 and uuid not in _DEFAULT_UUIDS else None
 
 
 def read_request(message: Message, arrival: Arrival) -> Request:

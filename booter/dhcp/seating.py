@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from booter.dhcp.claims import left_elsewhere
+from booter.dhcp.claims import barred_move, left_elsewhere
 from booter.dhcp.request import Ask, Request
 from booter.inventory.protocol import Inventory, Seats
 from booter.ipxe.firmware import PROBE
@@ -13,7 +13,8 @@ from booter.model.addresses import Mac
 from booter.model.machine import Machine, Seat
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node, is_vacancy, vacancy
-from booter.model.place import Assignment, Place
+from booter.model.place import Assignment, Place, Standing
+from booter.model.refusal import Refusal
 from booter.model.site import OnConflict, Site
 from booter.relay82.ports import seat_at
 
@@ -29,28 +30,31 @@ class Reseating(Struct, frozen=True):
 
 def reseating(
     request: Request, place: Place, held: Sequence[Assignment], inventory: Inventory
-) -> Reseating | str | None:
+) -> Reseating | Refusal | str | None:
     """Text says why the machine is not the node of its port."""
     site, seats, mac = inventory.site, inventory.seats, request.mac
     if not (site.roll.has_seats and seats and _may_claim(request, place, inventory)):
         return None
     seat, own = seat_at(request.evidence, place.rack, site), site.node_of(mac)
-    if seat is None:
-        has_left = own and not site.roll.is_declared(mac) and left_elsewhere(held, place)
-        return _outlook(mac, None, None, seats) if has_left else None
-    node = site.by_hostname.get(seat.hostname.lower())
-    if own and own is node:
-        # A twin on the main NIC's port has replaced it.
-        is_promoted = mac in own.twins and (main := site.roll.seat_of(own.mac)) and main.port == seat.port
-        if not is_promoted:
+    node = site.by_hostname.get(seat.hostname.lower()) if seat else None
+    if own and site.roll.is_declared(mac):
+        if seat is None or seat.is_by_rule or own is node:
             return None
-    elif own and site.roll.is_declared(mac):
-        return None if seat.is_by_rule else _clash(seat, f"its MAC is {own.hostname}'s; correct one of them")
+        return _clash(seat, f"its MAC is {own.hostname}'s; correct one of them")
+    main = site.roll.seat_of(own.mac) if own and mac in own.twins else None
+    is_in_another_machine = bool(main and request.machine_id not in (None, main.uuid))
+    if seat is None:
+        has_left = own and (is_in_another_machine or left_elsewhere(held, place))
+        return _outlook(mac, None, None, seats) if has_left else None
+    if own and own is node and not is_in_another_machine:
+        return None
     if seat.is_by_rule and not (site.leases.enroll or held or vacancy(seat.hostname) in site.nodes):
         return None
     if node and (away := left_elsewhere(inventory.known(node.mac), place)):
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
         return _clash(seat, f"that node has {away[0].ip} in {away[0].tag}; {remedy}")
+    if refusal := barred_move([each for each in held if each.standing is not Standing.PIN], place, site):
+        return refusal
     seat = replace(seat, uuid=request.machine_id)
     return _outlook(mac, seat, node or Node(seat.hostname, mac), seats)
 

@@ -102,6 +102,9 @@ class Machines(Protocol):
     def get(self, mac: Mac) -> Machine:
         """Of the node that this NIC is in."""
 
+    def with_uuid(self, uuid: str) -> Sequence[Machine]:
+        """Those whose firmware has sent it; the first few, if it is one that many share."""
+
     async def change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
         """Returns the result once it is stored. Raises InventoryUnavailable."""
 

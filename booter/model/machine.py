@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.model.addresses import Mac
-from booter.model.platform import USUAL_CPU, Platform
+from booter.model.platform import LOCAL_PLATFORM, USUAL_CPU, Platform
 
 RETRY_SECONDS = 120.0  # of a boot whose end booter cannot see
 
@@ -28,10 +28,12 @@ class BootOrder(Struct, frozen=True, omit_defaults=True, gc=False):
     lapses: float | None = None
 
 
+HOLD = BootOrder(LOCAL_PLATFORM)  # keeps every installer from a machine's disks
+
+
 class Install(Struct, frozen=True, omit_defaults=True, gc=False):
     platform: str
     then: str  # as the platform had it, so that no edit of the site file sends the node back
-    hostname: str | None = None
 
 
 class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -39,9 +41,12 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     mac: Mac
     seat: Seat | None = None
+    hostname: str | None = None  # under which it has its order or install
+    uuid: str | None = None  # its firmware's; kept only where the site has an installer
     cpu: str = USUAL_CPU
     order: BootOrder | None = None
     running: str | None = None  # the installer or the ordered platform whose script it last had
+    then: str | None = None  # that platform's, if it is an installer
     install: Install | None = None
 
     @property
@@ -51,6 +56,10 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def installed(self) -> str | None:
         return self.install.platform if self.install else None
+
+    @property
+    def hold(self) -> BootOrder | None:
+        return HOLD if self.order and self.order.platform == LOCAL_PLATFORM and not self.order.once else None
 
     def as_of(self, now: float) -> "Machine":
         has_lapsed = self.order and self.order.lapses is not None and self.order.lapses < now
@@ -62,21 +71,19 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         if order and not order.has_begun:
             lapses = now + RETRY_SECONDS if order.once and not is_followed else None
             order = replace(order, has_begun=True, lapses=lapses)
-        return replace(
-            self, order=order, running=platform.name if platform and (platform.then or order) else None
-        )
+        if platform and (platform.then or order):
+            return replace(self, order=order, running=platform.name, then=platform.then)
+        return replace(self, order=order, running=None, then=None)
 
     def booted(self) -> "Machine":
         """It is past the point where firmware would try the same boot again."""
         return replace(self, order=None) if self.order and self.order.once and self.order.has_begun else self
 
-    def done_with(self, platform: Platform, hostname: str | None) -> "Machine":
-        if platform.then is None:
+    def done(self) -> "Machine":
+        if self.running is None or self.then is None:
             return self.booted()
         order = None if self.order and self.order.has_begun else self.order  # else it came in meanwhile
-        return replace(
-            self, order=order, running=None, install=Install(platform.name, platform.then, hostname)
-        )
+        return replace(self, order=order, running=None, then=None, install=Install(self.running, self.then))
 
 
 class Handover(Struct, frozen=True):

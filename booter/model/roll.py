@@ -61,9 +61,8 @@ class Roll:
         return {own: mac for own, (mac, _) in self._stand_ins.items() if not is_vacancy(own)}
 
     def seat_all(self, machines: Iterable[Machine]) -> None:
-        """Where an edit has left two machines with a claim to one node, the port decides, then the time."""
         seated = [(each.mac, each.seat) for each in machines if each.seat]
-        for mac, seat in sorted(seated, key=lambda each: (each[1].port in self._by_port, each[1].at)):
+        for mac, seat in sorted(seated, key=lambda each: self._rank(each[1])):
             self._seat(mac, seat)
 
     def reseat(self, machines: Collection[Machine]) -> None:
@@ -74,6 +73,10 @@ class Roll:
         for each in moved:
             if each.seat:
                 self._seat(each.mac, each.seat)
+
+    def _rank(self, seat: Seat) -> tuple[bool, bool, float]:
+        """Replacements come first, since they free their old MACs. Of two with one node, the later wins."""
+        return seat.declared_mac is None, seat.port in self._by_port, seat.at
 
     def _seat(self, mac: Mac, seat: Seat) -> None:
         if (own := self._own_mac(seat)) is None or self.is_declared(mac):

@@ -74,6 +74,11 @@ class Rule:
             each.groups_in(ids[key])[RACK_GROUP] for key, each in self.expressions.items() if each.names_rack
         )
 
+    @property
+    def names(self) -> Expression:
+        """Matches every hostname that it can give."""
+        return Expression.parse(HOSTNAME_FIELD.sub("[a-z0-9-]+", (self.hostname or "").replace(".", "[.]")))
+
     def hostname_for(self, ids: Mapping[str, str], rack_id: str) -> str | None:
         """None if a group is empty, or the result is no hostname. Of a packet's text only words are kept."""
         groups = {RACK_GROUP: rack_id}

@@ -166,6 +166,10 @@ class Site:
         own = [each.layout for each in self.nodes.values()] + [each.layout for each in self.declared_racks]
         return list(filter(None, [self.default_layout, *own]))
 
+    @cached_property
+    def installers(self) -> frozenset[str]:
+        return frozenset(name for name, platform in self.platforms.items() if platform.then)
+
     def layout_of(self, mac: Mac, rack: Rack | None) -> Layout:
         """A node's own interfaces, else its rack's, else the site's."""
         node = self.node_of(mac)

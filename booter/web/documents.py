@@ -9,6 +9,7 @@ from aiohttp import web
 from booter import netconfig
 from booter.bootfiles.documents import NETWORK_FORMATS, host_for
 from booter.bootfiles.fetch import Denial, Denied
+from booter.bootfiles.made_up import boot_networks, known_network, made_up_subject
 from booter.bootfiles.node_files import preview_file, script_of, subject_of
 from booter.bootfiles.subject import Subject
 from booter.exports.export import Export, render_export
@@ -58,10 +59,16 @@ class DocumentRoutes:
         return json_response(NETWORK_FORMATS[form](host, self._inventory.site, version))
 
     async def _file(self, request: web.Request) -> web.Response:
-        subject = await self._subject(mac_of(request.match_info["node"], self._inventory))
-        return json_response(
-            _shown(await preview_file(subject, request.match_info["name"].strip(), self._inventory))
-        )
+        inventory, mac = self._inventory, mac_of(request.match_info["node"], self._inventory)
+        if (node := inventory.site.node_of(mac)) and not await inventory.find(mac):
+            networks = boot_networks(inventory.site)
+            network = known_network(inventory.site, node, networks) or next(iter(networks.values()))
+            subject = made_up_subject(inventory.site, node, network, inventory.machines.get(mac))
+            warnings = [f"{node.hostname} has not booted yet, so this has made-up addresses in {network}"]
+        else:
+            subject, warnings = await self._subject(mac), []
+        text = _shown(await preview_file(subject, request.match_info["name"].strip(), inventory)).text
+        return json_response({"text": text, "document": None, "warnings": warnings})
 
     async def _subject(self, mac: Mac) -> Subject:
         if isinstance(subject := await subject_of(mac, None, self._inventory), Denied):

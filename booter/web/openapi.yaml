@@ -421,6 +421,7 @@ components:
       properties:
         text: *text
         document: {type: [object, "null"], description: "The same as data, where the text is JSON or YAML"}
+        warnings: *texts
     Explanation:
       type: object
       required: [mac, rack, reason, cause, message, warnings, events]

@@ -174,9 +174,11 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
 
 
 def _install_stage(machine: Machine, site: Site) -> str | None:
-    if running := site.platforms.get(machine.running or ""):
-        return INSTALLING if running.then else None
-    return INSTALLED if machine.install else None
+    if machine.running:
+        return INSTALLING if machine.then else None
+    if machine.install is None:
+        return None
+    return INSTALLING if machine.install.then in site.installers else INSTALLED
 
 
 def _unheard_stage(main: Assignment | None, is_declared: bool, is_guest: bool) -> str | None:

@@ -50,14 +50,15 @@ class LocalInventory:
     async def apply(self, site: Site) -> list[str]:
         site.roll.seat_all(self._ledger.machines.values())
         self.site, self._holdings = site, Holdings(site, self._ledger)
+        of_machines = await self.machines.follow_edits()
         if error := await self._try_pins():
-            return [f"changed pins are not in force until they can be stored: {error}"]
+            return [*of_machines, f"changed pins are not in force until they can be stored: {error}"]
         unmet = await self._completion.complete_all()
         if left_out := unmet[MAX_MISFITS_LISTED:]:
             unmet[MAX_MISFITS_LISTED:] = [
                 f"{len(left_out)} more warnings about declared or deferred addresses"
             ]
-        return [*waiting_pins(site, self._ledger.rows), *self._misfits(), *unmet, *self.machines.warnings()]
+        return [*waiting_pins(site, self._ledger.rows), *self._misfits(), *unmet, *of_machines]
 
     async def close(self) -> None:
         await self._ledger.close()

@@ -59,6 +59,7 @@ def waiting_pins(site: Site, rows: Mapping[Ip, Row]) -> Iterator[str]:
         if row and row.kind in OWNED and row.mac != node.mac:
             yield (
                 f"the pin of {node.hostname} on {ip} is waiting, since {row.mac} has that address; "
+                f"{'unless it is the machine on that port, ' * is_vacancy(node.mac)}"
                 f"run 'booter release {row.mac} --address {ip}'"
             )
 

@@ -30,7 +30,6 @@ async def carry_out(
         if not (busy := list(filter(ledger.is_unsettled, keys))):
             break
         await ledger.settle(*busy)  # they are changing, which may yet fail
-    records = [each for each in plan.records if each != (ledger.stored_for(each) or type(each)(each.mac))]
-    if plan.rows or records:
-        await ledger.write(plan.rows, records).stored()
+    if plan.rows or any(each != (ledger.stored_for(each) or type(each)(each.mac)) for each in plan.records):
+        await ledger.write(plan.rows, plan.records).stored()
     return plan.result

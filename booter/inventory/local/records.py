@@ -15,7 +15,8 @@ class Records:
         self.nics: dict[Mac, Nic] = {}
         self.machines: dict[Mac, Machine] = {}
         self.guests_on: dict[Mac, dict[Mac, None]] = {}  # by host
-        self.installed_as: dict[str, dict[Mac, None]] = {}  # by hostname, in lower case
+        self.named: dict[str, dict[Mac, None]] = {}  # machines by hostname, in lower case
+        self.with_uuid: dict[str, dict[Mac, None]] = {}
 
     def stored_for(self, record: Record) -> Record | None:
         """The one of that kind and MAC."""
@@ -29,16 +30,15 @@ class Records:
                 if not record.is_blank:
                     self.nics[record.mac] = record
             else:
-                old = self.machines.pop(record.mac, None)
-                _move(self.installed_as, record.mac, _installed_name(old), _installed_name(record))
+                old = self.machines.pop(record.mac, None) or Machine(record.mac)
+                _move(
+                    self.named,
+                    record.mac,
+                    *(each.hostname and each.hostname.lower() for each in (old, record)),
+                )
+                _move(self.with_uuid, record.mac, old.uuid, record.uuid)
                 if not record.is_blank:
                     self.machines[record.mac] = record
-
-
-def _installed_name(machine: Machine | None) -> str | None:
-    return (
-        machine.install.hostname.lower() if machine and machine.install and machine.install.hostname else None
-    )
 
 
 def _move(index: dict[K, dict[Mac, None]], mac: Mac, old: K | None, new: K | None) -> None:

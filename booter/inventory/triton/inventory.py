@@ -81,12 +81,12 @@ class TritonInventory:
         await asyncio.gather(
             self._pool.open(self._napi.pool_seconds), *([self.boots.open()] if self.boots else [])
         )
-        return self.machines.warnings()
+        return await self.machines.follow_edits()
 
     async def apply(self, site: Site) -> list[str]:
         self.site = replace(site, networks=self._pool.networks)
         await self._pool.refresh()
-        return [*filter(None, [self._pool.failure]), *self.machines.warnings()]
+        return [*filter(None, [self._pool.failure]), *await self.machines.follow_edits()]
 
     async def close(self) -> None:
         if self.boots:
