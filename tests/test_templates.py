@@ -1,6 +1,7 @@
 """A platform's files and its own script."""
 
 import json
+import os
 
 import pytest
 
@@ -84,6 +85,12 @@ def test_a_failing_template_gives_no_half_and_is_mended_without_a_reload(start, 
 
     (tmp_path / "answers.j2").write_bytes("\ufeffé\r\n{{ hostname }}\r\n".encode())
     assert cn1.fetch(cn1.args["url"]).body == "é\ncn1\n".encode()
+    (tmp_path / "answers.j2").write_text("é \x1b[31m")
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert (
+        run_booter("-c", daemon.site_file, "show", "cn1", "--file", "answers", env=ascii_locale).stdout
+        == "é \x1b[31m"
+    )
     assert cn1.fetch(cn1.args["url"].replace("answers", "vendor-data")).status == 404
     assert cn1.listed["cause"] is None
 

@@ -32,7 +32,10 @@ def print_document(text: str) -> None:
 
 def print_script(script: str) -> None:
     """Byte for byte, unless it is for a terminal."""
-    click.echo(script, nl=sys.stdout.isatty() and not script.endswith("\n"))
+    if sys.stdout.isatty():
+        click.echo("\n".join(printable(line.expandtabs()) for line in script.removesuffix("\n").split("\n")))
+    else:
+        click.echo(script.encode(), nl=False)
 
 
 def print_warnings(warnings: Iterable[str]) -> None:

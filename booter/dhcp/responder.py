@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from booter.dhcp.decision import Decision, decide
+from booter.dhcp.decide import decide
+from booter.dhcp.decision import Decision
 from booter.dhcp.reply import Reply, build_reply
 from booter.dhcp.request import Request
 from booter.dhcp.server_ids import ServerIds

@@ -1,4 +1,4 @@
-"""Whether a request makes its machine another node than it was. docs/ports.md has these rules in prose."""
+"""Which node a request's machine is, or will become by its port. docs/ports.md has the rules."""
 
 from collections.abc import Sequence
 
@@ -19,40 +19,42 @@ from booter.model.site import OnConflict, Site
 from booter.relay82.ports import seat_at
 
 
-class Reseating(Struct, frozen=True):
-    """How things will stand if the request is ACKed."""
+class Claimant(Struct, frozen=True):
+    """A client as it will be if its request is ACKed."""
 
-    seat: Seat | None  # None gives up the one that it has
     node: Node | None
     held: Sequence[Assignment]
     machine: Machine
+    changes_seat: bool = False
+    seat: Seat | None = None  # its new one; None gives up the one that it has
+    clash: str | None = None  # why it is not the node of its port
 
 
-def reseating(
+def claimant_of(
     request: Request, place: Place, held: Sequence[Assignment], inventory: Inventory
-) -> Reseating | Refusal | str | None:
-    """Text says why the machine is not the node of its port."""
+) -> Claimant | Refusal:
     site, seats, mac = inventory.site, inventory.seats, request.mac
+    as_it_is = Claimant(own := site.node_of(mac), held, inventory.machines.get(mac))
     if not (site.roll.has_seats and seats and _may_claim(request, place, inventory)):
-        return None
-    seat, own = seat_at(request.evidence, place.rack, site), site.node_of(mac)
+        return as_it_is
+    seat = seat_at(request.evidence, place.rack, site)
     node = site.by_hostname.get(seat.hostname.lower()) if seat else None
     if own and site.roll.is_declared(mac):
         if seat is None or seat.is_by_rule or own is node:
-            return None
-        return _clash(seat, f"its MAC is {own.hostname}'s; correct one of them")
+            return as_it_is
+        return _clash(as_it_is, seat, f"its MAC is {own.hostname}'s; correct one of them")
     main = site.roll.seat_of(own.mac) if own and mac in own.twins else None
     is_in_another_machine = bool(main and request.machine_id not in (None, main.uuid))
     if seat is None:
         has_left = own and (is_in_another_machine or left_elsewhere(held, place))
-        return _outlook(mac, None, None, seats) if has_left else None
+        return _outlook(mac, None, None, seats) if has_left else as_it_is
     if own and own is node and not is_in_another_machine:
-        return None
+        return as_it_is
     if seat.is_by_rule and not (site.leases.enroll or held or vacancy(seat.hostname) in site.nodes):
-        return None
+        return as_it_is
     if node and (away := left_elsewhere(inventory.known(node.mac), place)):
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
-        return _clash(seat, f"that node has {away[0].ip} in {away[0].tag}; {remedy}")
+        return _clash(as_it_is, seat, f"that node has {away[0].ip} in {away[0].tag}; {remedy}")
     if refusal := barred_move([each for each in held if each.standing is not Standing.PIN], place, site):
         return refusal
     seat = replace(seat, uuid=request.machine_id)
@@ -78,9 +80,9 @@ def _is_vouched_for(request: Request, site: Site) -> bool:
     return bool(request.evidence.giaddr) or site.relay.on_conflict is OnConflict.CIRCUIT_ID
 
 
-def _outlook(mac: Mac, seat: Seat | None, node: Node | None, seats: Seats) -> Reseating:
-    return Reseating(seat, node, *seats.outlook(mac, seat))
+def _outlook(mac: Mac, seat: Seat | None, node: Node | None, seats: Seats) -> Claimant:
+    return Claimant(node, *seats.outlook(mac, seat), changes_seat=True, seat=seat)
 
 
-def _clash(seat: Seat, why: str) -> str:
-    return f"it is on the port of {seat.hostname}, but {why}"
+def _clash(claimant: Claimant, seat: Seat, why: str) -> Claimant:
+    return replace(claimant, clash=f"it is on the port of {seat.hostname}, but {why}")

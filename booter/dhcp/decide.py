@@ -1,0 +1,85 @@
+"""What to answer to a request. docs/dhcp.md gives these rules in prose."""
+
+from booter.dhcp.boot import needs_its_files
+from booter.dhcp.decision import Decision
+from booter.dhcp.request import Ask, Request
+from booter.dhcp.serving import serve
+from booter.dhcp.wire import Option
+from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.model.addresses import Ip
+from booter.model.place import Place, Standing
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import Site
+from booter.relay82.locate import locate
+
+
+async def decide(request: Request, inventory: Inventory) -> Decision:
+    site, place = inventory.site, None
+    if refusal := _distrust(request, site):
+        return Decision(site, refusal=refusal)
+    if inventory.boots and request.ask is Ask.DISCOVER and needs_its_files(request, site):
+        inventory.boots.begin(request.mac)
+    try:
+        located = locate(request.evidence, site)
+        if _may_be_new_rack(request, located):
+            await inventory.look_again(request.mac, is_last_chance=isinstance(located, Place))
+            site = inventory.site
+            located = locate(request.evidence, site)
+        place = located if isinstance(located, Place) else None
+        if not request.is_probe:
+            _keep_relay_out(request, inventory)
+
+        our_ids = (None, site.server.address, request.our_alias)
+        if request.ask is not Ask.DISCOVER and request.server_id not in our_ids:
+            if place:
+                inventory.withdraw_offer(request.mac, place)
+            message = f"the client is talking to the DHCP server at {request.server_id}"
+            return Decision(site, place, refusal=Refusal(Reason.OTHER_SERVER, message))
+        if request.ask is Ask.RELEASE:  # the address stays: many nodes go on to configure it statically
+            return Decision(site, place)
+        if request.ask is Ask.DECLINE:
+            return await _decline(request, site, place, inventory)
+        if isinstance(located, Refusal):
+            return Decision(site, refusal=located)
+        held = await inventory.find(request.mac)
+        if inventory.site is not site:  # a reload came in between
+            return await decide(request, inventory)
+        return await serve(request, located, held, inventory)
+    except InventoryUnavailable as error:
+        return Decision(site, place, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
+
+
+def _distrust(request: Request, site: Site) -> Refusal | None:
+    chooses_link = request.evidence.giaddr or Option.SUBNET_SELECTION in request.message.options
+    if site.relay.trusted is None or not chooses_link:
+        return None
+    source = Ip.parse(request.arrival.source[0])
+    if any(source in subnet for subnet in site.relay.trusted):
+        return None
+    return Refusal(Reason.UNTRUSTED_RELAY, f"{source} is not in relay.trusted; add it if it is a relay")
+
+
+def _keep_relay_out(request: Request, inventory: Inventory) -> None:
+    giaddr, info = request.evidence.giaddr, request.relay_info
+    inventory.keep_out(giaddr or request.arrival.local)
+    if giaddr and info:  # a relay that speaks from a loopback names its address on the link here
+        for ip in filter(None, (info.link_selection, info.server_id_override)):
+            inventory.keep_out(ip)
+
+
+def _may_be_new_rack(request: Request, located: Place | Refusal) -> bool:
+    if isinstance(located, Refusal):
+        return located.reason is Reason.UNKNOWN_RACK
+    info = request.relay_info
+    return bool(located.rack is None and info and info.circuit_id and request.firmware)
+
+
+async def _decline(request: Request, site: Site, place: Place | None, inventory: Inventory) -> Decision:
+    for held in await inventory.find(request.mac):
+        if held.ip == request.address and held.standing is not Standing.DECLINED:
+            done = await inventory.decline(held)
+            return Decision(
+                site, place, remark=f"the node found {held.ip} in use; {done}; find what is using it"
+            )
+    message = f"declined {request.address or 'no address'}, which is not its own, so nothing changes"
+    return Decision(site, place, refusal=Refusal(Reason.WRONG_ADDRESS, message))
