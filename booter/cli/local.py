@@ -30,7 +30,7 @@ def serve(options: Options) -> None:
 )
 @with_options
 def check(options: Options, no_files: bool) -> None:
-    """List every fault and warning in the site file and its templates."""
+    """List the faults of the site file and its templates."""
     try:
         site = options.load_site()
         if (templates := try_templates(site, every_node=True)).faults:
