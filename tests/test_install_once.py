@@ -4,14 +4,20 @@ import sqlite3
 
 import pytest
 
-from booter.config.site_file import load_site
-from booter.config.table import ConfigError
 from booter.model.machine import RETRY_SECONDS, BootOrder
 from booter.model.machine import Machine as Stored
 from tests.support.machines import ANSWERS, INSTALLER, Machine
 from tests.support.napi import ADMIN_UUID
 from tests.support.packets import BIOS, IPXE, UEFI, mac
-from tests.support.sites import FREE_PORTS, loopback_rack, loopback_site, network, node, two_racks, write_site
+from tests.support.sites import (
+    FREE_PORTS,
+    loopback_rack,
+    loopback_site,
+    network,
+    node,
+    only_fault,
+    two_racks,
+)
 
 ARM = [("vendor_class_id", b"PXEClient:Arch:00011:UNDI:003000"), (93, b"\0\x0b")]
 ARM_IPXE = [*ARM, *IPXE[2:]]
@@ -246,10 +252,7 @@ def test_each_architecture_gets_its_own_kernel_and_never_anothers(start):
     ],
 )
 def test_faults(tmp_path, keys, problem):
-    with pytest.raises(ConfigError) as raised:
-        load_site(write_site(tmp_path, two_racks(platform=f"[platforms.a]\n{keys}\n")))
-    (fault,) = raised.value.faults
-    assert problem in fault
+    assert problem in only_fault(tmp_path, two_racks(platform=f"[platforms.a]\n{keys}\n"))
 
 
 def board(number):

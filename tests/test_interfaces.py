@@ -3,7 +3,6 @@
 import pytest
 
 from booter.config.site_file import load_site
-from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from tests.support.head import RACK_100, RACK_222
 from tests.support.napi import ADMIN_UUID
@@ -14,6 +13,7 @@ from tests.support.sites import (
     manta_rack,
     network,
     node,
+    only_fault,
     ranges,
     site,
     two_racks,
@@ -62,9 +62,7 @@ async def prefixes(head, owner=CN1):
 )
 def test_a_fault_in_interfaces_is_named(tmp_path, interfaces, fault):
     text = racks(node("other", mac(2)), node("cn1", CN1, f"interfaces = [{interfaces}]"))
-    with pytest.raises(ConfigError) as raised:
-        load_site(write_site(tmp_path, text))
-    (line,) = raised.value.faults
+    line = only_fault(tmp_path, text)
     assert fault in line and "nodes.cn1.interfaces" in line
 
 
@@ -82,9 +80,7 @@ def test_a_fault_in_interfaces_is_named(tmp_path, interfaces, fault):
     ],
 )
 def test_other_faults(tmp_path, text, fault):
-    with pytest.raises(ConfigError) as raised:
-        load_site(write_site(tmp_path, text))
-    assert [fault in line for line in raised.value.faults] == [True]
+    assert fault in only_fault(tmp_path, text)
 
 
 def test_check_warns_of_a_rack_that_lacks_a_layouts_network(tmp_path):

@@ -5,12 +5,10 @@ from unittest.mock import patch
 import pytest
 from scapy.layers.dhcp import BOOTP, DHCP, DHCPOptions
 
-from booter.config.site_file import load_site
-from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from tests.support.head import RACK_100
 from tests.support.packets import IPXE, UEFI, UEFI_HTTP, mac
-from tests.support.sites import loopback_rack, loopback_site, network, node, two_racks, write_site
+from tests.support.sites import loopback_rack, loopback_site, network, node, only_fault, two_racks
 
 BMC_LINK = {"giaddr": "10.80.100.1", "circuit": "100"}
 # As ONIE's design specification has them.
@@ -119,10 +117,7 @@ def test_a_switch_that_was_given_a_boot_file_is_not_stuck(start_daemon, relay_fo
     ],
 )
 def test_faults(tmp_path, line, problem):
-    with pytest.raises(ConfigError) as raised:
-        load_site(write_site(tmp_path, two_racks(bmc(line))))
-    (fault,) = raised.value.faults
-    assert problem in fault
+    assert problem in only_fault(tmp_path, two_racks(bmc(line)))
 
 
 async def test_options_that_are_too_long_together_are_a_warning_and_the_log_names_those_left_out(head):

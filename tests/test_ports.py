@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from booter.config.site_file import load_site
-from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from tests.support.head import RACK_100, RACK_222
 from tests.support.machines import ANSWERS, INSTALLER, Machine
@@ -17,6 +16,7 @@ from tests.support.sites import (
     manta_rack,
     network,
     node,
+    only_fault,
     two_racks,
     write_site,
 )
@@ -307,10 +307,7 @@ async def test_replace_after_the_site_file_has_the_new_mac_ends_the_pins_wait(he
     ],
 )
 def test_faults(tmp_path, sections, problem):
-    with pytest.raises(ConfigError) as raised:
-        load_site(write_site(tmp_path, two_racks(sections)))
-    (fault,) = raised.value.faults
-    assert problem in fault
+    assert problem in only_fault(tmp_path, two_racks(sections))
 
 
 async def test_two_nics_behind_switches_that_call_their_ports_the_same_share_the_node(head):

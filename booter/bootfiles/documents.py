@@ -7,7 +7,7 @@ from booter.hostnet import nocloud, openstack
 from booter.hostnet.fuel import network_scheme
 from booter.hostnet.host import Host, host_of
 from booter.hostnet.text import Rendered
-from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.inventory.protocol import Inventory
 from booter.ipxe.metadata_paths import VERSION_LIST, MetadataPath
 from booter.model.addresses import Ip, Mac
 from booter.model.refusal import Reason, Refusal
@@ -47,17 +47,18 @@ async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> 
     site, asker = inventory.site, inventory.holder(client)
     if (mac := path.mac or asker) is None:
         return Denied(Denial.FORBIDDEN, f"no node has the address {client}; behind NAT, use {{metadata_url}}")
-    if site.server.node_files is NodeFiles.OWNER and asker not in site.macs_of(mac):
+    if site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
         return not_its_own(mac, "metadata")
-    try:
-        host = await host_for(mac, inventory)
-    except InventoryUnavailable as error:
-        return Denied(Denial.UNAVAILABLE, str(error))
-    if isinstance(host, Refusal):
+    if isinstance(host := await host_for(mac, inventory), Refusal):
         return Denied(
             Denial.NOT_FOUND if host.reason is Reason.UNKNOWN_NODE else Denial.UNAVAILABLE, host.message
         )
     return _SERVED[path.name](host, site, path.version or openstack.LATEST).text.encode()
+
+
+def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
+    """From any address of the node that this NIC is in."""
+    return inventory.holder(client) in inventory.site.macs_of(mac)
 
 
 def not_its_own(mac: Mac, what: str) -> Denied:

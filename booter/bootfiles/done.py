@@ -1,7 +1,8 @@
 """A node's call of its done URL."""
 
+from booter.bootfiles.documents import is_from
 from booter.bootfiles.fetch import Denial, Denied
-from booter.bootfiles.node_files import is_from, subject_of
+from booter.bootfiles.node_files import subject_of
 from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal

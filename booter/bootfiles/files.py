@@ -5,7 +5,7 @@ inventory or the journal is handed to the main loop.
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Coroutine, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,31 +52,11 @@ class BootFiles:
 
     async def find(self, fetch: Fetch) -> Path | bytes | Denial:
         """A denial is logged here; for the rest, the transport calls `report` when it is done."""
-        found: Path | bytes | Denied
-        site, boots = self._inventory.site, self._inventory.boots
-        if site.cnapi and boots and (mac := triton_paths.owner(fetch.path)):
-            found = await self._triton_file(mac, fetch, boots, site.cnapi)
-        elif not site.cnapi and (mac := script_owner(fetch.path)):
-            found = await self._own(fetch_script(mac, fetch, self._inventory))
-        elif file := file_owner(fetch.path):
-            found = await self._own(fetch_file(*file, fetch, self._inventory))
-        elif subject := sheet_subject(fetch.path):
-            found = await self._probe_sheet(*subject)
-        else:
-            found = find_file(fetch.path, site)
-            if isinstance(found, Denied) and (path := metadata_path(fetch.path)):
-                found = await self._metadata(path, fetch.client)
-        return self._deny(fetch, found) if isinstance(found, Denied) else found
+        return await self._answer(fetch, self._look_up(fetch))
 
-    async def done(self, mac: Mac, fetch: Fetch) -> bytes | Denial:
-        answer = await self._own(call_done(mac, fetch.client, self._inventory, self._journal))
-        return self._deny(fetch, answer) if isinstance(answer, Denied) else answer
-
-    def _deny(self, fetch: Fetch, denied: Denied) -> Denial:
-        self._main_loop.call_soon_threadsafe(
-            self._record, fetch, "denied", denied.message, False, denied.kind
-        )
-        return denied.kind
+    async def done(self, mac: Mac, fetch: Fetch) -> Path | bytes | Denial:
+        call = call_done(mac, fetch.client, self._inventory, self._journal)
+        return await self._answer(fetch, self._on_main_loop(call))
 
     def report(
         self, fetch: Fetch, outcome: str, problem: str | None = None, *, is_last_part: bool = False
@@ -97,6 +77,35 @@ class BootFiles:
     def report_malformed(self, source: str, problem: str) -> None:
         event = dropped(source, Refusal(Reason.MALFORMED, problem))
         self._main_loop.call_soon_threadsafe(self._journal.record, event)
+
+    async def _answer(
+        self, fetch: Fetch, work: Awaitable[Path | bytes | str | Denied]
+    ) -> Path | bytes | Denial:
+        try:
+            found = await work
+        except InventoryUnavailable as error:
+            found = Denied(Denial.UNAVAILABLE, str(error))
+        if isinstance(found, Denied):
+            self._main_loop.call_soon_threadsafe(
+                self._record, fetch, "denied", found.message, False, found.kind
+            )
+            return found.kind
+        return found.encode() if isinstance(found, str) else found
+
+    async def _look_up(self, fetch: Fetch) -> Path | bytes | str | Denied:
+        site, boots = self._inventory.site, self._inventory.boots
+        if site.cnapi and boots and (mac := triton_paths.owner(fetch.path)):
+            return await self._triton_file(mac, fetch, boots, site.cnapi)
+        if not site.cnapi and (mac := script_owner(fetch.path)):
+            return await self._on_main_loop(fetch_script(mac, fetch, self._inventory))
+        if file := file_owner(fetch.path):
+            return await self._on_main_loop(fetch_file(*file, fetch, self._inventory))
+        if subject := sheet_subject(fetch.path):
+            return await self._probe_sheet(*subject)
+        found = find_file(fetch.path, site)
+        if isinstance(found, Denied) and (path := metadata_path(fetch.path)):
+            return await self._metadata(path, fetch.client)
+        return found
 
     async def _on_main_loop(self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._main_loop))
@@ -119,28 +128,15 @@ class BootFiles:
         is_for_owner = self._inventory.site.server.node_files is NodeFiles.OWNER
         if is_for_owner and self._inventory.holder(fetch.client) != mac:
             return not_its_own(mac, "script")
-        try:
-            plan = await boots.plan(mac, for_script=triton_paths.is_script(fetch.path))
-        except InventoryUnavailable as error:
-            return Denied(Denial.UNAVAILABLE, str(error))
+        plan = await boots.plan(mac, for_script=triton_paths.is_script(fetch.path))
         return plan or Denied(Denial.NOT_FOUND, f"{mac} has no admin address in NAPI, and so no files")
-
-    async def _own(self, work: Coroutine[Any, Any, str | Denied]) -> bytes | Denied:
-        try:
-            text = await self._on_main_loop(work)
-        except InventoryUnavailable as error:
-            return Denied(Denial.UNAVAILABLE, str(error))
-        return text if isinstance(text, Denied) else text.encode()
 
     async def _probe_sheet(self, offered: Ip, mac: Mac) -> bytes | Denied:
         site = self._inventory.site
         if (network := site.topology.network_at(offered)) is None:
             return Denied(Denial.NOT_FOUND, f"{offered} is in no known network")
         rack = site.topology.rack_of(network)
-        try:
-            platform = await self._on_main_loop(self._next_platform(mac, rack))
-        except InventoryUnavailable as error:
-            return Denied(Denial.UNAVAILABLE, str(error))
+        platform = await self._on_main_loop(self._next_platform(mac, rack))
         if platform is None:
             return Denied(Denial.NOT_FOUND, f"{network} has no platform; set boot.platform in the site file")
         return render_sheet(platform, rack, site)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from booter.bootfiles.documents import host_for, not_its_own
+from booter.bootfiles.documents import host_for, is_from, not_its_own
 from booter.bootfiles.fetch import Denial, Denied, Fetch
 from booter.bootfiles.made_up import made_up_host
 from booter.bootfiles.stages import platform_images
@@ -21,11 +21,6 @@ from booter.model.platform import Platform
 from booter.model.refusal import Refusal
 from booter.model.site import NodeFiles
 from booter.model.wording import choices
-
-
-def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
-    """From any address of the node that this NIC is in."""
-    return inventory.holder(client) in inventory.site.macs_of(mac)
 
 
 async def subject_of(mac: Mac, client: Ip | None, inventory: Inventory) -> Subject | Denied:
@@ -51,7 +46,7 @@ async def script_of(subject: Subject, inventory: Inventory) -> str | Denied:
     if platform.chain:
         return chain_script(platform.chain, subject.values)
     if refusal := platform.refusal_for(cpu := subject.machine.cpu):
-        return Denied(Denial.NOT_FOUND, f"{refusal.reason}: {refusal.message}")
+        return Denied(Denial.NOT_FOUND, str(refusal))
     return kernel_script(platform.kernels[cpu], subject.node.args if subject.node else "", subject.values)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from booter.config import values
 from booter.config.rules import expression
-from booter.config.table import Table
+from booter.config.table import Table, as_list, is_key
 from booter.ipxe.placeholders import check_placeholders, least_size
 from booter.model.extras import MAX_BOOT_FILE, MAX_OPTION, ClientClass, Extras
 
@@ -72,9 +72,9 @@ def _bytes(value: Any) -> bytes:
     if not isinstance(value, dict) or len(value) != 1:
         raise ValueError(_FORMS)
     ((key, given),) = value.items()
-    if key.strip().lower() == "ip":
-        return b"".join(values.ipv4(each).packed for each in (given if isinstance(given, list) else [given]))
-    if key.strip().lower() != "hex":
+    if is_key(key, "ip"):
+        return b"".join(values.ipv4(each).packed for each in as_list(given))
+    if not is_key(key, "hex"):
         raise ValueError(_FORMS)
     return values.hex_bytes(given)
 

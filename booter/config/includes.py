@@ -9,7 +9,7 @@ from typing import Any
 
 from booter.config.merging import Document, Merger
 from booter.config.parsing import MAX_FILE_BYTES, parse_file
-from booter.config.table import ConfigError, Faults, Origin, Table
+from booter.config.table import ConfigError, Faults, Origin, is_key, lone_key
 from booter.config.text import text
 
 MAX_INCLUDED = 10_000
@@ -18,7 +18,7 @@ MAX_TOTAL_BYTES = 2 * MAX_FILE_BYTES
 
 def include_files(document: Document, file: Path, faults: Faults) -> list[Path]:
     """Merges them into `document`, and returns them."""
-    top = Table({key: value for key, value in document.items() if _is(key, "include")}, "", faults)
+    top = lone_key(document, "include", faults)
     found = (each for matches in top.each("include", lambda value: _matches(value, file)) for each in matches)
     files = {os.path.realpath(each): each for each in found}
     files.pop(os.path.realpath(file), None)
@@ -34,7 +34,7 @@ def include_files(document: Document, file: Path, faults: Faults) -> list[Path]:
             continue
         for key, why in _misplaced(more):
             faults.add(key, f"only {file} may have this, since {why}", origin=Origin(each))
-        merger.add({key: value for key, value in more.items() if not _is(key, "include")}, Origin(each))
+        merger.add({key: value for key, value in more.items() if not is_key(key, "include")}, Origin(each))
     if faults.lines:  # every other fault could follow from what is missing
         raise ConfigError(faults.lines)
     return list(files.values())
@@ -53,11 +53,11 @@ def _matches(value: Any, file: Path) -> list[Path]:
 
 def _misplaced(included: Document) -> Iterator[tuple[str, str]]:
     for key, value in included.items():
-        if _is(key, "include"):
+        if is_key(key, "include"):
             yield "include", "includes do not nest"
-        if _is(key, "server") and isinstance(value, dict) and any(_is(each, "state_dir") for each in value):
+        if (
+            is_key(key, "server")
+            and isinstance(value, dict)
+            and any(is_key(each, "state_dir") for each in value)
+        ):
             yield "server.state_dir", "the command finds the daemon by that file alone"
-
-
-def _is(key: str, name: str) -> bool:
-    return key.strip().lower() == name

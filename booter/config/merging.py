@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from booter.config.table import Faults, Origin, key_path
+from booter.config.table import Faults, Origin, as_list, key_path
 
 Document = dict[str, Any]
 
@@ -44,11 +44,7 @@ class Merger:
                 self._faults.add(key_path(*path), f"given twice, also in {first}", origin=origin)
 
     def _append(self, key: str, value: Any, origin: Origin) -> None:
-        items = self._document[key] = _as_list(self._document.get(key, []))
-        for item in _as_list(value):
+        items = self._document[key] = as_list(self._document.get(key, []))
+        for item in as_list(value):
             self._faults.note_origin(f"{key.strip()}[{len(items)}]", origin)
             items.append(item)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -8,7 +8,7 @@ from typing import Any
 from booter.config import values
 from booter.config.table import Table, key_path
 from booter.ipxe.placeholders import check_placeholders
-from booter.model.platform import CPUS, LOCAL_PLATFORM, USUAL_CPU, Kernel, Platform
+from booter.model.platform import CPUS, LOCAL_PLATFORM, USUAL_CPU, Kernel, Platform, platform_names
 
 MAX_FILES = 64
 
@@ -27,7 +27,7 @@ def read_platforms(top: Table, root: Path) -> dict[str, Platform]:
 
 
 def platform_among(platforms: Iterable[str]) -> Callable[[Any], str]:
-    names = {name.lower(): name for name in (*platforms, LOCAL_PLATFORM)}
+    names = platform_names(platforms)
 
     def parse(value: Any) -> str:
         try:

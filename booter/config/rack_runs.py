@@ -7,7 +7,7 @@ from typing import Any
 from booter.config import values
 from booter.config.merging import Document, Merger
 from booter.config.parsing import MAX_FILE_BYTES
-from booter.config.table import Faults, Origin, Table
+from booter.config.table import Faults, Origin, lone_key
 
 MAX_RACKS = 10_000
 
@@ -24,11 +24,8 @@ _OPERATORS = {
 
 
 def expand_runs(document: Document, faults: Faults) -> None:
-    top = Table(
-        {key: value for key, value in document.items() if key.strip().lower() == "rack_runs"}, "", faults
-    )
     merger, count, size = Merger(document, faults), 0, 0
-    for run in top.tables("rack_runs"):
+    for run in lone_key(document, "rack_runs", faults).tables("rack_runs"):
         if "racks" not in run:
             run.fault("racks", 'missing; add a line such as racks = "101..140"')
         rack_ids = [each for span in run.each("racks", _rack_ids) for each in span]

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from booter.config.parsing import OWN_SECTION
-from booter.config.table import Faults, Table
+from booter.config.table import Faults, Table, is_key
 
 
 class _Is(Enum):
@@ -123,4 +123,4 @@ def _put(site: dict[str, Any], path: str, value: Any, faults: Faults | None) -> 
 
 
 def _spellings(table: dict[str, Any], key: str) -> Iterator[str]:
-    return (each for each in table if each.strip().lower() == key)
+    return (each for each in table if is_key(each, key))

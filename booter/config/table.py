@@ -124,7 +124,7 @@ class Table:
         return self.get(key, parse)
 
     def each(self, key: str, parse: Parser[T]) -> tuple[T, ...]:
-        """The good items of a list. A lone value counts as a list of one."""
+        """The good items of a list."""
         items = []
         for value in self._list(key):
             try:
@@ -185,7 +185,21 @@ class Table:
             self.fault(key, f"unknown key; {hint}", "***" if key.lower() == "password" else value)
 
     def _list(self, key: str) -> list[Any]:
-        return self.get(key, lambda value: value if isinstance(value, list) else [value], [])
+        return self.get(key, as_list, [])
+
+
+def as_list(value: Any) -> list[Any]:
+    """A lone value counts as a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def is_key(spelling: str, key: str) -> bool:
+    return spelling.strip().lower() == key
+
+
+def lone_key(document: dict[str, Any], key: str, faults: Faults) -> Table:
+    """For what must be read before the rest, whose faults are not yet due."""
+    return Table({each: value for each, value in document.items() if is_key(each, key)}, "", faults)
 
 
 def _mapping(value: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from booter.model.addresses import NO_IP, Ip
 from booter.model.layout import MAX_NAME
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN, admin_tag
-from booter.model.platform import USUAL_CPU
+from booter.model.platform import USUAL_CPU, Kernel
 from booter.model.site import Arch, ReplyTo, Site
 from booter.model.triton import Cnapi
 from booter.sockets import address_towards
@@ -131,19 +131,25 @@ def _file_warnings(site: Site) -> Iterator[str]:
         if any(each.resolve().is_relative_to(root.resolve()) for each in platform.templates):
             place = key_path("platforms", name)
             yield f"{place}: anyone can fetch what its templates include; move them out of {root}"
-    for name, cpu, kernel in (
-        (name, *each) for name, platform in site.platforms.items() for each in platform.kernels.items()
-    ):
-        if cpu != USUAL_CPU and Arch(cpu) not in site.loaders_found:
-            yield f"{key_path('platforms', name, cpu)}: {missing_loader_advice(Arch(cpu))}"
-        for key, image in (("kernel", kernel.image), *(("initrd", each) for each in kernel.initrd)):
-            if is_url(image := own_path(image, site)):
-                continue
-            path, place = root / image, key_path("platforms", name, *[cpu] * (cpu != USUAL_CPU), key)
-            if not os.path.isfile(path) or not os.access(path, os.R_OK):
-                yield f"{place}: {path} is missing or unreadable"
-            elif not path.resolve().is_relative_to(root.resolve()):
-                yield f"{place}: {path} links to a file outside server.root, so it is not served; copy it in"
+    for name, platform in site.platforms.items():
+        for cpu, kernel in platform.kernels.items():
+            place = key_path("platforms", name) if cpu == USUAL_CPU else key_path("platforms", name, cpu)
+            if cpu != USUAL_CPU and Arch(cpu) not in site.loaders_found:
+                yield f"{place}: {missing_loader_advice(Arch(cpu))}"
+            yield from _image_warnings(place, kernel, site)
+
+
+def _image_warnings(place: str, kernel: Kernel, site: Site) -> Iterator[str]:
+    root = site.server.root
+    for key, image in (("kernel", kernel.image), *(("initrd", each) for each in kernel.initrd)):
+        if is_url(image := own_path(image, site)):
+            continue
+        path = root / image
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+            yield f"{place}.{key}: {path} is missing or unreadable"
+        elif not path.resolve().is_relative_to(root.resolve()):
+            problem = "links to a file outside server.root, so it is not served; copy it in"
+            yield f"{place}.{key}: {path} {problem}"
 
 
 def _triton_file_warnings(site: Site, cnapi: Cnapi) -> Iterator[str]:

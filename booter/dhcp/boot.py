@@ -115,7 +115,7 @@ def boot_for(request: Request, place: Place, ip: Ip, given: Given, platform: str
     # A packaged loader is named even so: once it is installed it is served, with no reload.
     has_loader = not warning or arch in PACKAGED
     if refusal := lacking_kernel(firmware, platform, site):  # its iPXE will be refused
-        warning = "; ".join(filter(None, [warning, f"{refusal.reason}: {refusal.message}"]))
+        warning = "; ".join(filter(None, [warning, str(refusal)]))
     if not has_loader:
         return Boot(warning=warning)
     if firmware.client is Client.UEFI_HTTP:  # which ignores an offer without its class

@@ -15,7 +15,7 @@ from booter.model.nic_tag import ADMIN
 from booter.model.node import Node, is_vacancy, vacancy
 from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Refusal
-from booter.model.site import OnConflict, Site
+from booter.relay82.locate import names_count
 from booter.relay82.ports import seat_at
 
 
@@ -24,7 +24,7 @@ class Claimant(Struct, frozen=True):
 
     node: Node | None
     held: Sequence[Assignment]
-    machine: Machine
+    machine: Machine | None = None  # if that is not the one on record
     changes_seat: bool = False
     seat: Seat | None = None  # its new one; None gives up the one that it has
     clash: str | None = None  # why it is not the node of its port
@@ -34,7 +34,7 @@ def claimant_of(
     request: Request, place: Place, held: Sequence[Assignment], inventory: Inventory
 ) -> Claimant | Refusal:
     site, seats, mac = inventory.site, inventory.seats, request.mac
-    as_it_is = Claimant(own := site.node_of(mac), held, inventory.machines.get(mac))
+    as_it_is = Claimant(own := site.node_of(mac), held)
     if not (site.roll.has_seats and seats and _may_claim(request, place, inventory)):
         return as_it_is
     seat = seat_at(request.evidence, place.rack, site)
@@ -69,15 +69,11 @@ def _may_claim(request: Request, place: Place, inventory: Inventory) -> bool:
         and request.ask in (Ask.DISCOVER, Ask.SELECT)
         and place.tag.purpose == ADMIN
         and place.conflict is None
-        and _is_vouched_for(request, site)
+        and names_count(request.evidence, site)
         and not (request.is_probe or request.own_name == PROBE)
         and not (guest and guest.host)
         and not is_vacancy(request.mac)
     )
-
-
-def _is_vouched_for(request: Request, site: Site) -> bool:
-    return bool(request.evidence.giaddr) or site.relay.on_conflict is OnConflict.CIRCUIT_ID
 
 
 def _outlook(mac: Mac, seat: Seat | None, node: Node | None, seats: Seats) -> Claimant:

@@ -27,7 +27,8 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     current, platform = claims.current_address(claimant.held, place), None
     refusal = _unwelcome(request, place, claimant, current, site)
     if request.firmware and place.tag.purpose == ADMIN and site.cnapi is None:
-        platform = site.next_platform(claimant.machine, claimant.node, place.rack)
+        machine = claimant.machine or inventory.machines.get(request.mac)
+        platform = site.next_platform(machine, claimant.node, place.rack)
         if is_told_script(request, site):
             refusal = refusal or lacking_kernel(request.firmware, platform, site)
     decision = Decision(
@@ -35,7 +36,7 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     )
     if refusal:
         return decision
-    remark = claimant.clash or _remark(request, claimant.held, place, inventory)
+    remark = _remark(request, claimant.held, place, inventory)
     if request.ask is not Ask.DISCOVER:
         decision = await _confirm(request, place, claimant, current, decision, inventory)
     elif isinstance(offer := await _offer(request, place, claimant, current, inventory), Refusal):

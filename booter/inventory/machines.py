@@ -61,9 +61,11 @@ class StoredMachines:
         return machine.as_of(self.clock()) if machine.order else machine
 
     async def _follow(self, mac: Mac) -> str | None:
-        while busy := [each.mac for each in self._changes_for(mac) if self._ledger.is_unsettled(each.mac)]:
+        while True:
+            old, changes = self._stored(mac), self._changes_for(mac)
+            if not (busy := [each.mac for each in changes if self._ledger.is_unsettled(each.mac)]):
+                break
             await self._ledger.settle(*busy)
-        old, changes = self._stored(mac), self._changes_for(mac)
         if changes:
             await self._ledger.write([], changes).stored()
         if changes == [Machine(mac)] and old.order:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from booter.model.allocation import Want
 from booter.model.network import Rack
-from booter.model.platform import LOCAL_PLATFORM
+from booter.model.platform import platform_names
 from booter.model.refusal import NotFound, Reason
 from booter.model.topology import Topology
 from booter.model.wording import choices
@@ -25,7 +25,7 @@ def find_rack(name: str, topology: Topology) -> Rack:
 
 def find_platform(name: str, platforms: Iterable[str]) -> str:
     """As the site file spells it."""
-    names = {each.lower(): each for each in (*platforms, LOCAL_PLATFORM)}
+    names = platform_names(platforms)
     if (found := names.get(name.strip().lower())) is None:
         message = f"there is no platform {name!r}; the platforms are: {choices(names.values())}"
         raise NotFound(Reason.UNKNOWN_PLATFORM, message)

@@ -1,6 +1,6 @@
 """What a node can boot."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,3 +46,8 @@ class Platform:
             f"platform {self.name} has no kernel for {cpu}, only for {' and '.join(self.kernels)}; "
             f"{add}, or give this node another platform",
         )
+
+
+def platform_names(platforms: Iterable[str]) -> dict[str, str]:
+    """All that a node may be told to boot, as the site file spells them, by their names in lower case."""
+    return {name.lower(): name for name in (*platforms, LOCAL_PLATFORM)}

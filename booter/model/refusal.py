@@ -34,6 +34,9 @@ class Refusal(Struct, frozen=True):
     reason: Reason
     message: str  # the cause, then what to do about it
 
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
+
 
 class BooterError(Exception):
     """A fault whose message is all that the operator needs: it is shown without a traceback."""

@@ -36,8 +36,8 @@ class Roll:
         return node.mac if is_bonded or mac in node.twins else mac
 
     def on_port(self, port: Port) -> Node | None:
-        declared = self._by_port.get(port)
-        return declared and self.by_hostname[declared.hostname.lower()]
+        """As it is declared."""
+        return self._by_port.get(port)
 
     def is_declared(self, mac: Mac) -> bool:
         """As a NIC of a node, by the site file or by `booter replace`, so that its port says nothing."""

@@ -21,11 +21,15 @@ class Evidence(Struct, frozen=True):
     link: Ip  # an address on the client's own link, as far as the packet tells
 
 
+def names_count(evidence: Evidence, site: Site) -> bool:
+    """Without giaddr no relay vouches for option 82: the client itself may have written it."""
+    return bool(evidence.giaddr) or site.relay.on_conflict is OnConflict.CIRCUIT_ID
+
+
 def locate(evidence: Evidence, site: Site) -> Place | Refusal:
     topology, policy = site.topology, site.relay.on_conflict
-    # Without giaddr no relay vouches for option 82: the client itself may have written it.
-    names_count = evidence.giaddr or policy is OnConflict.CIRCUIT_ID
-    named = named_rack(evidence.relay_info, site) if evidence.relay_info and names_count else None
+    info = evidence.relay_info
+    named = named_rack(info, site) if info and names_count(evidence, site) else None
     linked = _by_link(evidence, topology)
 
     if linked is None:

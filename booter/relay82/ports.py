@@ -17,10 +17,12 @@ def seat_at(evidence: Evidence, rack: Rack | None, site: Site) -> Seat | None:
     """A node's own ports outrank a rule."""
     if (info := evidence.relay_info) is None:
         return None
-    for port in _spellings(info, str(evidence.giaddr), rack):
+    relay, switches, circuit_ids = str(evidence.giaddr), _switches(info), _circuit_ids(info)
+    for port in _spellings([*switches, relay], circuit_ids, rack):
         if node := site.roll.on_port(port):
             return Seat(node.hostname, port)
-    return _on_unnamed_switch(info, rack, site) or _by_rule(info, str(evidence.giaddr), rack, site)
+    unnamed = _on_unnamed_switch(circuit_ids, rack, site) if rack and not switches else None
+    return unnamed or _by_rule(info, relay, rack, site)
 
 
 def _switches(info: RelayInfo) -> list[str]:
@@ -36,18 +38,16 @@ def _circuit_ids(info: RelayInfo) -> list[str]:
     return list(filter(None, [whole, whole.partition(":")[2] if id_text(info.circuit_id) else None]))
 
 
-def _spellings(info: RelayInfo, relay: str, rack: Rack | None) -> Iterator[Port]:
-    for circuit_id in _circuit_ids(info):
-        yield from (Port(switch, circuit_id) for switch in (*_switches(info), relay))
+def _spellings(switches: list[str], circuit_ids: list[str], rack: Rack | None) -> Iterator[Port]:
+    for circuit_id in circuit_ids:
+        yield from (Port(switch, circuit_id) for switch in switches)
         if rack:
             yield Port.in_rack(rack.id, circuit_id)
 
 
-def _on_unnamed_switch(info: RelayInfo, rack: Rack | None, site: Site) -> Seat | None:
+def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, site: Site) -> Seat | None:
     """A relay that does not say which switch it is may be any of its rack's, if they agree on the node."""
-    if rack is None or _switches(info):
-        return None
-    ports = [Port(switch_key(switch), each) for switch in rack.switches for each in _circuit_ids(info)]
+    ports = [Port(switch_key(switch), each) for switch in rack.switches for each in circuit_ids]
     found = {node.hostname: port for port in reversed(ports) if (node := site.roll.on_port(port))}
     return Seat(*found.popitem()) if len(found) == 1 else None
 

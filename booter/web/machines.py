@@ -71,7 +71,7 @@ class MachineRoutes:
         return json_response(
             {
                 "nodes": [self._document(mac) for mac in macs],
-                "warnings": list({f"{each.reason}: {each.message}": None for each in refusals}),
+                "warnings": list(dict.fromkeys(map(str, refusals))),
             }
         )
 

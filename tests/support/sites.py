@@ -2,6 +2,11 @@
 
 import json
 
+import pytest
+
+from booter.config.site_file import load_site
+from booter.config.table import ConfigError
+
 SERVER = "10.64.0.9"
 
 PLATFORM = """
@@ -75,3 +80,10 @@ def write_site(directory, text):
         return directory / "config.json"
     (directory / "booter.toml").write_text(text)
     return directory / "booter.toml"
+
+
+def only_fault(directory, text):
+    with pytest.raises(ConfigError) as raised:
+        load_site(write_site(directory, text))
+    (fault,) = raised.value.faults
+    return fault
