@@ -201,3 +201,21 @@ def test_each_route_answers_as_it_is_described(daemon):
         *((path, 409) for path in ("/v1/move", "/v1/refresh", "/v1/nodes/{node}/boot")),
         ("/v1/nodes/{node}/files/{name}", 404),
     }
+
+
+def test_every_route_refuses_a_wrong_token_and_an_oversized_body(daemon):
+    before = daemon.json("nodes")
+    for template, operations in OPENAPI["paths"].items():
+        if not template.startswith("/v1"):
+            continue
+        (method,), path = map(str.upper, operations), re.sub(r"\{\w+\}", "cn1", template)
+        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer "}):
+            assert http(daemon.api_address, method, path, headers=headers).status == 401, path
+        # Only announced: the refusal must not wait for the body.
+        headers = {"Authorization": f"Bearer {daemon.token}", "Content-Length": str(1 << 31)}
+        assert http(daemon.api_address, method, path, headers=headers).status == 413, path
+        if "x-large-body" not in operations[method.lower()]:
+            chunks = iter([b" " * 40_000] * 2)
+            del headers["Content-Length"]
+            assert http(daemon.api_address, method, path, headers=headers, body=chunks).status == 413, path
+    assert daemon.json("nodes") == before

@@ -21,7 +21,7 @@ from booter.web.racks import rack_routes
 from booter.web.views import host_documents, node_documents
 
 MAX_CONNECTIONS = 256
-MAX_BODY_BYTES = 64 << 10
+_LARGE_BODIES: dict[str, int] = {}
 
 
 class Api:
@@ -31,7 +31,7 @@ class Api:
         self._inventory = inventory
         self._journal = journal
         self._reload_site = reload
-        self.app = web.Application(middlewares=[guard(token)], client_max_size=MAX_BODY_BYTES)
+        self.app = web.Application(middlewares=[guard(token, _LARGE_BODIES)])
         self.app.add_routes(
             [
                 web.get("/healthz", self._health),

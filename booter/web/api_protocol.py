@@ -1,6 +1,7 @@
 """What every route of the management API shares: the token, JSON bodies and the form of an error."""
 
 import hmac
+from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
@@ -13,6 +14,8 @@ from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.netconfig import LookupFailed, NotOnNetwork
 
 T = TypeVar("T")
+
+MAX_BODY_BYTES = 64 << 10
 
 
 class Failure(Exception):
@@ -50,7 +53,9 @@ def boots_of(inventory: Inventory) -> BootSource:
     return inventory.boots
 
 
-def guard(token: str) -> Middleware:
+def guard(token: str, large_bodies: Mapping[str, int]) -> Middleware:
+    """`large_bodies` has the limit in bytes of each path that takes a whole file."""
+
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path.startswith("/v1") and not _has_token(request, token):
@@ -59,7 +64,7 @@ def guard(token: str) -> Middleware:
             response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
             return response
         try:
-            return await handler(request)
+            return await handler(await _within(large_bodies.get(request.path, MAX_BODY_BYTES), request))
         except Failure as failure:
             return _error(failure.status, failure.reason, failure.message)
         except BadRequest as error:
@@ -80,6 +85,15 @@ def guard(token: str) -> Middleware:
             return _error(error.status, "bad-request", error.text)
 
     return check
+
+
+async def _within(limit: int, request: web.Request) -> web.Request:
+    """Reads the body also for a route that takes none, so that none acts on an oversized request."""
+    if (size := request.content_length or 0) > limit:
+        raise web.HTTPRequestEntityTooLarge(limit, size)
+    request = request.clone(client_max_size=limit)
+    await request.read()
+    return request
 
 
 def _error(status: int, reason: str, message: object) -> web.Response:

@@ -90,9 +90,12 @@ class Daemon:
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
+    @property
+    def token(self):
+        return (self.state / "api-token").read_text().strip()
+
     def api(self, method, path, body=None):
-        token = (self.state / "api-token").read_text().strip()
-        response = http(self.api_address, method, path, body, {"Authorization": f"Bearer {token}"})
+        response = http(self.api_address, method, path, body, {"Authorization": f"Bearer {self.token}"})
         document = json.loads(response.body)
         check_answer(method, path, response.status, document)
         return response.status, document
