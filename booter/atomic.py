@@ -5,12 +5,15 @@ import tempfile
 from pathlib import Path
 
 
-def replace_file(path: Path, content: bytes, mode: int) -> None:
-    """Whatever the umask, and without an fsync."""
+def replace_file(path: Path, content: bytes, mode: int, *, durable: bool = False) -> None:
+    """Whatever the umask. Only with `durable` does the new content outlast a power cut."""
     descriptor, draft = tempfile.mkstemp(prefix=".booter-", dir=path.parent)
     try:
         with open(descriptor, "wb") as stream:
             stream.write(content)
+            if durable:
+                stream.flush()
+                os.fsync(descriptor)
         os.chmod(draft, mode)
         os.replace(draft, path)
     except OSError:

@@ -8,6 +8,7 @@ from tests.support.cnapi import Cnapi
 from tests.support.daemon import Daemon
 from tests.support.head import Head
 from tests.support.napi import Napi
+from tests.support.postgres import Postgres
 from tests.support.relay import Relay
 from tests.support.triton import Triton
 
@@ -20,6 +21,30 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_generate_tests(metafunc):
+    """What uses a head or a daemon runs on both stores, unless it is about NAPI or needs the lab."""
+    if "database" in metafunc.fixturenames and not {"napi", "lab_tools"} & {*metafunc.fixturenames}:
+        only = metafunc.definition.get_closest_marker("only_on")
+        metafunc.parametrize("database", only.args if only else ("sqlite", "postgres"), indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with ExitStack() as stack:
+        yield Postgres(stack)
+
+
+@pytest.fixture
+def database(request):
+    """The URL of an empty database, or None for SQLite."""
+    if getattr(request, "param", None) != "postgres":
+        yield None
+        return
+    server = request.getfixturevalue("postgres")
+    yield (url := server.new_database())
+    server.drop_database(url)
+
+
 @pytest.fixture
 def cleanup():
     with ExitStack() as stack:
@@ -27,16 +52,16 @@ def cleanup():
 
 
 @pytest.fixture
-async def head(tmp_path):
-    head = Head(tmp_path)
+async def head(tmp_path, database):
+    head = Head(tmp_path, database)
     yield head
     await head.stop()
 
 
 @pytest.fixture
-def start_daemon(tmp_path, cleanup):
+def start_daemon(tmp_path, database, cleanup):
     def start(text, **keys):
-        daemon = Daemon(tmp_path, text, **keys)
+        daemon = Daemon(tmp_path, text, database=database, **keys)
         cleanup.callback(daemon.stop)
         return daemon
 

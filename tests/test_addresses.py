@@ -10,6 +10,7 @@ from booter.model.addresses import Ip
 from booter.model.refusal import Reason
 from tests.support.head import RACK_100, RACK_222, Head
 from tests.support.packets import mac
+from tests.support.postgres import locked, sql
 from tests.support.sites import network, node, ranges, site, two_racks
 
 DAY = 86400
@@ -188,8 +189,11 @@ async def test_return_of_a_long_absent_node_is_on_disk_before_its_ack(head):
     await head.lease(mac(1))
     head.now += 30 * DAY
     await head.lease(mac(1))
-    with database(head) as db:
-        assert db.execute("SELECT expires FROM addresses").fetchall() == [(head.now + DAY,)]
+    if head.database:
+        assert sql(head.database, "SELECT expires FROM booter_addresses") == [(head.now + DAY,)]
+    else:
+        with sqlite_of(head) as db:
+            assert db.execute("SELECT expires FROM addresses").fetchall() == [(head.now + DAY,)]
 
 
 @pytest.mark.parametrize("pins", [["100.10"], ["100.10", "100.11"], ["222.10"], ["100.10", "222.10"]])
@@ -299,14 +303,12 @@ async def test_a_pin_in_another_rack_is_reported_while_the_node_stays_put(head):
 async def test_a_request_that_waits_through_a_reload_is_answered_from_one_site(head):
     await head.start(two_racks())
     ip = (await head.lease(mac(1))).ip
-    with database(head) as db:
-        db.execute("BEGIN IMMEDIATE")
+    with locked(head.directory, head.database):
         asks = [
             asyncio.create_task(head.ask(kind, mac(1), ip=ip, **RACK_100)) for kind in ("decline", "discover")
         ]
         await asyncio.sleep(0.05)
         await head.reload(two_racks().replace("192.168.100.", "10.100.0."))
-        db.execute("ROLLBACK")
     _, offer = await asyncio.gather(*asks)
     assert offer.ip.startswith("10.100.0.") and offer.options["router"] == "10.100.0.1"
 
@@ -320,14 +322,15 @@ async def test_renumbered_rack_is_no_move(head):
     assert await head.held() == {mac(1): {ack.ip}}
 
 
-def database(head):
+def sqlite_of(head):
     return closing(sqlite3.connect(head.directory / "state/booter.db", isolation_level=None))
 
 
+@pytest.mark.only_on("sqlite")
 async def test_the_database_has_the_last_word(head):
     await head.start(small(11))
     ip = await offered(head, 1)
-    with database(head) as db:
+    with sqlite_of(head) as db:
         db.execute(
             "INSERT INTO addresses VALUES (?, 'lease', ?, '192.168.100.0/24', 'admin_rack_100', 0, 0)",
             (ip, mac(2)),
@@ -340,13 +343,11 @@ async def test_the_database_has_the_last_word(head):
 async def test_no_ack_before_the_commit_yet_known_nodes_wait_for_none(head):
     await head.start(two_racks())
     known = await head.lease(mac(1))
-    with database(head) as db:
-        db.execute("BEGIN IMMEDIATE")
+    with locked(head.directory, head.database):
         twice = [asyncio.create_task(head.select(mac(2), "192.168.100.7", **RACK_100)) for _ in range(2)]
         await asyncio.sleep(0.1)
         assert (await head.lease(mac(1))).ip == known.ip
         assert not any(task.done() for task in twice)
-        db.execute("ROLLBACK")
     assert [reply.kind for reply in await asyncio.gather(*twice)] == ["ack", "ack"]
 
 

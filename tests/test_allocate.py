@@ -12,6 +12,7 @@ from booter.inventory.local.sqlite_store import MIGRATIONS
 from booter.inventory.protocol import InventoryUnavailable
 from tests.support.head import RACK_100, RACK_222
 from tests.support.packets import mac
+from tests.support.postgres import sql
 from tests.support.sites import MANTA_V6, manta_rack, network, node, ranges, two_racks
 
 VM, CN1, CN2, CN3 = mac(90), mac(1), mac(2), mac(3)
@@ -34,6 +35,12 @@ async def with_hosts(head, text):
 
 
 def dump(head):
+    if head.database:
+        queries = (
+            "booter_addresses WHERE kind <> 'lease' ORDER BY address",
+            "booter_records ORDER BY part, mac",
+        )
+        return [sql(head.database, f"SELECT * FROM {each}") for each in queries]
     with closing(sqlite3.connect(head.directory / "state/booter.db")) as database:
         return [line for line in database.iterdump() if "'lease'" not in line]
 
@@ -218,6 +225,7 @@ async def test_an_allocation_that_no_longer_fits_is_kept_and_reported(head):
     assert (head.warnings, await head.held()) == ([], {VM: {ip}})
 
 
+@pytest.mark.only_on("sqlite")
 async def test_a_failed_write_gives_nothing_away(head):
     await head.start(site())
     with closing(sqlite3.connect(head.directory / "state/booter.db")) as database:
@@ -229,6 +237,7 @@ async def test_a_failed_write_gives_nothing_away(head):
     assert len(await head.allocate(VM, "manta", 30, rack=100, key="k")) == 30
 
 
+@pytest.mark.only_on("sqlite")
 async def test_the_database_has_the_last_word_on_a_nic(head):
     await head.start(site())
     with closing(sqlite3.connect(head.directory / "state/booter.db")) as database, database:
@@ -251,6 +260,7 @@ async def test_limits(head, monkeypatch):
     assert await head.allocate(CN2, "manta") == []
 
 
+@pytest.mark.only_on("sqlite")
 async def test_a_version_1_database_opens_whole(head):
     (head.directory / "state").mkdir()
     with closing(sqlite3.connect(head.directory / "state/booter.db")) as database, database:

@@ -56,6 +56,7 @@ def test_newer_or_foreign_database_is_refused_untouched(tmp_path):
         assert file.read_bytes() == content
 
 
+@pytest.mark.only_on("sqlite")
 def test_schema_version_1_opens_whole(start_daemon, tmp_path):
     """This SQL is frozen: it is what a release has stored."""
     (tmp_path / "state").mkdir()
@@ -113,6 +114,7 @@ def test_malformed_packets_are_counted_and_dropped(start_daemon, relay_for):
     assert status["refusals"] == {"malformed": len(bad)} and status["events"]["offer"] == 1
 
 
+@pytest.mark.only_on("sqlite")
 def test_full_disk_means_no_ack(start_daemon, relay_for):
     daemon = start_daemon(SITE)
     relay = relay_for(daemon, 100)

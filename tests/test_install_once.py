@@ -1,14 +1,14 @@
 """then, the done URL, `booter boot`, and a kernel for each architecture."""
 
-import sqlite3
-
 import pytest
 
 from booter.model.machine import RETRY_SECONDS, BootOrder
 from booter.model.machine import Machine as Stored
+from tests.support.daemon import wait_for
 from tests.support.machines import ANSWERS, INSTALLER, Machine
 from tests.support.napi import ADMIN_UUID
 from tests.support.packets import BIOS, IPXE, UEFI, mac
+from tests.support.postgres import locked
 from tests.support.sites import (
     FREE_PORTS,
     loopback_rack,
@@ -198,10 +198,9 @@ def test_bad_orders(start):
 def test_a_done_call_that_cannot_be_stored_is_an_error(start):
     daemon, cn1, *_ = start()
     cn1.boot()
-    with sqlite3.connect(daemon.state / "booter.db") as database:
-        database.execute("BEGIN IMMEDIATE")
+    with locked(daemon.directory, daemon.database):
         assert cn1.fetch(cn1.args["done"]).status == 503
-    cn1.install()
+    wait_for(lambda: cn1.fetch(cn1.args["done"]).status == 200, "a call that is stored")
     assert cn1.boot() == "disk"
 
 

@@ -171,6 +171,7 @@ def test_each_route_answers_as_it_is_described(daemon):
         "/v1/release": {"node": VM, "address": None},
         "/v1/move": {"node": "cn1", "rack": "222"},
         "/v1/boot": {"node": "cn1", "rack": None, "platform": "local", "once": True, "clear": False},
+        "/v1/heads/forget": {"address": "127.64.0.10"},
         "/v1/replace": {"old": "cn2", "new": mac(77)},
         "/v1/netconfig/{question}": {
             "purpose": "admin",
@@ -186,7 +187,9 @@ def test_each_route_answers_as_it_is_described(daemon):
             re.sub(r"\{(\w+)\}", lambda name: filling.get(name[1], "ip"), template),
             bodies.get(template),
         )
-        if "requestBody" in operation:
+        if template == "/v1/restore":
+            path, body = f"{path}?force=true", daemon.api("GET", "/v1/backup")[1]
+        elif "requestBody" in operation:
             assert (
                 body.keys()
                 == operation["requestBody"]["content"]["application/json"]["schema"]["properties"].keys()
@@ -199,6 +202,7 @@ def test_each_route_answers_as_it_is_described(daemon):
         assert http(daemon.api_address, method.upper(), path).status == (200 if is_open else 401)
     assert refused == {
         *((path, 409) for path in ("/v1/move", "/v1/refresh", "/v1/nodes/{node}/boot")),
+        ("/v1/heads/forget", 404 if daemon.database is None else 409),
         ("/v1/nodes/{node}/files/{name}", 404),
     }
 

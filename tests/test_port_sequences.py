@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from booter.bootfiles.done import call_done
 from booter.journal.journal import Journal
@@ -32,10 +32,10 @@ boots = st.tuples(macs, st.sampled_from(list(NAMES)), st.sampled_from("ab"), st.
 
 
 class Ports(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, database=None):
         super().__init__()
         self.directory, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
-        self.head, self.run = Head(Path(self.directory.name)), self.runner.run
+        self.head, self.run = Head(Path(self.directory.name), database), self.runner.run
         self.installed = set()
         self.run(self.head.start(SITE))
 
@@ -99,3 +99,8 @@ class Ports(RuleBasedStateMachine):
 
 TestPorts = Ports.TestCase
 TestPorts.settings = settings(max_examples=60, stateful_step_count=25)
+
+
+def test_the_same_on_postgres(postgres):
+    fewer = settings(TestPorts.settings, max_examples=15)
+    run_state_machine_as_test(lambda: Ports(postgres.new_database()), settings=fewer)

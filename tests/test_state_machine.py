@@ -8,7 +8,13 @@ from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from booter.model.addresses import Ip
 from tests.support.head import Head
@@ -41,10 +47,10 @@ def rack_of(ip):
 class Addresses(RuleBasedStateMachine):
     """`allocated` and `leased` are what the callers and the nodes were told."""
 
-    def __init__(self):
+    def __init__(self, database=None):
         super().__init__()
         self.directory, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
-        self.head, self.run = Head(Path(self.directory.name)), self.runner.run
+        self.head, self.run = Head(Path(self.directory.name), database), self.runner.run
         self.allocated, self.leased = defaultdict(set), {}
         self.run(self.head.start(SITE))
 
@@ -141,3 +147,8 @@ class Addresses(RuleBasedStateMachine):
 
 TestAddresses = Addresses.TestCase
 TestAddresses.settings = settings(max_examples=60, stateful_step_count=30)
+
+
+def test_the_same_on_postgres(postgres):
+    fewer = settings(TestAddresses.settings, max_examples=15)
+    run_state_machine_as_test(lambda: Addresses(postgres.new_database()), settings=fewer)

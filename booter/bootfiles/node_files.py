@@ -25,6 +25,8 @@ from booter.model.wording import choices
 
 async def subject_of(mac: Mac, client: Ip | None, inventory: Inventory) -> Subject | Denied:
     """On the address that it asks from, else its pin. Raises InventoryUnavailable."""
+    with suppress(InventoryUnavailable):  # a known node boots from what this head last heard
+        await inventory.catch_up()
     found = await inventory.find(mac)
     held = sorted(found, key=lambda each: (each.ip != client, each.standing is not Standing.PIN))
     site = inventory.site
@@ -55,6 +57,10 @@ async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | De
         return subject
     if isinstance(script := await script_of(subject, inventory), Denied):
         return script
+    if subject.next_platform in subject.site.installers:
+        await inventory.catch_up()  # another head may know that its disks are in use by now
+        if inventory.machines.get(mac) != subject.machine:
+            return await fetch_script(mac, fetch, inventory)
     inventory.end_boot(mac)
     if fetch.is_look or not is_from(mac, fetch.client, inventory):
         return script

@@ -31,6 +31,9 @@ _OWN_COMMANDS = {
     "show": "documents",
     "export": "documents",
     "netconfig": "netconfig",
+    "heads": "live",
+    "backup": "backup",
+    "restore": "backup",
     "demo": "demo",
 }
 

@@ -18,6 +18,10 @@ class NoDaemon(BooterError):
     """None runs on this state directory, or this user may not reach it."""
 
 
+class NotRunning(NoDaemon):
+    pass
+
+
 def find_state_dir(options: Options) -> Path:
     try:
         return options.state_dir or state_dir_of(options.config)
@@ -38,27 +42,40 @@ def with_query(path: str, **values: object) -> str:
 def ask(
     state_dir: Path, method: str, path: str, body: object = None, seconds: float = TIMEOUT_SECONDS
 ) -> Any:
-    not_running = (
+    not_running = NotRunning(
         f"no daemon is running on {state_dir}; start it with 'systemctl start booter' or 'booter serve', "
         "or name a running one's state directory with --state-dir"
     )
     try:
         url, token = ((state_dir / name).read_text("utf-8-sig").strip() for name in (URL_FILE, TOKEN_FILE))
     except (FileNotFoundError, NotADirectoryError):
-        raise NoDaemon(not_running) from None
+        raise not_running from None
     except PermissionError:
         raise NoDaemon(
             f"cannot read the API token in {state_dir}; run this as root or as booter's user"
         ) from None
+    try:
+        return ask_at(url, token, method, path, body, seconds=seconds)
+    except ConnectionError:  # refused, or closed by a daemon that is stopping
+        raise not_running from None
+    except NoDaemon:
+        raise NotRunning(
+            f"the daemon at {url} does not take the token in {state_dir}; it has another state_dir"
+        ) from None
 
+
+def ask_at(url: str, token: str, method: str, path: str, body: object = None, *, seconds: float) -> Any:
+    """Bytes are sent as they are, and any other body as JSON."""
     connection = HTTPConnection(urlsplit(url).netloc, timeout=seconds)
     try:
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        connection.request(method, path, None if body is None else json.dumps(body), headers)
+        connection.request(
+            method, path, body if isinstance(body, bytes | None) else json.dumps(body), headers
+        )
         response = connection.getresponse()
         document = json.load(response)
-    except ConnectionError:  # refused, or closed by a daemon that is stopping
-        raise NoDaemon(not_running) from None
+    except ConnectionError:
+        raise
     except (OSError, HTTPException, ValueError) as error:
         raise BooterError(f"the daemon at {url} gave no usable answer ({error}); see its log") from error
     finally:
@@ -67,9 +84,7 @@ def ask(
     if response.status == 200:
         return document
     if response.status == 401:
-        raise NoDaemon(
-            f"the daemon at {url} does not take the token in {state_dir}; it has another state_dir"
-        )
+        raise NoDaemon(document["message"])
     if "faults" in document:
         raise ConfigError([*document["faults"], "booter: not reloaded; the old site stays in force"])
     failure = BadRequest if response.status == 400 else BooterError

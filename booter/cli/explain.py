@@ -56,7 +56,11 @@ def _print_node(node: Document) -> None:
     )
     if node["events"]:
         click.echo()
-        output.print_table(["TIME (UTC)", "EVENT", "TIMES", "DETAILS"], map(_event_row, node["events"]))
+        heads = ["head"] if any("head" in each for each in node["events"]) else []
+        output.print_table(
+            ["TIME (UTC)", *map(str.upper, heads), "EVENT", "TIMES", "DETAILS"],
+            (_event_row(each, heads) for each in node["events"]),
+        )
     click.echo()
     if node["cause"] and not node["stalled"]:
         _say(f"It was last heard {_ago(node['seconds_ago'])}, and may yet go on. If it does not:")
@@ -86,16 +90,23 @@ def _relay_facts(relay: Document) -> list[tuple[str, str]]:
     return facts
 
 
-def _event_row(event: Document) -> list[object]:
+def _event_row(event: Document, heads: list[str]) -> list[object]:
     details = _join(
         event.get("reason"),
         event.get("asked"),
+        event.get("peer") and f"for {event['peer']}",
         event.get("client") and f"from {event['client']}",
         event.get("relay") and f"via {event['relay']}",
         event.get("ip") if "asked" in event else event.get("wanted"),
         event.get("file") or event.get("hostname") or event.get("platform"),
     )
-    return [event["time"][:19].replace("T", " "), event["event"], event["count"], details]
+    return [
+        event["time"][:19].replace("T", " "),
+        *map(event.get, heads),
+        event["event"],
+        event["count"],
+        details,
+    ]
 
 
 def _print_rack(rack: Document) -> None:

@@ -1,6 +1,7 @@
 """The commands that list what the running daemon has, and reload it."""
 
 from functools import partial
+from typing import Any
 
 import click
 
@@ -8,6 +9,7 @@ from booter.cli import output
 from booter.cli.client import ask, find_state_dir, with_query
 from booter.cli.options import Options, family_option, with_options
 from booter.cli.watch import watch
+from booter.model.durations import ago
 
 
 @click.command()
@@ -56,3 +58,25 @@ def racks(options: Options, network: str | None, **query: object) -> None:
         output.print_json_list(found)
     else:
         output.print_racks(found, network and network.strip().lower())
+
+
+@click.command()
+@click.option("--forget", metavar="ADDRESS", help="That head node is gone for good.")
+@with_options
+def heads(options: Options, forget: str | None) -> None:
+    """List the head nodes that share the database."""
+    call = ("GET", "/v1/heads", None) if forget is None else ("POST", "/v1/heads/forget", {"address": forget})
+    found = ask(find_state_dir(options), *call)
+    if options.json:
+        output.print_json(found)
+        return
+    output.print_table(
+        ["HEAD", "STATE", "LAST HEARD", "VERSION", "SITE FILE"], map(_head_row, found["heads"])
+    )
+    output.print_warnings(found["warnings"])
+
+
+def _head_row(head: dict[str, Any]) -> list[str]:
+    sections = ", ".join(head["site_differs_in"])
+    site = "this one" if head["is_this_one"] else f"differs in {sections}" if sections else "the same"
+    return [head["address"], head["state"], ago(head["seconds_ago"]), head["version"], site]

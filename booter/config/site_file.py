@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from booter.config import values
+from booter.config.database import database_url, fingerprints
 from booter.config.extras import read_classes
 from booter.config.fuel import read_fuel
 from booter.config.includes import include_files
@@ -92,8 +93,11 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         classes=read_classes(top),
         nodes=nodes,
         ignored_keys=ignored_keys,
+        fingerprints=fingerprints(document) if not (napi or top.faults.lines) and server.database else {},
     )
     top.finish()
+    if napi and server.database:
+        top.faults.add("server.database", "with [napi], addresses are kept in NAPI; remove one of the two")
     check_cnapi(site, top)
     check_relays(site, top.faults)
     check_pins(site, pins, top.faults)
@@ -130,6 +134,7 @@ def _read_server(table: Table, state_dir: Path | None, node_files: NodeFiles) ->
         node_files=table.get("node_files", values.choice(NodeFiles), node_files),
         tftp=table.get("tftp", values.boolean, True),
         http=table.get("http", values.boolean, True),
+        database=table.secret("database", database_url),
     )
     table.finish()
     if os.path.realpath(server.root) == os.path.realpath(server.state_dir):

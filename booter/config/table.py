@@ -16,6 +16,7 @@ Parser = Callable[[Any], T]  # raises ValueError with the cause
 MAX_FAULTS = 1000
 _MAX_SHOWN = 120
 _URL_PASSWORD = re.compile(r'[^\s"/:]*:[^\s"/]*@')
+_DATABASE_URL = re.compile(r"(postgres\w*\W+).*@", re.IGNORECASE)  # however its password is spelled
 _PASSWORD_KEY = re.compile(r"(password\W*[:=]).*", re.IGNORECASE)
 _ABSENT: Any = object()
 
@@ -37,7 +38,8 @@ def show_value(value: object) -> str:
         text = json.dumps(plain, default=str)
     except (RecursionError, ValueError):
         return "..."
-    text = _PASSWORD_KEY.sub(r"\1 ***", _URL_PASSWORD.sub("***@", text[: 10 * _MAX_SHOWN]))
+    text = _DATABASE_URL.sub(r"\1***@", text[: 10 * _MAX_SHOWN])
+    text = _PASSWORD_KEY.sub(r"\1 ***", _URL_PASSWORD.sub("***@", text))
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
@@ -117,6 +119,14 @@ class Table:
         except ValueError as error:
             self.fault(key, str(error), value)
             return default
+
+    def secret(self, key: str, parse: Parser[T]) -> T | None:
+        """As `get`, but a fault does not show the value."""
+        try:
+            return None if (value := self.get(key, lambda each: each)) is None else parse(value)
+        except ValueError as error:
+            self.fault(key, str(error))
+            return None
 
     def require(self, key: str, parse: Parser[T], example: str) -> T | None:
         if key not in self._entries:

@@ -1,4 +1,4 @@
-"""Puts the parts together. This is the one place that chooses the inventory."""
+"""Puts the parts together."""
 
 import asyncio
 import socket
@@ -11,12 +11,9 @@ from booter.bootfiles.trial import try_templates
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from booter.daemon import state_dir
+from booter.daemon.inventories import open_inventory
 from booter.daemon.transfers import Transfers
 from booter.dhcp.server import DhcpServer
-from booter.inventory.local.inventory import LocalInventory
-from booter.inventory.local.sqlite_store import SqliteStore
-from booter.inventory.protocol import Inventory
-from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.model.refusal import BooterError
@@ -35,6 +32,7 @@ RESTART_KEYS = (
     "state_dir",
     "tftp",
     "http",
+    "database",
 )
 
 
@@ -87,11 +85,9 @@ class Daemon:
         )
         site = replace(self._as_started, server=server)
 
-        stack.push_async_callback(journal.close)
-        await journal.open(server.state_dir)
-        self._inventory = inventory = _inventory_for(site, journal)
-        stack.push_async_callback(inventory.close)
-        for warning in (*_warnings(site), *_address_warnings(site), *await inventory.open()):
+        inventory, warnings = await open_inventory(site, journal, stack)
+        self._inventory = inventory
+        for warning in (*_warnings(site), *_address_warnings(site), *warnings):
             journal.warn(warning)
         self._keep_own_addresses_out()
 
@@ -159,12 +155,6 @@ class Daemon:
 
     def _size(self) -> dict[str, int]:
         return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}
-
-
-def _inventory_for(site: Site, journal: Journal) -> Inventory:
-    if site.napi:
-        return TritonInventory(site, site.napi, journal.warn)
-    return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn)
 
 
 def _warnings(site: Site) -> list[str]:

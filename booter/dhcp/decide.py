@@ -1,19 +1,40 @@
 """What to answer to a request. docs/dhcp.md gives these rules in prose."""
 
+from msgspec.structs import replace
+
 from booter.dhcp.boot import needs_its_files
 from booter.dhcp.decision import Decision
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.serving import serve
 from booter.dhcp.wire import Option
-from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.inventory.protocol import MAX_TRIES, Inventory, InventoryUnavailable, Overtaken
 from booter.model.addresses import Ip
 from booter.model.place import Place, Standing
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.relay82.locate import locate
 
+# What another head node may just have made untrue.
+_BY_THE_STORE = (Reason.ADDRESS_TAKEN, Reason.UNKNOWN_NODE, Reason.POOL_EXHAUSTED)
+
 
 async def decide(request: Request, inventory: Inventory) -> Decision:
+    decision = await _decide(request, inventory)
+    if not (inventory.heads and (refusal := decision.refusal)):
+        return decision
+    if refusal.reason not in (*_BY_THE_STORE, Reason.MOVED_RACK):
+        return decision
+    try:
+        await inventory.catch_up()
+    except InventoryUnavailable as error:
+        if refusal.reason is Reason.MOVED_RACK:  # a NAK for that rests on the link alone
+            return decision
+        return replace(decision, reply=None, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
+    second = await _decide(request, inventory)
+    return replace(second, handover=second.handover or decision.handover)
+
+
+async def _decide(request: Request, inventory: Inventory, tries: int = MAX_TRIES) -> Decision:
     site, place = inventory.site, None
     if refusal := _distrust(request, site):
         return Decision(site, refusal=refusal)
@@ -31,6 +52,8 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
 
         our_ids = (None, site.server.address, request.our_alias)
         if request.ask is not Ask.DISCOVER and request.server_id not in our_ids:
+            if inventory.heads and request.server_id in inventory.heads.peers:
+                return Decision(site, place, peer=request.server_id)  # our offer stays: it is the same
             if place:
                 inventory.withdraw_offer(request.mac, place)
             message = f"the client is talking to the DHCP server at {request.server_id}"
@@ -43,9 +66,11 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
             return Decision(site, refusal=located)
         held = await inventory.find(request.mac)
         if inventory.site is not site:  # a reload came in between
-            return await decide(request, inventory)
+            return await _decide(request, inventory, tries)
         return await serve(request, located, held, inventory)
     except InventoryUnavailable as error:
+        if isinstance(error, Overtaken) and tries > 1:
+            return await _decide(request, inventory, tries - 1)
         return Decision(site, place, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
 
 

@@ -21,3 +21,4 @@ class Decision(Struct, frozen=True):
     node: Node | None = None  # which the client is, or will be with its ACK
     platform: str | None = None  # what the site has its firmware boot
     handover: Handover | None = None
+    peer: Ip | None = None  # the other head node that the client has chosen

@@ -31,6 +31,8 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
         warnings.append(f"no room in the reply for option {', '.join(map(str, reply.left_out))}")
 
     kind = decision.reply.name.lower() if decision.reply else "refused" if refusal else request.ask.value
+    if decision.peer:
+        kind = "left-to-peer"
     if reply and Option.RELAY_INFO in reply.left_out:
         kind += "-without-82"  # counted apart, RFC 3046 §2.2
     stage = Stage.REFUSED if is_fault else _STAGES.get(decision.reply) if decision.reply else None
@@ -45,6 +47,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
             "nic": None if mac == request.mac else request.mac,
             "ip": decision.ip or request.address,
             "asked": request.ask,
+            "peer": decision.peer,
             "relay": giaddr or None,
             "circuit_id": show_id(info.circuit_id) if info and info.circuit_id else None,
             "remote_id": show_id(info.remote_id) if info and info.remote_id else None,

@@ -89,7 +89,7 @@ def verdict_after(steps: Sequence[Step], context: Context) -> Verdict:
 
 def _download(step: Step, context: Context) -> Verdict:
     what = f"its {step.facts['wanted']}, {step.facts['file']}"
-    if step.last < context.started:
+    if step.last < context.started and "head" not in step.facts:
         return Verdict(Cause.TRANSFER_FAILED, f"booter stopped while sending {what}; power-cycle it", step)
     return Verdict(None, f"it is downloading {what}", step)
 
@@ -151,7 +151,8 @@ def _after_ack(steps: Sequence[Step], site: Site) -> Verdict:
     return Verdict(
         Cause.SCRIPT_NOT_FETCHED if is_script else Cause.LOADER_NOT_FETCHED,
         f"it has its lease, but never fetched its {'script' if is_script else 'loader'}, {file}: most likely "
-        f"{port} is blocked between {facts['ip']} and {server.address}, or its gateway is wrong",
+        f"{port} is blocked between {facts['ip']} and {facts.get('head', server.address)}, "
+        "or its gateway is wrong",
         step,
         is_tentative=True,
     )

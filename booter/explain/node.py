@@ -25,6 +25,7 @@ from booter.relay82.locate import locate
 Document = dict[str, Any]
 
 _SAME_BOOT_SECONDS = 120.0  # relays heard this close to the last one are its pair
+_SERVED = [*(each for each in Stage if each.reaches(Stage.LEASED)), "installing"]
 
 
 def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Document:
@@ -51,7 +52,7 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
         **verdict_document(verdict, now),
         "warnings": _warnings(steps, verdict, inventory.site, now),
         "fixes": fixes,
-        "events": [step_document(each) for each in steps],
+        "events": [step_document(each, inventory.site) for each in steps],
     }
 
 
@@ -63,7 +64,7 @@ def verdict_on(node: Document, steps: Sequence[Step], site: Site, journal: Journ
             "no machine has booted from the network on its port; 'booter explain MAC' shows a machine's ids"
         )
         return Verdict(Cause.NEVER_HEARD, message)
-    if node["stage"] == Stage.LEASED or node["installed"]:
+    if node["stage"] in _SERVED or node["installed"]:  # a backup has stages, and no steps
         return Verdict(None, "it has an address from before the journal began, and has not asked since")
     return Verdict(Cause.NEVER_HEARD, never_heard("it", site))
 
@@ -118,8 +119,10 @@ def verdict_document(verdict: Verdict, now: float) -> Document:
     }
 
 
-def step_document(step: Step) -> Document:
-    return {"time": timestamp(step.last), "first": timestamp(step.first), "count": step.count, **step.facts}
+def step_document(step: Step, site: Site) -> Document:
+    head = {"head": str(site.server.address)} if site.server.database else {}
+    times = {"time": timestamp(step.last), "first": timestamp(step.first), "count": step.count}
+    return {**times, **head, **step.facts}
 
 
 def timestamp(moment: float) -> str:

@@ -71,7 +71,9 @@ async def explain_rack(
         ),
         "warnings": silence_warnings("this rack", now - own[shown[0]].at, inventory.site) if own else [],
         "troubled": troubled,
-        "events": [{"relay": own[name].address} | step_document(step) for step, name in relayed],
+        "events": [
+            {"relay": own[name].address} | step_document(step, inventory.site) for step, name in relayed
+        ],
     }
 
 

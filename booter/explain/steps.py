@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from booter.ipxe.firmware import PROBE, Client
 from booter.journal.event import Stage
+from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Facts, Step
 from booter.model.refusal import Reason
 
@@ -27,9 +28,17 @@ def story_of(steps: Sequence[Step]) -> list[Step]:
     for step in steps:
         # A transfer may end after the node has gone on, as when the last TFTP ACK is lost.
         is_straggler = story and "wanted" in step.facts and reach(step) < reach(story[-1])
+        is_straggler = is_straggler or (story and _lags(step, story[-1]))
         if tells(step.facts) and not is_aside(step.facts) and not is_straggler:
             story.append(step)
     return story or [each for each in steps if is_aside(each.facts)]
+
+
+def _lags(step: Step, before: Step) -> bool:
+    """A head node that is slow, or cut off, comes to a request after another has taken the node further."""
+    is_other_head = step.facts.get("head") != before.facts.get("head")
+    is_behind = "asked" in step.facts and reach(step) < reach(before)
+    return is_other_head and is_behind and step.last - before.last < LAG_SECONDS
 
 
 def tells(facts: Facts) -> bool:

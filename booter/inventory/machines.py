@@ -3,12 +3,13 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
 
 from booter.inventory.local.ledger import Ledger
-from booter.inventory.protocol import InventoryUnavailable
+from booter.inventory.protocol import InventoryUnavailable, again_if_overtaken
 from booter.model.addresses import Mac
 from booter.model.machine import Machine
 from booter.model.node import Node, is_vacancy
@@ -39,6 +40,9 @@ class StoredMachines:
         return [self.get(mac) for mac in islice(self._ledger.with_uuid.get(uuid, ()), MAX_NICS_COMPARED)]
 
     async def change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
+        return await again_if_overtaken(lambda: self._change(mac, edit))
+
+    async def _change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
         while self._ledger.is_unsettled(main := self._site().macs_of(mac)[0]):
             await self._ledger.settle(main)
         before = self.get(mac)
@@ -51,7 +55,8 @@ class StoredMachines:
         warnings: list[str | None] = []
         try:
             async for some in in_turns(list(self._ledger.machines)):
-                warnings += await asyncio.gather(*map(self._follow, filter(self._changes_for, some)))
+                due = [partial(self._follow, mac) for mac in some if self._changes_for(mac)]
+                warnings += await asyncio.gather(*map(again_if_overtaken, due))
         except InventoryUnavailable as error:
             warnings.append(f"orders may not have followed their nodes through this edit: {error}")
         return [*list(filter(None, warnings))[:MAX_LISTED], *self._warnings()]

@@ -1,10 +1,12 @@
 """What the rest of booter may ask of an inventory."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
+from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Grant, Want, Wiring
 from booter.model.machine import Handover, Machine, Seat
@@ -15,9 +17,24 @@ from booter.model.site import Site
 from booter.model.topology import Topology
 from booter.model.triton import BootPlan
 
+T = TypeVar("T")
+
+MAX_TRIES = 8
+
 
 class InventoryUnavailable(BooterError):
     """It could not be asked, or could not store. Never to be taken for "no such node"."""
+
+
+class Overtaken(InventoryUnavailable):
+    """Another head node changed the same thing first. Nothing was stored, and this head has caught up."""
+
+
+async def again_if_overtaken(work: Callable[[], Awaitable[T]]) -> T:
+    for _ in range(MAX_TRIES - 1):
+        with suppress(Overtaken):
+            return await work()
+    return await work()
 
 
 class Usage(Struct, frozen=True):
@@ -121,6 +138,46 @@ class Seats(Protocol):
     async def replace(self, old: Mac, new: Mac) -> Handover | Refusal: ...
 
 
+class Heads(Protocol):
+    """The head nodes that share a database, as this one last heard of them."""
+
+    @property
+    def failure(self) -> str | None:
+        """Why this head is cut off from the database."""
+
+    @property
+    def age(self) -> float:
+        """The seconds since it last heard the database."""
+
+    @property
+    def peers(self) -> Collection[Ip]: ...
+
+    def announce(self, site: Site) -> None:
+        """This head's site file is that one now."""
+
+    def notices(self) -> list[str]:
+        """What the operator should see to."""
+
+    def documents(self) -> list[dict[str, Any]]:
+        """Those of `booter heads`, this head first."""
+
+    async def forget(self, ip: Ip) -> Refusal | None:
+        """Raises InventoryUnavailable."""
+
+
+class Restored(Struct, frozen=True):
+    addresses: int
+    nics: int
+    warnings: list[str]
+
+
+class Archive(Protocol):
+    async def backup(self, journal: Journal) -> bytes: ...
+
+    async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:
+        """Raises BadBackup and InventoryUnavailable, and then nothing has changed."""
+
+
 class Inventory(Protocol):
     """Any coroutine here but `open`, `apply` and `close` may raise InventoryUnavailable."""
 
@@ -140,6 +197,13 @@ class Inventory(Protocol):
     @property
     def seats(self) -> Seats | None: ...
 
+    @property
+    def heads(self) -> Heads | None: ...
+
+    @property
+    def archive(self) -> Archive | None:
+        """None where booter stores nothing of its own."""
+
     async def open(self) -> list[str]:
         """Load what is stored. Returns warnings."""
 
@@ -147,6 +211,9 @@ class Inventory(Protocol):
         """Put a reloaded site in force, deleting nothing. Returns warnings."""
 
     async def close(self) -> None: ...
+
+    async def catch_up(self) -> None:
+        """Hear all that other head nodes have stored until now. It gives up quickly."""
 
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         """A request named an unknown rack: bring `site` up to date, if it can be behind.

@@ -1,17 +1,19 @@
 """Takes every event of the daemon. Call it from the main loop only."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from booter.journal.event import Event, Level, Stage
+from booter.journal.merging import merge_heard, merge_progress
 from booter.journal.progress import Heard, Progress, Roster
-from booter.journal.store import SubjectRow
+from booter.journal.store import Batch, SubjectRow
 from booter.journal.timelines import Facts, Step, Timelines
 from booter.model.addresses import Ip, Mac
+from booter.turns import in_turns
 
 MAX_NODES, MAX_STRANGERS = 200_000, 10_000
 MAX_RELAYS, MAX_STRANGE_RELAYS = 20_000, 2000
@@ -79,6 +81,50 @@ class Journal:
         """The node's address has gone, and its stage goes with it. Its timeline stays."""
         if self._nodes.get(mac):
             self._nodes.put(mac, Progress(since=self.clock()), is_served=False)
+
+    def of_served_nodes(self) -> dict[Mac, Progress]:
+        return {Mac(mac): replace(each) for mac, each in self._nodes.items() if self._nodes.is_served(mac)}
+
+    async def restore(self, progress: Mapping[Mac, Progress], others: Collection[Mac]) -> None:
+        """The stages in a backup. Those of `others` that it does not have start over."""
+        now = self.clock()
+        async for some in in_turns([*progress, *(mac for mac in others if mac not in progress)]):
+            for mac in some:
+                if mac in progress or self._nodes.get(mac):
+                    latest = replace(
+                        progress.get(mac) or Progress(), since=now
+                    )  # so that it wins on other heads
+                    self._nodes.put(mac, latest, is_served=mac in progress)
+                    self._timelines.put(SubjectRow(mac, mac in progress, latest))
+
+    def share_with(self, other_heads: Callable[[Batch], None]) -> None:
+        self._timelines.share = other_heads
+
+    def share_now(self) -> None:
+        self._timelines.pass_on()
+
+    async def take_in(self, head: str, batch: Batch) -> None:
+        """What another head node has seen. It is neither logged nor counted here."""
+        steps = defaultdict(list)
+        for step in batch.steps:
+            steps[step.subject].append(step)
+        async for rows in in_turns(batch.subjects):
+            for row in rows:
+                self._timelines.put_from(head, self._merged(row), steps[row.subject])
+
+    def _merged(self, row: SubjectRow) -> SubjectRow:
+        name, other = row.subject, row.latest
+        if isinstance(other, Heard):
+            heard = merge_heard(self._relays.get(name) or other, other)
+            self._relays.put(
+                name, heard, is_served=(is_served := row.is_served or self._relays.is_served(name))
+            )
+            return SubjectRow(name, is_served, heard)
+        progress = merge_progress(self._nodes.get(name) or Progress(), other)
+        has_started_over = progress.stage is None
+        is_served = (row.is_served or self._nodes.is_served(name)) and not has_started_over
+        self._nodes.put(name, progress, is_served=is_served)
+        return SubjectRow(name, is_served, progress)
 
     def _is_copy(self, mac: Mac, event: Event) -> bool:
         """Of a request that was answered through the other switch of a pair."""

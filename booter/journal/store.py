@@ -54,6 +54,13 @@ class SubjectRow(Struct, array_like=True, gc=False):
     latest: Progress | Heard
 
 
+class Batch(Struct):
+    """What one head node passes on to the others."""
+
+    subjects: list[SubjectRow]
+    steps: list[StepRow]
+
+
 def _each_row(columns: int) -> str:
     values = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(columns))
     return f"SELECT {values} FROM json_each(?) WHERE true"

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from booter.journal.store import JournalUnavailable, StepRow, Store, SubjectRow
+from booter.journal.store import Batch, JournalUnavailable, StepRow, Store, SubjectRow
 from booter.journal.unsaved import Steps, Unsaved, fold
 
 GATHER_SECONDS = 0.2
@@ -37,6 +37,8 @@ class Timelines:
         self._closing = asyncio.Event()
         self._saver: asyncio.Task[None] | None = None
         self._is_failing = False
+        self._unshared = Unsaved()
+        self.share: Callable[[Batch], None] | None = None
 
     async def open(self, state_dir: Path) -> list[SubjectRow]:
         """Returns what was stored, the oldest first. A journal that cannot be read stops no boot."""
@@ -59,9 +61,28 @@ class Timelines:
         """A step repeats one with the same facts or, if it has a `kind`, one of that kind."""
         text, at = msgspec.json.encode(facts), row.latest.at
         digest = zlib.crc32(kind.encode() if kind else text)
-        self._unsaved.subjects[row.subject] = row
-        self._unsaved.add(StepRow(row.subject, int(since * 1e6), digest, at, at, 1, text.decode()))
+        self.put(row, StepRow(row.subject, int(since * 1e6), digest, at, at, 1, text.decode()))
+
+    def put(self, row: SubjectRow, step: StepRow | None = None) -> None:
+        for table in (self._unsaved, self._unshared) if self.share else (self._unsaved,):
+            table.subjects[row.subject] = row
+            if step:
+                table.add(step)
         self._wake.set()
+
+    def put_from(self, head: str, row: SubjectRow, steps: Iterable[StepRow]) -> None:
+        """Another head node's steps, each of which gets that head's address as a fact."""
+        self._unsaved.subjects[row.subject] = row
+        opening = msgspec.json.encode({"head": head})[:-1]
+        for step in steps:
+            step.facts, step.digest = f"{opening.decode()},{step.facts[1:]}", zlib.crc32(opening, step.digest)
+            self._unsaved.add(step)
+        self._wake.set()
+
+    def pass_on(self) -> None:
+        batch, self._unshared = self._unshared, Unsaved()
+        if self.share and batch.subjects:
+            self.share(Batch(list(batch.subjects.values()), batch.all_steps()))
 
     def delete(self, subject: str) -> None:
         self._unsaved.delete(subject)
@@ -79,7 +100,11 @@ class Timelines:
         for subject, steps in found.items():
             for row in self._unsaved.steps.get(subject, {}).values():
                 fold(steps, row)
-        return {subject: list(map(_step, steps.values())) for subject, steps in found.items()}
+        # Another head's steps come in late.
+        return {
+            subject: sorted(map(_step, steps.values()), key=attrgetter("last"))
+            for subject, steps in found.items()
+        }
 
     async def _save_until_closed(self, store: Store) -> None:
         while not self._closing.is_set():
@@ -88,6 +113,7 @@ class Timelines:
                 async with asyncio.timeout(RETRY_SECONDS if self._is_failing else GATHER_SECONDS):
                     await self._closing.wait()
             self._wake.clear()
+            self.pass_on()
             await self._save(store)
         await self._save(store)
 

@@ -31,6 +31,11 @@ def parse_mac(text: str) -> Mac:
     return Mac(netaddr.EUI(spelling, version=48).packed.hex(":"))
 
 
+def is_plain_mac(text: str) -> bool:
+    """Whether it is spelled as booter stores it."""
+    return re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", text) is not None
+
+
 def made_up_mac(first_byte: int, seed: str) -> Mac:
     """The same for the same seed. `first_byte` must mark it as locally administered."""
     return Mac((bytes([first_byte]) + hashlib.sha256(seed.encode()).digest()[:5]).hex(":"))

@@ -23,6 +23,7 @@ class Reason(StrEnum):
     UNKNOWN_NETWORK = "unknown-network"
     UNKNOWN_HOST = "unknown-host"
     UNKNOWN_PLATFORM = "unknown-platform"
+    NOT_EMPTY = "not-empty"
     KEY_REUSED = "key-reused"
     OVER_LIMIT = "over-limit"
     UNSAFE_WITH_NAPI = "unsafe-with-napi"

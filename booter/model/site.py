@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -65,6 +65,7 @@ class Server:
     node_files: NodeFiles
     tftp: bool  # false where another program serves root
     http: bool
+    database: str | None = field(repr=False)  # a PostgreSQL URL, which may hold a password
 
     @property
     def url(self) -> str:
@@ -118,6 +119,7 @@ class Site:
     classes: tuple[ClientClass, ...]
     nodes: Mapping[Mac, Node]
     ignored_keys: tuple[str, ...]  # of a config.json; in a TOML file they are faults
+    fingerprints: Mapping[str, str]  # by section; only with server.database
 
     @cached_property
     def topology(self) -> Topology:

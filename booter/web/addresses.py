@@ -17,6 +17,7 @@ from booter.model.place import Place
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.model.wording import MAX_CHOICES_SHOWN, choices
 from booter.web.api_protocol import granted, json_response, read_body
+from booter.web.heads import notices_of
 from booter.web.names import mac_of, macs_of
 from booter.web.views import host_documents
 
@@ -119,7 +120,7 @@ class AddressRoutes:
         if not (addresses or was_on_record):
             message = f"{macs[0]} does not hold {ip or 'an address'}; see 'booter nodes'"
             granted(refusals[0] if refusals else Refusal(Reason.UNKNOWN_NODE, message))
-        return json_response({"mac": macs[0], "released": addresses})
+        return json_response({"mac": macs[0], "released": addresses, "warnings": notices_of(inventory)})
 
     async def _move(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Move)

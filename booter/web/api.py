@@ -10,18 +10,28 @@ from aiohttp import web
 
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
+from booter.model.backup import MAX_BACKUP_BYTES
 from booter.model.lookup import find_rack
 from booter.web.addresses import AddressRoutes
 from booter.web.api_protocol import boots_of, granted, guard, json_response
+from booter.web.backup import backup_routes
 from booter.web.documents import DocumentRoutes
 from booter.web.explain import explain_routes
+from booter.web.heads import caught_up, head_routes, notices_of
 from booter.web.machines import MachineRoutes
 from booter.web.names import mac_of
 from booter.web.racks import rack_routes
 from booter.web.views import host_documents, node_documents
 
 MAX_CONNECTIONS = 256
-_LARGE_BODIES: dict[str, int] = {}
+_LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES}
+
+
+def file_app(inventory: Inventory, journal: Journal, token: str) -> web.Application:
+    """The part of the API that a command can serve to itself while no daemon runs."""
+    app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory)])
+    app.add_routes([*backup_routes(inventory, journal), *head_routes(inventory)])
+    return app
 
 
 class Api:
@@ -31,7 +41,7 @@ class Api:
         self._inventory = inventory
         self._journal = journal
         self._reload_site = reload
-        self.app = web.Application(middlewares=[guard(token, _LARGE_BODIES)])
+        self.app = file_app(inventory, journal, token)
         self.app.add_routes(
             [
                 web.get("/healthz", self._health),
@@ -88,7 +98,7 @@ class Api:
         return json_response({"nics": await boots_of(self._inventory).refresh()})
 
     async def _reload(self, _: web.Request) -> web.Response:
-        return json_response({"warnings": await self._reload_site()})
+        return json_response({"warnings": [*await self._reload_site(), *notices_of(self._inventory)]})
 
 
 @cache

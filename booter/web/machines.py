@@ -16,6 +16,7 @@ from booter.model.machine import BootOrder
 from booter.model.node import is_vacancy
 from booter.model.refusal import BadRequest, NotFound, Reason
 from booter.web.api_protocol import Failure, granted, json_response, read_body
+from booter.web.heads import notices_of
 from booter.web.names import mac_of
 from booter.web.views import Document, known_document, machines_in
 
@@ -71,7 +72,7 @@ class MachineRoutes:
         return json_response(
             {
                 "nodes": [self._document(mac) for mac in macs],
-                "warnings": list(dict.fromkeys(map(str, refusals))),
+                "warnings": [*dict.fromkeys(map(str, refusals)), *notices_of(inventory)],
             }
         )
 

@@ -203,7 +203,69 @@ paths:
           description: The addresses that were freed
           content:
             application/json:
-              schema: {type: object, required: [mac, released], properties: {mac: *text, released: *texts}}
+              schema: {type: object, required: [mac, released], properties: {mac: *text, released: *texts, warnings: *texts}}
+        default: *error
+  /v1/heads:
+    get:
+      summary: booter heads
+      responses:
+        "200": &heads
+          description: The head nodes, this one first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [heads, warnings]
+                properties:
+                  warnings: *texts
+                  heads:
+                    type: array
+                    items:
+                      type: object
+                      required: [address, is_this_one, state, seconds_ago, version, site_differs_in]
+                      properties:
+                        address: *text
+                        is_this_one: {type: boolean}
+                        state: {enum: [up, silent, stopped, cut-off, unknown]}
+                        seconds_ago: {type: number, description: Since it and the database last spoke}
+                        version: *text
+                        site_differs_in: *texts
+        default: *error
+  /v1/heads/forget:
+    post:
+      summary: booter heads --forget
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [address], additionalProperties: false, properties: {address: *text}}
+      responses:
+        "200": *heads
+        default: *error
+  /v1/backup:
+    get:
+      summary: booter backup
+      responses:
+        "200":
+          description: The backup file
+          content: &backup {application/json: {schema: {type: object, required: [booter_backup]}}}
+        default: *error
+  /v1/restore:
+    post:
+      summary: booter restore
+      x-large-body: true
+      parameters:
+        - {name: force, in: query, description: Replace what the database holds, schema: {type: boolean}}
+      requestBody: {required: true, content: *backup}
+      responses:
+        "200":
+          description: What the database holds now
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [addresses, nics, warnings]
+                properties: {addresses: {type: integer}, nics: {type: integer}, warnings: *texts}
         default: *error
   /v1/move:
     post:

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from tests.support.openapi import check_answer
-from tests.support.sites import write_site
+from tests.support.sites import with_database, write_site
 
 BOOTER = [sys.executable, "-m", "booter"]
 
@@ -43,11 +43,12 @@ def http(address, method, path, body=None, headers=None, source=None):
 
 
 class Daemon:
-    def __init__(self, directory, text, prefix=(), env=None, state=None):
+    def __init__(self, directory, text, prefix=(), env=None, state=None, database=None):
         """`text` is a TOML site, or a dict for config.json. `prefix` runs the command, as nsenter does."""
         self.directory = directory
         self.root, self.state = directory / "root", state or directory / "state"
-        self.site_file = write_site(directory, text)
+        self.database = database
+        self.site_file = write_site(directory, with_database(text, database))
         self._site = ["-c", str(self.site_file)]
         if self.site_file.suffix == ".json":
             self._site += ["--state-dir", str(self.state)]
@@ -101,7 +102,7 @@ class Daemon:
         return response.status, document
 
     def reload(self, text):
-        write_site(self.directory, text)
+        write_site(self.directory, with_database(text, self.database))
         return self.run("reload")
 
     def kill(self):

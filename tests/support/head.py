@@ -5,14 +5,12 @@ import yaml
 from booter.bootfiles.documents import NETWORK_FORMATS, host_for
 from booter.bootfiles.node_files import script_of, subject_of
 from booter.config.site_file import load_site
+from booter.daemon.inventories import inventory_for
 from booter.dhcp.report import report
 from booter.dhcp.request import read_request
 from booter.dhcp.responder import Responder
 from booter.dhcp.server import DhcpServer
 from booter.dhcp.wire import decode, encode
-from booter.inventory.local.inventory import LocalInventory
-from booter.inventory.local.sqlite_store import SqliteStore
-from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.allocation import Want
@@ -20,7 +18,7 @@ from booter.model.refusal import Refusal
 from booter.sockets import Arrival, bind_udp
 from tests.support.packets import UEFI, Seen, packet
 from tests.support.relay import Relay
-from tests.support.sites import SERVER, write_site
+from tests.support.sites import SERVER, with_database, write_site
 
 RACK_100 = {"giaddr": "192.168.100.1", "circuit": "100"}
 RACK_222 = {"giaddr": "192.168.222.1", "circuit": "222"}
@@ -31,7 +29,8 @@ def _outcome(grant):
 
 
 class Head:
-    def __init__(self, directory):
+    def __init__(self, directory, database=None):
+        self.database = database
         self.directory = directory
         self.now = 1_800_000_000.0
         self.inventory = None
@@ -40,18 +39,21 @@ class Head:
     async def start(self, text):
         await self.stop()
         self.text = text
-        site = load_site(write_site(self.directory, text), self.directory / "state")
+        site = self._load(text)
         site.server.state_dir.mkdir(exist_ok=True)
         self.warnings = []
-        if site.napi:
-            self.inventory = TritonInventory(site, site.napi, self.warnings.append)
-        else:
-            store = SqliteStore(site.server.state_dir)
-            self.inventory = LocalInventory(
-                site, store, lambda line: self.warnings.append(line), lambda: self.now
-            )
+        self.inventory = inventory_for(site, Journal(self._log, lambda: self.now))
         self.warnings += await self.inventory.open()
         self._responder = Responder(self.inventory)
+
+    def _load(self, text):
+        return load_site(
+            write_site(self.directory, with_database(text, self.database)), self.directory / "state"
+        )
+
+    def _log(self, event, _):
+        if event.kind == "warning":
+            self.warnings.append(event.message)
 
     def listen(self, cleanup):
         """For a loopback site: the real listener in this process, its journal, and rack 100's relay."""
@@ -66,7 +68,7 @@ class Head:
 
     async def reload(self, text):
         self.text = text
-        self.warnings = await self.inventory.apply(load_site(write_site(self.directory, text)))
+        self.warnings = await self.inventory.apply(self._load(text))
 
     async def stop(self):
         if self.inventory:
@@ -87,7 +89,7 @@ class Head:
         return await self.handle(packet(kind, mac, **fields), source, broadcast)
 
     async def select(self, mac, ip, **fields):
-        return await self.ask("request", mac, ip=ip, server=SERVER, **fields)
+        return await self.ask("request", mac, ip=ip, server=str(self.inventory.site.server.address), **fields)
 
     async def lease(self, mac, options=UEFI, **fields):
         fields = fields or RACK_100

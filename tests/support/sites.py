@@ -68,6 +68,11 @@ def loopback_rack(number, extra=""):
     return network(f"admin_rack_{number}", f"127.65.{number}", extra)
 
 
+def with_database(text, url):
+    """The same site on PostgreSQL; on SQLite for None."""
+    return text.replace("[server]\n", f'[server]\ndatabase = "{url}"\n', 1) if url else text
+
+
 def write_site(directory, text):
     """With stand-ins for the files that a boot fetches."""
     for name in ("undionly.kpxe", "snponly.efi", "linux/vmlinuz", "linux/initrd.img"):

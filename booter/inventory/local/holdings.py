@@ -25,7 +25,7 @@ class Holdings:
     def __init__(self, site: Site, ledger: Ledger) -> None:
         self.site = site
         self.ledger = ledger
-        self.stocks = Stocks(site, ledger.expected_rows())
+        self.stocks = Stocks(site, ledger.expected_rows(), ledger.withheld)
 
     def assignment(self, mac: Mac, row: Row) -> Assignment:
         stock = self.stocks.at(row.ip)

@@ -1,10 +1,12 @@
 """The rules for local addresses. docs/addresses.md gives them in prose."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from booter.inventory.archive import LedgerArchive
 from booter.inventory.local.completion import Completion
 from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.ledger import Ledger
@@ -12,9 +14,10 @@ from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting
 from booter.inventory.local.pools import LocalPools
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
 from booter.inventory.local.seats import LocalSeats
+from booter.inventory.local.shared_ledger import SharedLedger, SharedStore
 from booter.inventory.local.stock import DECLINE_SECONDS, Stock
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import InventoryUnavailable, Usage
+from booter.inventory.protocol import InventoryUnavailable, Overtaken, Usage, again_if_overtaken
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
 from booter.model.place import Assignment, Origin, Place, Standing, held_back
@@ -39,7 +42,14 @@ class LocalInventory:
         self.pools = LocalPools(lambda: self._holdings, self._completion, clock)
         self._warn = warn
         self._clock = clock
-        self._ledger = Ledger(store, lambda ip, row: self._holdings.stocks.shelve(ip, row), self._reseat)
+        self.heads = store.heads if isinstance(store, SharedStore) else None
+        self._ledger = (
+            SharedLedger(store, self._shelve, self._reseat, self._keep_peers_out, clock)
+            if isinstance(store, SharedStore)
+            else Ledger(store, self._shelve, self._reseat)
+        )
+        # A copy of the site has a roll of its own, without the seats from before.
+        self.archive = LedgerArchive(self._ledger, lambda: self.apply(dataclasses.replace(self.site)), clock)
         self.machines = StoredMachines(self._ledger, lambda: self.site, clock)
         self.seats = LocalSeats(lambda: self._holdings, self.machines, self._settle_in)
 
@@ -50,6 +60,9 @@ class LocalInventory:
     async def apply(self, site: Site) -> list[str]:
         site.roll.seat_all(self._ledger.machines.values())
         self.site, self._holdings = site, Holdings(site, self._ledger)
+        if self.heads:
+            self.heads.announce(site)
+            self._keep_peers_out()
         of_machines = await self.machines.follow_edits()
         if error := await self._try_pins():
             return [*of_machines, f"changed pins are not in force until they can be stored: {error}"]
@@ -63,6 +76,9 @@ class LocalInventory:
     async def close(self) -> None:
         await self._ledger.close()
 
+    async def catch_up(self) -> None:
+        await self._ledger.catch_up()
+
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         """The site file is the only source of racks."""
 
@@ -72,7 +88,7 @@ class LocalInventory:
     async def find(self, mac: Mac) -> Sequence[Assignment]:
         mac = self.site.lead(mac)
         await self._ledger.settle(mac)
-        if new_pin(self.site, mac, self._ledger.rows, 0.0):  # it was waiting, for its address or for the disk
+        if new_pin(self.site, mac, self._ledger, 0.0):  # it was waiting, for its address or for the disk
             await self._try_pins()
             await self._ledger.settle(mac)
         return self.known(mac)
@@ -93,6 +109,8 @@ class LocalInventory:
         return row.mac if row and row.kind in OWNED else None
 
     async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
+        if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
+            raise InventoryUnavailable(failure)
         mac = self.site.lead(mac)
         ip = self._choose(mac, place, wanted)
         if not isinstance(ip, Refusal) and (stock := self._holdings.stocks.at(ip)):
@@ -112,16 +130,19 @@ class LocalInventory:
             lambda stock: stock.never_used(mac),
             lambda stock: stock.longest_freed(),
             lambda stock: stock.oldest_offer(of_lease=False),
-            lambda stock: self._if_reclaimable(stock.longest_unseen(), now),
+            lambda stock: self._if_reclaimable(stock.longest_unseen(), min(now, self._ledger.horizon)),
             lambda stock: stock.oldest_offer(of_lease=True),
         )
         for choose in choices:
             for stock in stocks:
                 if ip := choose(stock):
                     return ip
+        uses = [stock.describe_use() for stock in stocks]
+        if waiting := sum(place.network_of(ip) is not None for ip in self._ledger.withheld):
+            uses.append(f"{waiting} freed wait for a head node that has not heard of it, see 'booter heads'")
         return Refusal(
             Reason.POOL_EXHAUSTED,
-            f"no address is free: {'; '.join(stock.describe_use() for stock in stocks)}; "
+            f"no address is free: {'; '.join(uses)}; "
             "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days",
         )
 
@@ -190,7 +211,8 @@ class LocalInventory:
             change = self._ledger.write([renewed])
             await change.settled.wait()
             is_still_its_own = self._ledger.rows.get(row.ip) is row and not self._ledger.is_unsettled(row.ip)
-            if change.error and is_still_its_own:  # a full disk turns no known node away
+            may_be_reclaimed = self.heads and self._if_reclaimable(row.ip, self._clock())  # by another head
+            if change.error and is_still_its_own and not may_be_reclaimed:  # a full disk turns no node away
                 self._ledger.touch(renewed)
             else:
                 await change.stored()
@@ -239,6 +261,9 @@ class LocalInventory:
         )
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
+        return await again_if_overtaken(lambda: self._release(mac, ip))
+
+    async def _release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
         await self._ledger.settle(mac)
         held = self._ledger.rows_of(mac)
         rows = [row for row in held if ip in (None, row.ip)]
@@ -256,6 +281,7 @@ class LocalInventory:
         if freed or nic:
             disowned = [row.disowned(self._clock()) for row in rows if row not in pins]
             await self._ledger.write(disowned, [nic] if nic else []).stored()
+            await self._ledger.until_reusable(freed)
             if any(ip in self.site.pins for ip in freed):
                 await self._try_pins()
         return freed
@@ -268,6 +294,13 @@ class LocalInventory:
 
     async def usage(self) -> Mapping[str, Usage]:
         return self._holdings.stocks.usage(self._clock())
+
+    def _keep_peers_out(self) -> None:
+        for ip in self.heads.peers if self.heads else ():
+            self.keep_out(ip)
+
+    def _shelve(self, ip: Ip, row: Row | None) -> None:
+        self._holdings.stocks.shelve(ip, row)
 
     def _reseat(self, machines: Sequence[Machine]) -> None:
         self.site.roll.reseat(machines)
@@ -295,20 +328,23 @@ class LocalInventory:
             return f"pinned to {node.hostname}"
         if ip in self.site.reserved:
             return self.site.reserved[ip]
+        if row and row.kind not in OWNED and ip in self._ledger.withheld:
+            return "freed, but a head node has yet to hear of that"
         if row is None or row.kind is Kind.FREED:
             return None
         if row.kind is Kind.DECLINED:
             return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
         if row.kind is Kind.EQUIPMENT:
             return "a relay's or a head node's"
-        if self._if_reclaimable(ip, now) and not any(stock.free for stock in self._stocks_in(place)):
+        is_reclaimable = self._if_reclaimable(ip, min(now, self._ledger.horizon))
+        if is_reclaimable and not any(stock.free for stock in self._stocks_in(place)):
             return None
         return f"held by {row.mac}"
 
     async def _try_pins(self) -> str | None:
         """Store the site file's pins, as far as their addresses are free. Returns an error, if any."""
         ledger = self._ledger
-        while changes := list(pin_changes(self.site, ledger.rows, ledger.rows_of, self._clock())):
+        while changes := list(pin_changes(self.site, ledger, self._clock())):
             keys = [key for rows in changes for row in rows for key in (row.ip, row.mac) if key]
             if any(map(ledger.is_unsettled, keys)):
                 await ledger.settle(*keys)
@@ -316,6 +352,8 @@ class LocalInventory:
             try:
                 for change in [ledger.write(rows) for rows in changes]:
                     await change.stored()
+            except Overtaken:
+                continue
             except InventoryUnavailable as error:
                 return str(error)
         return None

@@ -4,11 +4,12 @@
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from booter.inventory.local.records import Records
-from booter.inventory.local.rows import Record, Row, Store, Stored, Write
+from booter.inventory.local.rows import Behind, Record, Row, Store, Stored, Write
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
@@ -25,13 +26,13 @@ class Change:
         self.write, self.swaps = write, write.swaps
         self.keys = {key for swap in self.swaps for row in swap if row for key in (row.ip, row.mac) if key}
         self.keys.update(new.mac for _, new in write.records)
-        self.error: str | None = None
+        self.error: InventoryUnavailable | None = None
         self.settled = asyncio.Event()
 
     async def stored(self) -> None:
         await self.settled.wait()
         if self.error:
-            raise InventoryUnavailable(self.error)
+            raise type(self.error)(str(self.error))  # one each, since a shared one's traceback would grow
 
 
 class Ledger(Records):
@@ -45,6 +46,8 @@ class Ledger(Records):
         super().__init__()
         self._on_machines = on_machines
         self.rows: dict[Ip, Row] = {}
+        self.withheld: Mapping[Ip, int] = {}  # freed, but another head may still think otherwise
+        self.horizon = math.inf  # until when every other head's renewals are known here
         self._store = store
         self._on_row = on_row
         self._by_mac: dict[Mac, list[Ip]] = {}
@@ -54,6 +57,11 @@ class Ledger(Records):
         self._wake = asyncio.Event()
         self._closing = False
         self._committer: asyncio.Task[None] | None = None
+
+    @property
+    def failure(self) -> str | None:
+        """Why nothing can be stored, if that is known without trying."""
+        return None
 
     async def open(self) -> None:
         stored = await self._store.load()
@@ -68,6 +76,15 @@ class Ledger(Records):
         if self._committer:
             await self._committer
         await self._store.close()
+
+    async def catch_up(self) -> None:
+        """Nobody else writes to this store."""
+
+    async def until_reusable(self, ips: Collection[Ip]) -> None:
+        """Waits a little for these to be withheld no more."""
+
+    def everything(self) -> Stored:
+        return Stored(list(self.rows.values()), [*self.nics.values(), *self.machines.values()])
 
     def rows_of(self, mac: Mac) -> list[Row]:
         return [self.rows[ip] for ip in self._by_mac.get(mac, ())]
@@ -85,6 +102,10 @@ class Ledger(Records):
         while self._unsettled and (busy := [self._unsettled[key] for key in keys if key in self._unsettled]):
             await busy[0].settled.wait()
 
+    async def settle_all(self) -> None:
+        while self._unsettled:
+            await next(iter(self._unsettled.values())).settled.wait()
+
     def write(self, rows: Sequence[Row], records: Sequence[Record] = ()) -> Change:
         """Queue rows for the next commit. The caller has settled them, and not yielded since."""
         swaps = [(self.rows.get(row.ip), row) for row in rows]
@@ -94,6 +115,10 @@ class Ledger(Records):
         ):
             raise InventoryUnavailable(f"the site is at the limit of {MAX_MACHINES} machines on record")
         change = Change(Write(swaps, [(self.stored_for(each), each) for each in records]))
+        if failure := self.failure:
+            change.error = InventoryUnavailable(failure)
+            change.settled.set()
+            return change
         self._unsettled.update(dict.fromkeys(change.keys, change))
         self._queue.append(change)
         self._wake.set()
@@ -108,12 +133,15 @@ class Ledger(Records):
 
     async def _commit_forever(self) -> None:
         while not self._closing:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SEEN_FLUSH_SECONDS):
-                    await self._wake.wait()
-            self._wake.clear()
+            await self._rest(SEEN_FLUSH_SECONDS)
             await self._commit()
         await self._commit()
+
+    async def _rest(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._wake.wait()
+        self._wake.clear()
 
     async def _commit(self) -> None:
         """Whatever queued up during the last commit shares this one's wait for the disk."""
@@ -123,16 +151,21 @@ class Ledger(Records):
             return
         try:
             objections = await self._store.write([change.write for change in changes], seen.values())
+        except Behind:
+            self._queue, self._seen = changes + self._queue, seen | self._seen
+            raise
         except InventoryUnavailable as error:
             self._seen = seen | self._seen
             for change in changes:
-                self._fail(change, str(error), self.rows)
+                self._fail(change, error, self.rows)
         else:
             for change, stored in zip(changes, objections, strict=True):
                 if stored is None:
                     for _, new in change.swaps:
                         self._remember(new.ip, new)
                         self._seen.pop(new.ip, None)
+                        if new.ip in self.withheld:
+                            self._on_row(new.ip, new)
                     self._remember_records([new for _, new in change.write.records])
                     self._settle(change)
                 else:
@@ -145,9 +178,9 @@ class Ledger(Records):
         self._remember_records(stored.records)
         what = choices(str(new.ip) for _, new in change.swaps) if change.swaps else "this NIC"
         error = f"something else changed {what} in the database; booter has caught up, so try again"
-        self._fail(change, error, {row.ip: row for row in stored.rows})
+        self._fail(change, InventoryUnavailable(error), {row.ip: row for row in stored.rows})
 
-    def _fail(self, change: Change, error: str, stored: dict[Ip, Row]) -> None:
+    def _fail(self, change: Change, error: InventoryUnavailable, stored: dict[Ip, Row]) -> None:
         change.error = error
         for _, new in change.swaps:
             row = stored.get(new.ip)

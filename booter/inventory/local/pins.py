@@ -1,24 +1,23 @@
 """Works out which rows must change for the database to hold the site file's pins."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
 from booter.model.addresses import Ip, Mac
 from booter.model.node import is_vacancy
 from booter.model.site import Site
 
 
-def pin_changes(
-    site: Site, rows: Mapping[Ip, Row], rows_of: Callable[[Mac], list[Row]], now: float
-) -> Iterator[list[Row]]:
+def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[Row]]:
     """One change per MAC. None takes an address from its holder."""
     macs = {node.mac for node in site.pins.values()}
-    macs |= {row.mac for row in rows.values() if row.kind is Kind.PIN and row.mac}
+    macs |= {row.mac for row in ledger.rows.values() if row.kind is Kind.PIN and row.mac}
     for mac in macs:
-        pin = new_pin(site, mac, rows, now)
-        held = [row for row in rows_of(mac) if row.kind in BY_DHCP]
+        pin = new_pin(site, mac, ledger, now)
+        held = [row for row in ledger.rows_of(mac) if row.kind in BY_DHCP]
         change = [
             changed
             for row in held
@@ -64,12 +63,14 @@ def waiting_pins(site: Site, rows: Mapping[Ip, Row]) -> Iterator[str]:
             )
 
 
-def new_pin(site: Site, mac: Mac, rows: Mapping[Ip, Row], now: float) -> Row | None:
+def new_pin(site: Site, mac: Mac, ledger: Ledger, now: float) -> Row | None:
     """The row for a NIC's pin, if it is not stored yet and nobody else holds its address."""
     node = site.roll.nodes.get(mac)
     if node is None or node.pin is None or (network := site.topology.network_at(node.pin)) is None:
         return None
-    row = rows.get(node.pin)
+    if node.pin in ledger.withheld:
+        return None
+    row = ledger.rows.get(node.pin)
     if row and row.kind in OWNED and (row.mac != mac or row.kind is Kind.PIN):
         return None
     return Row.on(network, node.pin, Kind.PIN, mac, now)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.rows import Record, Row
+from booter.inventory.protocol import again_if_overtaken
 from booter.model.addresses import Ip, Mac
 
 T = TypeVar("T")
@@ -22,6 +23,10 @@ async def carry_out(
     holdings: Callable[[], Holdings], mac: Mac, make_plan: Callable[[Holdings], Plan[T]]
 ) -> T:
     """Nothing yields between a plan and its write, so no two callers choose one address."""
+    return await again_if_overtaken(lambda: _try(holdings, mac, make_plan))
+
+
+async def _try(holdings: Callable[[], Holdings], mac: Mac, make_plan: Callable[[Holdings], Plan[T]]) -> T:
     ledger = holdings().ledger
     while True:
         await ledger.settle(*holdings().site.macs_of(mac))

@@ -120,6 +120,10 @@ class Stored(Struct, frozen=True):
     records: Sequence[Record] = ()
 
 
+class Behind(Exception):
+    """Nothing was written, since another head has changed some of the same addresses or MACs."""
+
+
 class Store(Protocol):
     async def load(self) -> Stored: ...
 

@@ -1,4 +1,4 @@
-"""The tables of addresses, NICs and machines in SQLite. Its SQL keeps to what PostgreSQL also accepts."""
+"""The tables of addresses, NICs and machines in SQLite."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
@@ -41,6 +41,7 @@ _INSERT = """INSERT INTO addresses (kind, mac, subnet, nic_tag, at, expires, add
     VALUES (?, ?, ?, ?, ?, ?, ?)"""
 _UPDATE = """UPDATE addresses SET kind = ?, mac = ?, subnet = ?, nic_tag = ?, at = ?, expires = ?
     WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"""
+_DELETE = "DELETE FROM addresses WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"
 _SEEN = "UPDATE addresses SET at = ?, expires = ? WHERE address = ? AND mac = ?"
 _SELECT_NICS = "SELECT mac, host, rack, orders FROM nics"
 _SELECT_MACHINES = "SELECT state FROM machines"
@@ -76,7 +77,10 @@ def _apply(connection: sqlite3.Connection, change: Write) -> bool:
     if len(change.swaps) == 1 and not change.records:  # one statement is atomic by itself
         return _swap(connection, *change.swaps[0])
     connection.execute("SAVEPOINT change")
-    applied = all(_swap(connection, *swap) for swap in change.swaps)
+    # The old rows go first, since two MACs may trade addresses.
+    olds = [(str(old.ip), old.kind.value, old.mac or "") for old, _ in change.swaps if old]
+    applied = not olds or connection.executemany(_DELETE, olds).rowcount == len(olds)
+    applied = applied and all(_swap(connection, None, new) for _, new in change.swaps)
     applied = applied and all(_swap_record(connection, *swap) for swap in change.records)
     if not applied:
         connection.execute("ROLLBACK TO change")

@@ -27,7 +27,12 @@ class _Offer(Struct, frozen=True):
 
 class Stock:
     def __init__(
-        self, network: Network, tags: frozenset[str], reserved: Iterable[Ip], pins: Container[Ip]
+        self,
+        network: Network,
+        tags: frozenset[str],
+        reserved: Iterable[Ip],
+        pins: Container[Ip],
+        withheld: Container[Ip],
     ) -> None:
         self.network = network
         self.tags = tags
@@ -36,7 +41,7 @@ class Stock:
         for ip in reserved:
             self.leasable.discard(ip)
         self.equipment: Shelf = OrderedDict()
-        self._pins = pins
+        self._pins, self._withheld = pins, withheld
         self._never_used = self.leasable.copy()
         self._freed: Shelf = OrderedDict()
         self._leased: Shelf = OrderedDict()
@@ -63,7 +68,7 @@ class Stock:
             self._owned.add(ip)
         if row and row.kind is Kind.EQUIPMENT:
             self.equipment[ip] = row.at
-        elif ip in self.leasable and ip not in self._pins:
+        elif ip in self.leasable and ip not in self._pins and ip not in self._withheld:
             if row is None:
                 self._never_used.add(ip)
             elif row.kind in self._shelves:

@@ -1,7 +1,7 @@
 """Every network's stocks: one for its plain ranges, and one for each set of tags."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from booter.inventory.local.rows import Row
 from booter.inventory.local.stock import Stock
@@ -13,7 +13,7 @@ from booter.model.site import Site
 
 
 class Stocks:
-    def __init__(self, site: Site, rows: Iterable[Row]) -> None:
+    def __init__(self, site: Site, rows: Iterable[Row], withheld: Container[Ip]) -> None:
         self.site = site
         reserved = defaultdict(list)
         for ip in site.reserved:
@@ -21,7 +21,7 @@ class Stocks:
                 reserved[network.name].append(ip)
         self._by_network = {
             network.name: [
-                Stock(network, tags, reserved[network.name], site.pins)
+                Stock(network, tags, reserved[network.name], site.pins, withheld)
                 for tags in dict.fromkeys([frozenset[str](), *(span.tags for span in network.ranges)])
             ]
             for network in site.networks

@@ -1,23 +1,25 @@
-"""A store that starts from the database as it stands, and keeps every change in memory."""
+"""A store that starts from the database or this head's replica of it, and keeps every change in memory."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
 
+from booter.inventory.local.replica import REPLICA_NAME, Replica
 from booter.inventory.local.rows import Row, Stored, Write
 from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
 from booter.inventory.protocol import InventoryUnavailable
+from booter.model.site import Server
 
 
 class Unwritten:
-    def __init__(self, state_dir: Path, warn: Callable[[str], None]) -> None:
-        self._state_dir = state_dir
+    def __init__(self, server: Server, warn: Callable[[str], None]) -> None:
+        self._server = server
         self._warn = warn
 
     async def load(self) -> Stored:
-        store = SqliteStore(self._state_dir, read_only=True)
+        kind, name = (Replica, REPLICA_NAME) if self._server.database else (SqliteStore, DATABASE_NAME)
+        store = kind(self._server.state_dir, read_only=True)
         try:
-            os.stat(self._state_dir / DATABASE_NAME)
+            os.stat(self._server.state_dir / name)
             return await store.load()
         except (FileNotFoundError, NotADirectoryError):
             return Stored()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from booter.inventory.archive import LedgerArchive
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.sqlite_store import SqliteStore
 from booter.inventory.local.unwritten import Unwritten
@@ -37,6 +38,7 @@ _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
 
 class TritonInventory:
     seats = None  # NAPI knows a node by its MAC
+    heads = None
 
     def __init__(
         self,
@@ -53,8 +55,11 @@ class TritonInventory:
         self._warn = warn
         self._read_only = read_only
         state_dir = site.server.state_dir
-        self._ledger = Ledger(Unwritten(state_dir, warn) if read_only else SqliteStore(state_dir))
+        self._ledger = Ledger(Unwritten(site.server, warn) if read_only else SqliteStore(state_dir))
         self.machines = StoredMachines(self._ledger, lambda: self.site, time.time)
+        self.archive = (
+            None if site.cnapi else LedgerArchive(self._ledger, self.machines.follow_edits, time.time)
+        )
         self._client = NapiClient(napi)
         self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
         self._nics = Nics(self._client, self._last_known)
@@ -97,6 +102,9 @@ class TritonInventory:
         await self._client.close()
         await self._last_known.close()
         await self._ledger.close()
+
+    async def catch_up(self) -> None:
+        """`find` asks NAPI itself."""
 
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         is_known = mac in self._last_known.nics

@@ -17,7 +17,7 @@ def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
     return (
         _UnwrittenNapi(site, site.napi, warn)
         if site.napi
-        else LocalInventory(site, Unwritten(site.server.state_dir, warn), warn)
+        else LocalInventory(site, Unwritten(site.server, warn), warn)
     )
 
 

@@ -1,0 +1,51 @@
+"""The one place that chooses the inventory."""
+
+from contextlib import AsyncExitStack
+from importlib.util import find_spec
+
+from booter.inventory.local.inventory import LocalInventory
+from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
+from booter.inventory.protocol import Inventory
+from booter.inventory.triton.inventory import TritonInventory
+from booter.journal.journal import Journal
+from booter.model.refusal import BooterError
+from booter.model.site import Site
+
+
+async def open_inventory(
+    site: Site, journal: Journal, stack: AsyncExitStack, *, is_head: bool = True
+) -> tuple[Inventory, list[str]]:
+    """With the journal, and with its warnings. `stack` closes both."""
+    stack.push_async_callback(journal.close)
+    await journal.open(site.server.state_dir)
+    inventory = inventory_for(site, journal, is_head=is_head)
+    stack.push_async_callback(inventory.close)
+    warnings = await inventory.open()
+    if is_head and inventory.heads and (url := site.server.database):
+        from booter.postgres.journals import JournalExchange
+
+        if (left := site.server.state_dir / DATABASE_NAME).exists() and not any(
+            each.was_acked for each in await inventory.assignments()
+        ):
+            warnings.append(
+                f"PostgreSQL has no lease, and {left} is not read any more; to bring its addresses along, "
+                "run 'booter backup' while server.database is not set, and then 'booter restore'"
+            )
+        exchange = JournalExchange(url, str(site.server.address), journal, inventory.heads)
+        stack.push_async_callback(exchange.close)
+    return inventory, warnings
+
+
+def inventory_for(site: Site, journal: Journal, *, is_head: bool = True) -> Inventory:
+    if site.napi:
+        return TritonInventory(site, site.napi, journal.warn)
+    if (url := site.server.database) is None:
+        return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock)
+    if find_spec("psycopg") is None:
+        raise BooterError(
+            "server.database needs the PostgreSQL driver; in booter's clone, pip install '.[postgres]'"
+        )
+    from booter.postgres.store import PostgresStore
+
+    store = PostgresStore(site, url, journal, is_head=is_head)
+    return LocalInventory(site, store, journal.warn, journal.clock)

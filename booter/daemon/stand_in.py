@@ -1,0 +1,54 @@
+"""The API's routes for whole files, served from within a command while no daemon runs."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from booter.daemon import state_dir
+from booter.daemon.inventories import open_inventory
+from booter.journal.event import Event
+from booter.journal.journal import Journal
+from booter.model.site import Site
+from booter.sockets import bind_tcp
+from booter.web.api import MAX_CONNECTIONS, file_app
+from booter.web.listener import HttpListener
+
+T = TypeVar("T")
+
+
+def stand_in(site: Site, warn: Callable[[str], None], work: Callable[[str, str], T]) -> T:
+    """`work` is given the URL and the token. No daemon can start on the state directory meanwhile."""
+
+    def log(event: Event, _: bool) -> None:
+        if event.kind == "warning" and event.message:
+            warn(event.message)
+
+    async def run() -> T:
+        journal, token = Journal(log), secrets.token_urlsafe(32)
+        async with AsyncExitStack() as stack:
+            inventory, _ = await open_inventory(site, journal, stack, is_head=False)
+            sock = stack.enter_context(bind_tcp(("127.0.0.1", 0), "a port on loopback"))
+            listener = HttpListener(file_app(inventory, journal, token), MAX_CONNECTIONS, warn)
+            stack.push_async_callback(listener.close)
+            await listener.start(sock)
+            return await asyncio.to_thread(work, f"http://127.0.0.1:{sock.getsockname()[1]}", token)
+
+    with _left_to_its_owner(site.server.state_dir), state_dir.locked(site.server.state_dir):
+        return asyncio.run(run())
+
+
+@contextmanager
+def _left_to_its_owner(directory: Path) -> Iterator[None]:
+    """The daemon's user could not open the files that root has made here."""
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            owner = directory.stat()
+            for file in directory.iterdir():
+                if file.lstat().st_uid == os.geteuid() != owner.st_uid:
+                    os.chown(file, owner.st_uid, owner.st_gid, follow_symlinks=False)

@@ -1,0 +1,76 @@
+"""The backup file: one JSON document. docs/operations.md describes it."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import msgspec
+from msgspec import Struct
+
+from booter.inventory.local.contents import Contents
+from booter.inventory.local.rows import OWNED, Kind, Stored
+from booter.journal.progress import Progress
+from booter.model.addresses import Mac, Subnet, is_plain_mac
+from booter.model.backup import BACKUP_FORMAT, BadBackup, is_backup
+from booter.model.nic_tag import NicTag
+
+
+class _Label(Struct):
+    booter_backup: int  # first in the file, so that its first bytes tell what it is
+
+
+class _Backup(_Label):
+    made_by: str
+    made_at: str
+    contents: Contents
+    progress: dict[Mac, Progress]
+
+
+def encode_backup(stored: Stored, progress: Mapping[Mac, Progress]) -> bytes:
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    backup = _Backup(BACKUP_FORMAT, version("booter"), now, Contents.of(stored), dict(progress))
+    return msgspec.json.encode(backup)
+
+
+def decode_backup(data: bytes) -> tuple[Stored, dict[Mac, Progress]]:
+    try:
+        label = msgspec.json.decode(data, type=_Label)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        problem = f"the backup is cut off or damaged ({error})"
+        raise BadBackup(problem if is_backup(data) else "this is no backup of booter's") from None
+    if label.booter_backup > BACKUP_FORMAT:
+        raise BadBackup(
+            f"the backup has format {label.booter_backup}, and this booter reads up to {BACKUP_FORMAT}; "
+            "upgrade booter"
+        )
+    try:
+        backup = msgspec.json.decode(data, type=_Backup)
+        _check(stored := backup.contents.stored(), backup.progress)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise BadBackup(f"the backup is damaged: {error}") from None
+    return stored, backup.progress
+
+
+def _check(stored: Stored, progress: Iterable[Mac]) -> None:
+    """What the database would refuse, or a later start would stumble over."""
+    rows, records = stored.rows, stored.records
+    for mac in {*(row.mac for row in rows), *(each.mac for each in records), *progress}:
+        if mac is not None and not is_plain_mac(mac):
+            raise ValueError(f"{mac[:40]!r} is not a MAC in lower case, with colons")
+    for subnet, nic_tag in {(row.subnet, row.nic_tag) for row in rows}:
+        try:
+            Subnet.parse(subnet), NicTag.parse(nic_tag)
+        except ValueError as error:
+            raise ValueError(f"the network {subnet[:60]!r}, {nic_tag[:60]!r}: {error}") from None
+    if orphan := next((row for row in rows if row.kind in OWNED and row.mac is None), None):
+        raise ValueError(f"{orphan.ip} has no MAC")
+    _once_each(row.ip for row in rows)
+    _once_each(f"a lease of {row.mac} in {row.subnet}" for row in rows if row.kind in (Kind.LEASE, Kind.PIN))
+    _once_each(f"the {type(each).__name__.lower()} {each.mac}" for each in records)
+
+
+def _once_each(things: Iterable[Hashable]) -> None:
+    for thing, count in Counter(things).most_common(1):
+        if count > 1:
+            raise ValueError(f"{thing} is in it {count} times")

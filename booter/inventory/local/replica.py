@@ -1,0 +1,111 @@
+"""A head node's own copy of the shared database, from which it can start during an outage."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from booter.inventory.local.contents import Contents, PlainRow
+from booter.inventory.local.rows import Nic, Row, Stored
+from booter.inventory.protocol import InventoryUnavailable
+from booter.sqlite import Database
+
+REPLICA_NAME = "replica.db"
+
+MIGRATIONS = [
+    [
+        "CREATE TABLE source (database TEXT NOT NULL)",
+        "CREATE TABLE entries (part TEXT, key TEXT, entry TEXT NOT NULL, PRIMARY KEY (part, key))",
+    ]
+]
+
+_PARTS = Contents.__struct_fields__
+_PUT = """REPLACE INTO entries SELECT
+    json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]') FROM json_each(?)"""
+_SEEN = """UPDATE entries SET entry = json_set(entry,
+        '$.at', max(json_extract(entry, '$.at'), json_extract(seen.value, '$.at')),
+        '$.expires', max(json_extract(entry, '$.expires'), json_extract(seen.value, '$.expires')))
+    FROM json_each(?) AS seen WHERE part = 'addresses' AND entries.key = json_extract(seen.value, '$.address')
+        AND json_extract(entry, '$.mac') = json_extract(seen.value, '$.mac')"""
+
+
+class Replica:
+    """Its coroutines raise InventoryUnavailable."""
+
+    def __init__(self, state_dir: Path, *, read_only: bool = False) -> None:
+        self.path = state_dir / REPLICA_NAME
+        self._read_only = read_only
+        self._database = self._open()
+        self._unsaved: list[Stored] = []
+        self._seen: list[Row] = []
+
+    async def source(self) -> str | None:
+        """The database that it is a copy of."""
+        found = await self._database.transact(lambda each: each.execute("SELECT * FROM source").fetchone())
+        return str(found[0]) if found else None
+
+    async def addresses(self) -> set[str]:
+        def read(connection: sqlite3.Connection) -> set[str]:
+            query = "SELECT json_group_array(key) FROM entries WHERE part = 'addresses'"
+            return msgspec.json.decode(connection.execute(query).fetchone()[0], type=set[str])
+
+        return await self._database.transact(read)
+
+    async def load(self) -> Stored:
+        def read(connection: sqlite3.Connection) -> Stored:
+            query = "SELECT json_group_array(json(entry)) FROM entries WHERE part = ?"
+            parts = {part: msgspec.Raw(connection.execute(query, (part,)).fetchone()[0]) for part in _PARTS}
+            contents = msgspec.json.decode(msgspec.json.encode(parts), type=Contents).stored()
+            return Stored(contents.rows, [each for each in contents.records if not each.is_blank])
+
+        return await self._database.transact(read)
+
+    async def become(self, source: str, stored: Stored) -> None:
+        def write(connection: sqlite3.Connection) -> None:
+            connection.execute("DELETE FROM source")
+            connection.execute("DELETE FROM entries")
+            connection.execute("INSERT INTO source VALUES (?)", (source,))
+            _put(connection, [stored])
+
+        self._unsaved, self._seen = [], []
+        await self._database.transact(write)
+
+    def add(self, change: Stored, seen: Collection[Row]) -> None:
+        self._unsaved.append(change)
+        self._seen += seen
+
+    async def save(self) -> None:
+        def write(connection: sqlite3.Connection) -> None:
+            _put(connection, changes)
+            connection.execute(_SEEN, (msgspec.json.encode(list(map(PlainRow.of, seen))).decode(),))
+
+        changes, seen, self._unsaved, self._seen = self._unsaved, self._seen, [], []
+        if changes:
+            await self._database.transact(write)
+
+    async def discard(self) -> None:
+        await self.close()
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(OSError):
+                Path(f"{self.path}{suffix}").unlink()
+        self._database, self._unsaved, self._seen = self._open(), [], []
+
+    async def close(self) -> None:
+        await self._database.close()
+
+    def _open(self) -> Database:
+        return Database(self.path, MIGRATIONS, InventoryUnavailable, read_only=self._read_only)
+
+
+def _put(connection: sqlite3.Connection, changes: list[Stored]) -> None:
+    entries = [entry for change in changes for entry in _entries(change)]
+    connection.execute(_PUT, (msgspec.json.encode(entries).decode(),))
+
+
+def _entries(change: Stored) -> Iterator[tuple[str, str, object]]:
+    for row in map(PlainRow.of, change.rows):
+        yield "addresses", row.address, row
+    for record in change.records:
+        yield "nics" if isinstance(record, Nic) else "machines", record.mac, record

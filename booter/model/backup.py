@@ -1,0 +1,17 @@
+"""What the command and the daemon both know about a backup."""
+
+import re
+
+from booter.model.refusal import BooterError
+
+BACKUP_FORMAT = 1
+MAX_BACKUP_BYTES = 1 << 30
+
+
+class BadBackup(BooterError):
+    pass
+
+
+def is_backup(start: bytes) -> bool:
+    """By a file's first bytes."""
+    return re.match(rb'\s*\{\s*"booter_backup"', start) is not None

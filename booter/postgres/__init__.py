@@ -1,0 +1,1 @@
+"""Several head nodes on one PostgreSQL database. Only a site with server.database loads this."""

@@ -1,0 +1,182 @@
+"""The head nodes on record, as this one last heard of them, and what the operator should know."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from booter.inventory.protocol import InventoryUnavailable
+from booter.journal.event import Event, Level
+from booter.model.addresses import Ip
+from booter.model.durations import ago
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import Site
+from booter.model.wording import choices
+from booter.postgres.link import Link
+
+BEAT_SECONDS = 1.0
+SILENT_SECONDS = 5.0
+
+HEADS = """(SELECT coalesce(json_agg(h ORDER BY address::inet), '[]')::text FROM (
+    SELECT address, run, release, site::json, confirmed, saved_at, has_stopped,
+    extract(epoch FROM now() - heard) AS silence FROM booter_heads) h)"""
+# The lock puts a new head either before a commit, which then sees it, or after, and then it sees the commit.
+_BEAT = """WITH latest AS (SELECT version FROM booter_state FOR UPDATE),
+    pruned AS (DELETE FROM booter_changes WHERE version IN (
+        SELECT version FROM booter_changes WHERE at < now() - interval '1 min' FOR UPDATE SKIP LOCKED))
+    INSERT INTO booter_heads AS h (address, run, release, site, confirmed, saved_at, has_stopped)
+    SELECT %(address)s, %(run)s, %(release)s, %(site)s, coalesce(%(confirmed)s::bigint, version),
+        %(saved_at)s, %(has_stopped)s FROM latest
+    ON CONFLICT (address) DO UPDATE SET run = excluded.run, release = excluded.release, site = excluded.site,
+        confirmed = coalesce(%(confirmed)s::bigint, h.confirmed), saved_at = excluded.saved_at,
+        has_stopped = excluded.has_stopped, heard = now()"""
+
+
+class Head(Struct, frozen=True):
+    address: str
+    run: str
+    release: str
+    site: dict[str, str]
+    confirmed: int  # it knows of every commit up to this one, even after a crash
+    saved_at: float
+    has_stopped: bool
+    silence: float
+
+    @property
+    def state(self) -> str:
+        return "stopped" if self.has_stopped else "silent" if self.silence > SILENT_SECONDS else "up"
+
+
+class HeadNodes:
+    def __init__(self, site: Site, url: str, record: Callable[[Event], None], *, is_one: bool) -> None:
+        """Without `is_one` this is a command at work while no daemon runs, and it leaves no trace here."""
+        self.failure: str | None = None
+        self._url, self._record = url, record
+        self._address, self._is_one = str(site.server.address), is_one
+        self._run, self._release = secrets.token_hex(8), version("booter")
+        self._site: Mapping[str, str] = site.fingerprints
+        self._others: dict[Ip, Head] = {}
+        self._heard_at = self._next_beat = time.monotonic()
+        self._twin_at = -math.inf
+        self._told: set[tuple[str, ...]] = set()
+
+    @property
+    def peers(self) -> Mapping[Ip, Head]:
+        return self._others
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._heard_at
+
+    @property
+    def confirmed(self) -> float:
+        return min((each.confirmed for each in self._others.values()), default=math.inf)
+
+    @property
+    def horizon(self) -> float:
+        return min((each.saved_at for each in self._others.values()), default=math.inf)
+
+    @property
+    def is_beat_due(self) -> bool:
+        return time.monotonic() >= self._next_beat
+
+    def beat_soon(self) -> None:
+        self._next_beat = 0.0
+
+    def announce(self, site: Site) -> None:
+        self._site = site.fingerprints
+        self.beat_soon()
+
+    async def beat(
+        self, link: Link, confirmed: int | None, saved_at: float, *, is_last: bool = False
+    ) -> None:
+        self._next_beat = time.monotonic() + BEAT_SECONDS
+        if self._is_one:
+            who = {"address": self._address, "run": self._run, "release": self._release}
+            state = {"confirmed": confirmed, "saved_at": saved_at, "has_stopped": is_last}
+            await link.run(_BEAT, who | state | {"site": msgspec.json.encode(self._site).decode()})
+
+    def hear(self, heads: Sequence[Head]) -> None:
+        before, self._heard_at = self._others, time.monotonic()
+        own = [each for each in heads if self._is_one and each.address == self._address]
+        self._others = {Ip.parse(each.address): each for each in heads if each not in own}
+        if own and own[0].run != self._run:
+            self._twin_at = self._heard_at
+        if self.failure:
+            self.failure = None
+            self._record(Event(kind="database-back"))
+        for ip, head in self._others.items():
+            if head.state == "up" and (ip not in before or before[ip].state != "up"):
+                self._record(Event(kind="head-up", details={"address": ip, "version": head.release}))
+        troubles = self._troubles()
+        for key in troubles.keys() - self._told if self._is_one else ():
+            self._record(Event(kind="warning", level=Level.WARNING, message=troubles[key]))
+        self._told = set(troubles)
+
+    def lose(self, error: InventoryUnavailable) -> None:
+        if self.failure is None:
+            self._record(Event(kind="database-lost", level=Level.ERROR, message=str(error)))
+        self.failure = str(error)
+
+    def notices(self) -> list[str]:
+        if self.failure:
+            return [f"new nodes get no address, and nothing can be changed: {self.failure}"]
+        return list(self._troubles().values())
+
+    def documents(self) -> list[dict[str, Any]]:
+        own = {"address": self._address, "is_this_one": True, "version": self._release, "site_differs_in": []}
+        documents = [own | {"state": "cut-off" if self.failure else "up", "seconds_ago": round(self.age, 1)}]
+        for head in self._others.values():
+            documents.append(
+                {
+                    "address": head.address,
+                    "is_this_one": False,
+                    "version": head.release,
+                    "site_differs_in": self._differences(head),
+                    "state": "unknown" if self.failure else head.state,
+                    "seconds_ago": round(head.silence + self.age, 1),
+                }
+            )
+        return documents
+
+    async def forget(self, ip: Ip) -> Refusal | None:
+        if (head := self._others.get(ip)) is None:
+            others = choices(map(str, self._others))
+            return Refusal(Reason.UNKNOWN_HOST, f"{ip} is no other head node; those are: {others}")
+        if head.state == "up":
+            return Refusal(Reason.NOT_RELEASABLE, f"the head node {ip} is up; stop it first")
+        link = Link(self._url)
+        try:
+            await link.connect()
+            await link.run("DELETE FROM booter_heads WHERE address = %(address)s", {"address": head.address})
+        finally:
+            await link.close()
+        return None
+
+    def _differences(self, head: Head) -> list[str]:
+        return sorted({section for section, _ in self._site.items() ^ head.site.items()})
+
+    def _troubles(self) -> dict[tuple[str, ...], str]:
+        troubles: dict[tuple[str, ...], str] = {}
+        if time.monotonic() - self._twin_at < SILENT_SECONDS:
+            troubles[("twin",)] = (
+                f"another head node has server.address {self._address} too; give each its own address"
+            )
+        for head in self._others.values():
+            if head.state != "up":
+                troubles[head.address, head.state] = (
+                    f"the head node {head.address} is {head.state}, and was last heard {ago(head.silence)}; "
+                    "addresses freed since then are not given out again until it is back. If it is gone "
+                    f"for good, run 'booter heads --forget {head.address}'"
+                )
+            elif sections := self._differences(head):
+                troubles[head.address, *sections] = (
+                    f"the site file of the head node {head.address} differs from this one's in "
+                    f"{', '.join(sections)}; make them the same but for [server], and reload"
+                )
+        return troubles

@@ -1,0 +1,120 @@
+"""A connection to PostgreSQL that never waits for long: a hung server counts as a stopped one."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from booter.inventory.protocol import InventoryUnavailable
+from booter.model.refusal import BooterError
+
+PATIENCE_SECONDS = 2.0
+BULK_PATIENCE_SECONDS = 60.0
+BYTES_PER_SECOND = 250_000  # a large write is given more time
+
+_TICK_SECONDS = 0.25
+_DEFAULTS = {
+    "connect_timeout": "2",
+    "target_session_attrs": "read-write",
+    "fallback_application_name": "booter",
+    "tcp_user_timeout": "5000",
+    "keepalives_idle": "2",
+    "keepalives_interval": "1",
+}
+# The server must not keep a lock for a head that has vanished, and an ACK needs a durable commit.
+_SESSION = """SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s';
+    SET tcp_keepalives_idle = 2; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
+    SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 1; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+
+
+class Duplicate(InventoryUnavailable):
+    """A unique index has refused a statement. The connection is still good."""
+
+
+class Link:
+    """One call at a time. Its coroutines raise InventoryUnavailable, and then it must connect anew."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except (psycopg.Error, ValueError):  # whose message may quote the password
+            raise BooterError(
+                "server.database is no URL that libpq reads; check the parameters after its ?"
+            ) from None
+        self._options: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        host = ":".join(str(given[key]) for key in ("host", "hostaddr", "port") if key in given)
+        self.where = f"the database {given.get('dbname', 'of this user')} at {host or 'the local socket'}"
+        self._connection: psycopg.AsyncConnection[Any] | None = None
+        self._has_hung = False
+
+    @property
+    def is_up(self) -> bool:
+        return self._connection is not None
+
+    async def connect(self) -> None:
+        await self.close()
+        try:
+            self._connection = await psycopg.AsyncConnection.connect(autocommit=True, **self._options)
+        except (psycopg.Error, OSError) as error:
+            raise self._failure(str(error)) from None
+        await self.run(_SESSION)
+
+    async def run(
+        self, sql: str, values: Mapping[str, object] | None = None, seconds: float = PATIENCE_SECONDS
+    ) -> list[Any]:
+        if self._connection is None:
+            raise self._failure("not connected")
+        try:
+            with self._watchdog(seconds):
+                cursor = await self._connection.execute(sql, values)
+                return await cursor.fetchall() if cursor.description else []
+        except psycopg.errors.UniqueViolation as error:
+            raise Duplicate(str(error.diag.message_primary)) from None
+        except (psycopg.Error, OSError) as error:
+            await self.close()
+            cause = str(error).partition("\n")[0]
+            raise self._failure(f"no answer in {seconds:.0f} s" if self._has_hung else cause) from None
+
+    def interrupt(self) -> None:
+        """Cancelling would ask the server to stop, and wait for its answer."""
+        with suppress(psycopg.Error, OSError):
+            if self._connection:
+                with socket.socket(fileno=os.dup(self._connection.fileno())) as twin:
+                    twin.shutdown(socket.SHUT_RDWR)
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
+    @contextmanager
+    def _watchdog(self, seconds: float) -> Iterator[None]:
+        """It counts ticks, so that time in which our own loop was busy is not held against the server."""
+        loop, self._has_hung = asyncio.get_running_loop(), False
+        timer: asyncio.TimerHandle
+
+        def tick(left: float) -> None:
+            nonlocal timer
+            if left > 0:
+                timer = loop.call_later(_TICK_SECONDS, tick, left - _TICK_SECONDS)
+            else:
+                self._has_hung = True
+                self.interrupt()
+
+        timer = loop.call_later(_TICK_SECONDS, tick, seconds - _TICK_SECONDS)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _failure(self, cause: str) -> InventoryUnavailable:
+        return InventoryUnavailable(
+            f"cannot use {self.where}: {' '.join(cause.split())}; check PostgreSQL and server.database"
+        )

@@ -1,0 +1,137 @@
+"""The shared store: PostgreSQL while it answers, and this head's replica for a start without it."""
+
+import asyncio
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from booter.inventory.local.rows import OWNED, Behind, Row, Stored, Write
+from booter.inventory.local.shared_ledger import News
+from booter.inventory.protocol import InventoryUnavailable
+from booter.journal.journal import Journal
+from booter.model.addresses import Ip
+from booter.model.site import Site
+from booter.postgres.fallback import Fallback
+from booter.postgres.heads import HeadNodes
+from booter.postgres.link import Duplicate, Link
+from booter.postgres.schema import NewerSchema, migrate
+from booter.postgres.tables import Reading, Tables, result_of
+
+RETRY_SECONDS = 0.5
+
+
+class PostgresStore:
+    def __init__(self, site: Site, url: str, journal: Journal, *, is_head: bool = True) -> None:
+        self.heads = HeadNodes(site, url, journal.record, is_one=is_head)
+        self.withheld: dict[Ip, int] = {}  # with the version that some head has yet to confirm
+        self._link = Link(url)
+        self._tables = Tables(self._link)
+        self._fallback = Fallback(site.server.state_dir, self._link.where, journal.warn)
+        self._known: int | None = None  # the version up to which the ledger has been told everything
+        self._saved_at = 0.0
+        self._next_try = 0.0
+
+    async def load(self) -> Stored:
+        try:
+            return (await self._everything()).commits[0].changed
+        except NewerSchema:
+            raise
+        except InventoryUnavailable as error:
+            if (stored := await self._fallback.load()) is None:
+                raise
+            await self._lose(error)
+            return stored
+
+    async def news(self, saved_at: float) -> News:
+        self._saved_at = saved_at
+        if self.heads.failure and time.monotonic() < self._next_try:
+            raise InventoryUnavailable(self.heads.failure)
+        try:
+            if self._known is not None:
+                if self.heads.is_beat_due:
+                    await self._fallback.save()
+                    await self.heads.beat(self._link, self._known, saved_at)
+                if reading := await self._tables.since(self._known):
+                    for commit in reading.commits:
+                        self._fallback.add(commit.changed, commit.seen)
+                    await self._withhold(reading.unowned)
+                    return self._news_of(reading, is_everything=False)
+            return await self._everything()
+        except InventoryUnavailable as error:
+            await self._lose(error)
+            raise
+
+    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+        if self.heads.failure:
+            raise InventoryUnavailable(self.heads.failure)
+        try:
+            version = None if self._known is None else await self._tables.commit(self._known, changes, seen)
+        except Duplicate:  # something other than a head node has written to the tables
+            version = self._known = None
+        except InventoryUnavailable as error:
+            await self._lose(error)
+            raise
+        if version is None:
+            raise Behind
+        self._fallback.add(stored := result_of(changes), seen)
+        await self._withhold(unowned := {row.ip: version for row in stored.rows if row.kind not in OWNED})
+        if unowned and await self._is_alone():
+            for ip in unowned:
+                del self.withheld[ip]
+        return [None] * len(changes)
+
+    def interrupt(self) -> None:
+        self._link.interrupt()
+
+    async def close(self) -> None:
+        await self._fallback.close()
+        with suppress(InventoryUnavailable):
+            if self._known is not None:
+                await self.heads.beat(self._link, self._known, self._saved_at, is_last=True)
+        await self._link.close()
+
+    async def _everything(self) -> News:
+        self._known = None
+        await self._link.connect()
+        self._tables, began = Tables(self._link), time.monotonic()
+        await migrate(self._link)
+        await self.heads.beat(self._link, None, self._saved_at)
+        reading = await self._tables.everything()
+        await self._fallback.become(reading.commits[0].changed)
+        self.withheld.update(dict.fromkeys(self.withheld, 0) | reading.unowned)
+        self.heads.beat_soon()
+        # A database that can be read and not written must not keep this head busy with reading it.
+        self._next_try = time.monotonic() + min(2 * (time.monotonic() - began), 5.0)
+        return self._news_of(reading, is_everything=True)
+
+    async def _withhold(self, unowned: dict[Ip, int]) -> None:
+        """Before another node may have such an address, a restart must not bring its old owner back."""
+        if unowned:
+            await self._fallback.save()
+            self.withheld.update(unowned)
+            self.heads.beat_soon()
+
+    async def _is_alone(self) -> bool:
+        """Asked after a commit: a head that joins later reads that commit as it starts."""
+        if self.heads.peers:
+            return False
+        try:
+            self.heads.hear(await self._tables.heads())
+        except InventoryUnavailable as error:
+            await self._lose(error)
+            return False
+        return not self.heads.peers
+
+    def _news_of(self, reading: Reading, *, is_everything: bool) -> News:
+        self._known = reading.version
+        self.heads.hear(reading.heads)
+        confirmed = self.heads.confirmed
+        cleared = [ip for ip, version in self.withheld.items() if version <= confirmed]
+        for ip in cleared:
+            del self.withheld[ip]
+        return News(reading.commits, is_everything, cleared, self.heads.horizon)
+
+    async def _lose(self, error: InventoryUnavailable) -> None:
+        self._known, self._next_try = None, max(self._next_try, time.monotonic() + RETRY_SECONDS)
+        self.heads.lose(error)
+        await asyncio.gather(self._link.close(), self._fallback.save())
