@@ -1,7 +1,7 @@
 """Answers a fetch, and tells the journal how far its node has come.
 
 TFTP and HTTP call this from the transfer thread. Disk look-ups stay there; whatever touches the
-inventory or the journal is handed to the main loop.
+inventory or the journal's events is handed to the main loop.
 """
 
 import asyncio
@@ -59,9 +59,16 @@ class BootFiles:
         return await self._answer(fetch, self._on_main_loop(call))
 
     def report(
-        self, fetch: Fetch, outcome: str, problem: str | None = None, *, is_last_part: bool = False
+        self,
+        fetch: Fetch,
+        outcome: str,
+        problem: str | None = None,
+        *,
+        size: int = 0,
+        is_last_part: bool = False,
     ) -> None:
         """The outcome "sent", or the last part of a download in ranges, moves the node on a stage."""
+        self._journal.meters.transports[fetch.transport].bytes_sent += size
         has_it = outcome == "sent" or is_last_part
         self._main_loop.call_soon_threadsafe(self._record, fetch, outcome, problem, has_it, None)
 
@@ -69,9 +76,12 @@ class BootFiles:
     def sending(self, fetch: Fetch) -> Iterator[None]:
         """Tells a long download from a node that has stopped."""
         timer = asyncio.get_running_loop().call_later(LONG_DOWNLOAD_SECONDS, self.report, fetch, "sending")
+        traffic = self._journal.meters.transports[fetch.transport]
+        traffic.in_progress += 1
         try:
             yield
         finally:
+            traffic.in_progress -= 1
             timer.cancel()
 
     def report_malformed(self, source: str, problem: str) -> None:
@@ -159,6 +169,8 @@ class BootFiles:
         wanted, sequel = step_of(fetch.path, mac, rack, self._inventory) if mac else (None, None)
         if wanted is Stage.FILE and denial is Denial.NOT_FOUND and fetch.path.endswith(_OPTIONAL_FILES):
             wanted = None
+        if wanted and denial:
+            self._journal.meters.boot_denials[wanted] += 1
         stage, then = (wanted, sequel) if has_it else (None, None)
         if mac and stage in (Stage.KERNEL, Stage.INITRD) and then is Sequel.NOTHING:
             self._end_once(mac)

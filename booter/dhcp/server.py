@@ -32,6 +32,7 @@ class DhcpServer:
         self._responder = Responder(inventory)
         self._inventory = inventory
         self._journal = journal
+        self._traffic = journal.meters.dhcp
         self._waiting: OrderedDict[asyncio.Task[None], Arrival] = OrderedDict()
         self._loop = asyncio.get_running_loop()
         self._backlog = Backlog(lambda late: journal.record(dropped(late.arrival.source[0], _BEHIND)))
@@ -49,6 +50,7 @@ class DhcpServer:
                 task.cancel()
 
     def _receive(self, data: bytes, arrival: Arrival) -> None:
+        self._traffic.datagrams += 1
         self._backlog.add(Datagram(data, arrival, self._loop.time()))
         self._next_turn = self._next_turn or self._loop.call_soon(self._take_turn)
 
@@ -57,18 +59,19 @@ class DhcpServer:
         for _ in range(REQUESTS_PER_TURN):
             if (datagram := self._backlog.take(now)) is None:
                 return
-            self._begin(datagram.data, datagram.arrival)
+            self._begin(datagram.data, datagram.arrival, datagram.at)
         self._next_turn = self._loop.call_soon(self._take_turn)
 
-    def _begin(self, data: bytes, arrival: Arrival) -> None:
+    def _begin(self, data: bytes, arrival: Arrival, read_at: float) -> None:
         try:
             request = read_request(decode(data), arrival)
         except Malformed as error:
             self._journal.record(report_malformed(data, arrival.source[0], error, self._inventory.site))
             return
+        self._traffic.requests[request.ask] += 1
         if len(self._waiting) >= MAX_WAITING_REQUESTS:
             self._drop_oldest()
-        task = asyncio.create_task(self._answer(request))
+        task = asyncio.create_task(self._answer(request, read_at))
         self._waiting[task] = arrival
         task.add_done_callback(lambda _: self._waiting.pop(task, None))
 
@@ -79,9 +82,14 @@ class DhcpServer:
             message = f"{MAX_WAITING_REQUESTS} requests are waiting for the inventory; check the disk or NAPI"
             self._journal.record(dropped(arrival.source[0], Refusal(Reason.OVERLOADED, message)))
 
-    async def _answer(self, request: Request) -> None:
+    async def _answer(self, request: Request, read_at: float) -> None:
         decision, reply = await self._responder.answer(request)
         send_error = self._send(reply, request.arrival) if reply else None
+        if send_error:
+            self._traffic.send_failures += 1
+        elif reply:
+            self._traffic.replies[decision.reply] += 1
+            self._traffic.latency.observe(self._loop.time() - read_at)
         if decision.handover:
             rack = decision.place.rack if decision.place else None
             record_handover(self._journal, decision.handover, rack.id if rack else None)

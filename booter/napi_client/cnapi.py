@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
+from booter.meters import Meters
 from booter.napi_client.records import BootRecord, PlatformRecord, ServerRecord
 from booter.napi_client.service import MAX_READS_IN_FLIGHT, Client, Rejection, Service
 
@@ -10,8 +11,15 @@ DEFAULT = "default"
 
 
 class CnapiClient(Client):
-    def __init__(self, url: str, *, keep_alive: bool, max_reads: int = MAX_READS_IN_FLIGHT) -> None:
-        super().__init__(Service("CNAPI", url, keep_alive=keep_alive, max_reads=max_reads))
+    def __init__(
+        self,
+        url: str,
+        *,
+        keep_alive: bool,
+        max_reads: int = MAX_READS_IN_FLIGHT,
+        meters: Meters | None = None,
+    ) -> None:
+        super().__init__(Service("CNAPI", url, keep_alive=keep_alive, max_reads=max_reads, meters=meters))
 
     async def boot_document(self, server: str) -> dict[str, Any]:
         return await self._service.get(f"/boot/{quote(server, safe='')}")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from booter.meters import Meters
 from booter.model.addresses import Mac
 from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.triton import Napi
@@ -24,8 +25,12 @@ MAX_VALUES_IN_FILTER = 100  # keeps a request's line under 4 KiB
 
 
 class NapiClient(Client):
-    def __init__(self, napi: Napi, max_reads: int = MAX_READS_IN_FLIGHT) -> None:
-        super().__init__(Service("NAPI", napi.url, keep_alive=napi.keep_alive, max_reads=max_reads))
+    def __init__(
+        self, napi: Napi, max_reads: int = MAX_READS_IN_FLIGHT, meters: Meters | None = None
+    ) -> None:
+        super().__init__(
+            Service("NAPI", napi.url, keep_alive=napi.keep_alive, max_reads=max_reads, meters=meters)
+        )
         self._admin_uuid = napi.admin_uuid
 
     async def ping(self) -> dict[str, Any]:

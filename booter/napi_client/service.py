@@ -8,9 +8,11 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from booter.meters import Calls, Meters
 from booter.model.refusal import BooterError
 from booter.napi_client.records import ErrorRecord, Verbatim
 from booter.napi_client.silence import Silence
+from booter.turns import in_turns
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Verbatim)
@@ -42,9 +44,12 @@ class Rejection(UpstreamError):
 
 
 class Service:
-    def __init__(self, name: str, url: str, *, keep_alive: bool, max_reads: int) -> None:
+    def __init__(
+        self, name: str, url: str, *, keep_alive: bool, max_reads: int, meters: Meters | None = None
+    ) -> None:
         self.silence = Silence()
         self._name = name
+        self._calls = meters.upstreams[name.lower()] if meters else Calls()
         given = URL(url)
         self._url = str(given.with_user(None)).rstrip("/")  # so that no error's text holds the password
         headers = {}
@@ -68,7 +73,8 @@ class Service:
         for _ in range(MAX_PAGES):
             paging = {"limit": str(PAGE_SIZE), "offset": str(len(items))}
             page = await self._get(path, list[dict[str, Any]], query | paging)
-            items += [self.read(each, kind) for each in page]
+            async for some in in_turns(page):
+                items += [self.read(each, kind) for each in some]
             if len(page) < PAGE_SIZE:
                 return items
         raise UpstreamError(f"{self._name}'s {path} lists more than the limit of {MAX_PAGES * PAGE_SIZE}")
@@ -95,6 +101,17 @@ class Service:
     async def _call(
         self, method: str, path: str, query: dict[str, str] | None = None, body: object = None
     ) -> bytearray:
+        with self._calls.timing():
+            status, data = await self._exchange(method, path, query, body)
+        if status in (200, 204):
+            return data
+        error_record = self._decode(data, ErrorRecord, f"status {status}, and ")
+        raise Rejection(self._name, f"{method} {path}", status, error_record)
+
+    async def _exchange(
+        self, method: str, path: str, query: dict[str, str] | None, body: object
+    ) -> tuple[int, bytearray]:
+        """The status and body of a yes or a no. Anything else is the service's failure."""
         call, who = f"{method} {path}", f"{self._name} at {self._url}"
         seconds = READ_TIMEOUT_SECONDS if method == "GET" else WRITE_TIMEOUT_SECONDS
         data = bytearray()
@@ -116,11 +133,8 @@ class Service:
         except aiohttp.ClientError as error:
             raise UpstreamError(f"cannot reach {who}: {error}") from error
         self.silence.end()
-        if response.status in (200, 204):
-            return data
-        if 400 <= response.status < 500 or response.status == 507:
-            error_record = self._decode(data, ErrorRecord, f"status {response.status}, and ")
-            raise Rejection(self._name, call, response.status, error_record)
+        if response.status in (200, 204, 507) or 400 <= response.status < 500:
+            return response.status, data
         raise UpstreamError(f"{who} answered {call} with {response.status}")
 
     def _decode(self, data: bytearray, kind: type[T], context: str = "") -> T:
@@ -130,6 +144,7 @@ class Service:
             raise self._strange(f"{context}{error}") from error
 
     def _strange(self, cause: object) -> UpstreamError:
+        self._calls.failures += 1
         return UpstreamError(
             f"{self._url} did not answer as {self._name} does ({cause}); check {self._name.lower()}.url"
         )

@@ -98,15 +98,15 @@ class TftpServer:
         if isinstance(content, Denial):
             self._refuse(arrival, *_DENIALS[content])
             return "denied"
-        outcome, problem = "sent", None
+        outcome, problem, size = "sent", None, 0
         try:
             with closing(await _connect(arrival)) as client, self._files.sending(fetch):
-                await send_file(client, request, content, self._max_block_size(client, fetch.client))
+                size = await send_file(client, request, content, self._max_block_size(client, fetch.client))
         except SizeProbe:
             outcome = "probe"
         except (TransferFailed, OSError) as error:
             outcome, problem = "failed", str(error)
-        self._files.report(fetch, outcome, problem)
+        self._files.report(fetch, outcome, problem, size=size)
         return outcome
 
     def _max_block_size(self, client: DatagramClient, ip: Ip) -> int:

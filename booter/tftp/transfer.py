@@ -25,7 +25,8 @@ class SizeProbe(Exception):
 
 async def send_file(
     client: DatagramClient, request: ReadRequest, content: Path | bytes, max_block_size: int
-) -> None:
+) -> int:
+    """Returns the number of bytes sent."""
     if (file := _open(content, request.netascii)) is None:
         problem = f"netascii mode is limited to {MAX_NETASCII_BYTES >> 20} MiB; use octet (binary) mode"
         await client.send(wire.error_packet(ErrorCode.OTHER, problem))
@@ -39,6 +40,7 @@ async def send_file(
         while data is None or len(data) == terms.block_size:  # a short block, even an empty one, is the last
             block, data = block + 1, file.read(terms.block_size)
             await _send_until_acked(client, wire.data_packet(block, data), block, terms.timeout)
+        return file.tell()
 
 
 def _open(content: Path | bytes, netascii: bool) -> BinaryIO | None:

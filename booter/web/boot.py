@@ -44,7 +44,9 @@ class _ReportedFile(web.FileResponse):
             raise ConnectionResetError from error
         span = re.fullmatch(r"bytes \d+-(\d+)/(\d+)", self.headers.get(hdrs.CONTENT_RANGE, ""))
         is_last_part = bool(span and int(span[1]) + 1 == int(span[2]) and request.method == hdrs.METH_GET)
-        self._files.report(self._fetch, _outcome(request, self), is_last_part=is_last_part)
+        self._files.report(
+            self._fetch, _outcome(request, self), size=_size(request, self), is_last_part=is_last_part
+        )
         return writer
 
 
@@ -52,6 +54,10 @@ def _outcome(request: web.BaseRequest, response: web.StreamResponse) -> str:
     if request.method == hdrs.METH_HEAD:
         return "probe"
     return "sent" if response.status == web.HTTPOk.status_code else f"status-{response.status}"
+
+
+def _size(request: web.BaseRequest, response: web.StreamResponse) -> int:
+    return 0 if request.method == hdrs.METH_HEAD else response.content_length or 0
 
 
 def boot_app(files: BootFiles) -> web.Application:
@@ -71,7 +77,7 @@ def boot_app(files: BootFiles) -> web.Application:
         kind = "application/json" if fetch.path.endswith("_data.json") else "text/plain"
         response = web.Response(body=found, content_type=kind, headers={hdrs.CACHE_CONTROL: "no-store"})
         if mac is None:
-            files.report(fetch, _outcome(request, response))
+            files.report(fetch, _outcome(request, response), size=_size(request, response))
         return response
 
     app = web.Application()
