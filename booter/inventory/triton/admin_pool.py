@@ -9,6 +9,7 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from booter.inventory.triton.last_known import LastKnown
+from booter.meters import Freshness
 from booter.model.network import Network
 from booter.model.place import Place
 from booter.napi_client.flights import Flights
@@ -31,6 +32,7 @@ class AdminPool:
         last_known: LastKnown,
         on_change: Callable[[], None],
         warn: Callable[[str], None],
+        freshness: Freshness,
         *,
         with_tags: bool,
     ) -> None:
@@ -40,6 +42,7 @@ class AdminPool:
         self._last_known = last_known
         self._on_change = on_change
         self._warn = warn
+        self._freshness = freshness
         self._with_tags = with_tags
         self._answer = AdminNetworks()
         self._records: dict[str, NetworkRecord] = {}  # by network name
@@ -58,6 +61,7 @@ class AdminPool:
         return [record.uuid for record in self._records.values() if record.uuid]
 
     async def open(self, refresh_seconds: float) -> None:
+        self._freshness.refresh_seconds = refresh_seconds
         if self._last_known.networks:
             self._adopt(self._last_known.networks)
         await self.refresh(patience=0.5 if self.networks else PATIENCE_SECONDS)
@@ -115,6 +119,7 @@ class AdminPool:
             self.failure = str(error)
             return
         self.failure = None
+        self._freshness.confirm()
         if answer != self._last_known.networks:
             self._last_known.set_networks(answer)
             self._adopt(answer)

@@ -36,6 +36,7 @@ class Refresher:
         self._upstream = upstream
         self._is_fetching = is_fetching
         self._warn = warn
+        self._freshness = upstream.meters.caches["boots"]
         self._flights: Flights[int] = Flights()
         self._chores: list[asyncio.Task[None]] = []
         self._listed: set[Mac] | None = None  # by the last refresh, if that succeeded
@@ -59,7 +60,8 @@ class Refresher:
 
     async def _refresh_forever(self) -> None:
         while True:
-            await asyncio.sleep(self._upstream.settings.cache.refresh_seconds)
+            seconds = self._freshness.refresh_seconds = self._upstream.settings.cache.refresh_seconds
+            await asyncio.sleep(seconds)
             try:
                 await self.refresh()
             except InventoryUnavailable as error:
@@ -85,8 +87,13 @@ class Refresher:
         assert site.napi
         width = upstream.settings.cache.refresh_concurrency
         async with (  # clients of its own, so that no boot queues behind it
-            NapiClient(site.napi, width) as napi,
-            CnapiClient(upstream.settings.url, keep_alive=site.napi.keep_alive, max_reads=width) as cnapi,
+            NapiClient(site.napi, width, upstream.meters) as napi,
+            CnapiClient(
+                upstream.settings.url,
+                keep_alive=site.napi.keep_alive,
+                max_reads=width,
+                meters=upstream.meters,
+            ) as cnapi,
         ):
             try:
                 nodes = await self._list(napi, cnapi)
@@ -98,6 +105,7 @@ class Refresher:
                 self._listed = None
                 raise
         self._listed = {nic.key for nic, _ in nodes}
+        self._freshness.confirm()
         return len(nodes)
 
     async def _list(self, napi: NapiClient, cnapi: CnapiClient) -> list[_Node]:

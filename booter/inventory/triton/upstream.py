@@ -15,6 +15,7 @@ from booter.inventory.triton.plan import plan_of
 from booter.inventory.triton.platforms import Platforms
 from booter.inventory.triton.root_files import RootFiles
 from booter.inventory.triton.survey import Survey, Surveyor
+from booter.meters import Meters
 from booter.model.addresses import Mac
 from booter.model.nic_tag import is_admin_tag
 from booter.model.site import Site
@@ -42,12 +43,14 @@ class Upstream:
         pool: AdminPool,
         nics: Nics,
         last_known: LastKnown,
+        meters: Meters,
     ) -> None:
         self.napi = napi
         self.cnapi = cnapi
         self.pool = pool
         self.nics = nics
         self.last_known = last_known
+        self.meters = meters
         self.platforms = Platforms(cnapi, last_known, lambda: site().server.root)
         self.surveyor = Surveyor(napi, cnapi, pool, self.platforms)
         self._site = site

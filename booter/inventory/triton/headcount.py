@@ -1,0 +1,72 @@
+"""The admin networks' use as last counted in NAPI, for a caller that asks often and cannot wait."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from booter.inventory.protocol import Usage
+from booter.inventory.triton.admin_pool import AdminPool
+from booter.inventory.triton.networks import usage_of
+from booter.meters import Meters
+from booter.model.allocation import Address
+from booter.model.network import Network
+from booter.model.site import Site
+from booter.napi_client.flights import Flights
+from booter.napi_client.napi import NapiClient
+from booter.napi_client.service import UpstreamError
+from booter.turns import in_turns
+
+RECOUNT_SECONDS = 300.0  # a count lists every NIC
+RETRY_SECONDS = 60.0
+PATIENCE_SECONDS = 0.5
+
+_COUNT = "count"
+
+
+class Headcount:
+    """Counts only when asked, so a site that nobody watches pays nothing."""
+
+    def __init__(self, site: Callable[[], Site], pool: AdminPool, meters: Meters) -> None:
+        self._site = site
+        self._pool = pool
+        self._meters = meters
+        self._freshness = meters.caches["addresses"]
+        self._freshness.refresh_seconds = RECOUNT_SECONDS
+        self._usage: Mapping[str, Usage] = {}
+        self._networks: tuple[Network, ...] = ()  # those of the latest try
+        self._due_at = 0.0
+        self._flights: Flights[None] = Flights()
+
+    async def close(self) -> None:
+        await self._flights.cancel()
+
+    async def usage(self) -> Mapping[str, Usage]:
+        """Empty until a count succeeds: the NICs kept for an outage would make a full network look free."""
+        is_due = time.monotonic() >= self._due_at or self._networks != self._pool.networks
+        if is_due and self._pool.uuids and _COUNT not in self._flights:
+            with suppress(UpstreamError):  # it is among the upstream failures, and the last count stands
+                await self._flights.share(_COUNT, self._count, PATIENCE_SECONDS)
+        return self._usage
+
+    async def _count(self) -> None:
+        site, self._networks = self._site(), self._pool.networks
+        assert site.napi
+        try:
+            # A client of its own, so that a slow list is not taken for a NAPI that hangs.
+            async with NapiClient(site.napi, 1, self._meters) as napi:
+                nics = await napi.nics_on(self._pool.uuids)
+        finally:
+            self._due_at = time.monotonic() + RETRY_SECONDS
+        held: defaultdict[str, list[Address]] = defaultdict(list)
+        async for some in in_turns(nics):
+            for nic in some:
+                if (ip := nic.address) and (network := site.topology.network_at(ip)):
+                    held[network.name].append(Address(ip, network))
+        usage: dict[str, Usage] = {}
+        for network in site.networks:
+            usage |= usage_of([network], held[network.name])
+            await asyncio.sleep(0)
+        self._usage, self._due_at = usage, time.monotonic() + RECOUNT_SECONDS
+        self._freshness.confirm()
