@@ -1,0 +1,1 @@
+"""What Prometheus scrapes. docs/metrics.md lists it."""
