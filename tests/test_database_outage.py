@@ -7,6 +7,7 @@ import pytest
 from tests.support.cluster import FIRST, start_head
 from tests.support.daemon import run_booter, wait_for
 from tests.support.machines import INSTALLER, Machine
+from tests.support.metrics import scrape
 from tests.support.packets import IPXE, mac
 from tests.support.postgres import PASSWORD, Postgres, sql
 from tests.support.sites import loopback_rack, loopback_site, ranges, with_database, write_site
@@ -55,10 +56,12 @@ def test_known_nodes_boot_and_new_ones_wait(server, start, how):
     refused = daemon.run("release", mac(1))
     assert refused.returncode == 1 and "inventory-unavailable" in refused.stderr
     assert daemon.json("heads")["heads"][0]["state"] == "cut-off" and len(daemon.json("nodes")) == 2
+    assert scrape(daemon)("database_up") == 0
 
     server.start() if how == "killed" else server.signal(signal.SIGCONT)
     daemon.logged("database-back")
     assert relay.lease(mac(3)).ip == offer.ip and blank.boot() == "installer"
+    assert scrape(daemon)("database_up") == 1
     assert daemon.log.count("database-lost") == 1 and PASSWORD not in daemon.log
 
 

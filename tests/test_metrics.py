@@ -144,6 +144,7 @@ def test_a_download_that_breaks_off(daemon):
     )
 
 
+@pytest.mark.only_on("sqlite")
 def test_a_local_site_has_no_upstream_cache_or_heads(daemon):
     names = {each.name.split("_")[1] for each in scrape(daemon).samples}
     assert "dhcp" in names and not names & {"upstream", "cache", "database", "heads"}

@@ -183,6 +183,8 @@ def test_each_route_answers_as_it_is_described(daemon):
     refused = set()
     for template, operations in OPENAPI["paths"].items():
         ((method, operation),) = operations.items()
+        if "application/json" not in operation["responses"]["200"]["content"]:
+            continue
         path, body = (
             re.sub(r"\{(\w+)\}", lambda name: filling.get(name[1], "ip"), template),
             bodies.get(template),

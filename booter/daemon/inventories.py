@@ -38,7 +38,7 @@ async def open_inventory(
 
 def inventory_for(site: Site, journal: Journal, *, is_head: bool = True) -> Inventory:
     if site.napi:
-        return TritonInventory(site, site.napi, journal.warn)
+        return TritonInventory(site, site.napi, journal.warn, meters=journal.meters)
     if (url := site.server.database) is None:
         return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock)
     if find_spec("psycopg") is None:

@@ -146,10 +146,6 @@ class Heads(Protocol):
         """Why this head is cut off from the database."""
 
     @property
-    def age(self) -> float:
-        """The seconds since it last heard the database."""
-
-    @property
     def peers(self) -> Collection[Ip]: ...
 
     def announce(self, site: Site) -> None:
@@ -261,3 +257,6 @@ class Inventory(Protocol):
 
     async def usage(self) -> Mapping[str, Usage]:
         """Of the networks in `site`, by name."""
+
+    async def recent_usage(self) -> Mapping[str, Usage]:
+        """The same as last counted, for a caller that asks often. It neither hangs nor raises."""

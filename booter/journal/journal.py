@@ -12,6 +12,7 @@ from booter.journal.merging import merge_heard, merge_progress
 from booter.journal.progress import Heard, Progress, Roster
 from booter.journal.store import Batch, SubjectRow
 from booter.journal.timelines import Facts, Step, Timelines
+from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.turns import in_turns
 
@@ -30,6 +31,7 @@ class Journal:
         self.started = clock()
         self.events: Counter[str] = Counter()
         self.refusals: Counter[str] = Counter()
+        self.meters = Meters()  # for what is no event
         self._write = write
         self._timelines = Timelines(self.warn)
         self._nodes: Roster[Progress] = Roster(MAX_NODES, MAX_STRANGERS, self._timelines.delete)

@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from booter.inventory.protocol import InventoryUnavailable
 from booter.journal.event import Event, Level
+from booter.journal.journal import Journal
+from booter.meters import SharedDatabase
 from booter.model.addresses import Ip
 from booter.model.durations import ago
 from booter.model.refusal import Reason, Refusal
@@ -53,25 +55,23 @@ class Head(Struct, frozen=True):
 
 
 class HeadNodes:
-    def __init__(self, site: Site, url: str, record: Callable[[Event], None], *, is_one: bool) -> None:
+    def __init__(self, site: Site, url: str, journal: Journal, *, is_one: bool) -> None:
         """Without `is_one` this is a command at work while no daemon runs, and it leaves no trace here."""
         self.failure: str | None = None
-        self._url, self._record = url, record
+        self._url, self._record = url, journal.record
         self._address, self._is_one = str(site.server.address), is_one
         self._run, self._release = secrets.token_hex(8), version("booter")
         self._site: Mapping[str, str] = site.fingerprints
         self._others: dict[Ip, Head] = {}
-        self._heard_at = self._next_beat = time.monotonic()
+        self._heard = journal.meters.caches["database"]
+        journal.meters.shared_database = self._gauges
+        self._next_beat = 0.0
         self._twin_at = -math.inf
         self._told: set[tuple[str, ...]] = set()
 
     @property
     def peers(self) -> Mapping[Ip, Head]:
         return self._others
-
-    @property
-    def age(self) -> float:
-        return time.monotonic() - self._heard_at
 
     @property
     def confirmed(self) -> float:
@@ -102,11 +102,12 @@ class HeadNodes:
             await link.run(_BEAT, who | state | {"site": msgspec.json.encode(self._site).decode()})
 
     def hear(self, heads: Sequence[Head]) -> None:
-        before, self._heard_at = self._others, time.monotonic()
+        before = self._others
+        self._heard.confirm()
         own = [each for each in heads if self._is_one and each.address == self._address]
         self._others = {Ip.parse(each.address): each for each in heads if each not in own}
         if own and own[0].run != self._run:
-            self._twin_at = self._heard_at
+            self._twin_at = time.monotonic()
         if self.failure:
             self.failure = None
             self._record(Event(kind="database-back"))
@@ -129,8 +130,9 @@ class HeadNodes:
         return list(self._troubles().values())
 
     def documents(self) -> list[dict[str, Any]]:
+        age = self._heard.age_seconds
         own = {"address": self._address, "is_this_one": True, "version": self._release, "site_differs_in": []}
-        documents = [own | {"state": "cut-off" if self.failure else "up", "seconds_ago": round(self.age, 1)}]
+        documents = [own | {"state": "cut-off" if self.failure else "up", "seconds_ago": round(age, 1)}]
         for head in self._others.values():
             documents.append(
                 {
@@ -139,7 +141,7 @@ class HeadNodes:
                     "version": head.release,
                     "site_differs_in": self._differences(head),
                     "state": "unknown" if self.failure else head.state,
-                    "seconds_ago": round(head.silence + self.age, 1),
+                    "seconds_ago": round(head.silence + age, 1),
                 }
             )
         return documents
@@ -157,6 +159,11 @@ class HeadNodes:
         finally:
             await link.close()
         return None
+
+    def _gauges(self) -> SharedDatabase:
+        up = [each for each in self._others.values() if each.state == "up"]
+        differing = sum(bool(self._differences(each)) for each in up)
+        return SharedDatabase(self.failure is None, len(up), len(self._others) - len(up), differing)
 
     def _differences(self, head: Head) -> list[str]:
         return sorted({section for section, _ in self._site.items() ^ head.site.items()})

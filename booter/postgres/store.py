@@ -22,9 +22,9 @@ RETRY_SECONDS = 0.5
 
 class PostgresStore:
     def __init__(self, site: Site, url: str, journal: Journal, *, is_head: bool = True) -> None:
-        self.heads = HeadNodes(site, url, journal.record, is_one=is_head)
+        self.heads = HeadNodes(site, url, journal, is_one=is_head)
         self.withheld: dict[Ip, int] = {}  # with the version that some head has yet to confirm
-        self._link = Link(url)
+        self._link, self._commits = Link(url), journal.meters.upstreams["postgresql"]
         self._tables = Tables(self._link)
         self._fallback = Fallback(site.server.state_dir, self._link.where, journal.warn)
         self._known: int | None = None  # the version up to which the ledger has been told everything
@@ -64,8 +64,11 @@ class PostgresStore:
     async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
         if self.heads.failure:
             raise InventoryUnavailable(self.heads.failure)
+        if self._known is None:
+            raise Behind
         try:
-            version = None if self._known is None else await self._tables.commit(self._known, changes, seen)
+            with self._commits.timing():
+                version = await self._tables.commit(self._known, changes, seen)
         except Duplicate:  # something other than a head node has written to the tables
             version = self._known = None
         except InventoryUnavailable as error:

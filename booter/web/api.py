@@ -19,6 +19,7 @@ from booter.web.documents import DocumentRoutes
 from booter.web.explain import explain_routes
 from booter.web.heads import caught_up, head_routes, notices_of
 from booter.web.machines import MachineRoutes
+from booter.web.metrics import metrics_route
 from booter.web.names import mac_of
 from booter.web.racks import rack_routes
 from booter.web.views import host_documents, node_documents
@@ -45,6 +46,7 @@ class Api:
         self.app.add_routes(
             [
                 web.get("/healthz", self._health),
+                metrics_route(inventory, journal),
                 web.get("/v1/openapi.json", self._openapi),
                 web.get("/v1/status", self._status),
                 web.get("/v1/nodes", self._nodes),

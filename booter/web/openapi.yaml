@@ -16,6 +16,14 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [status], properties: {status: {const: ok}}}
+  /metrics:
+    get:
+      summary: Metrics for Prometheus
+      security: []
+      responses:
+        "200":
+          description: Prometheus's text format
+          content: {text/plain: {schema: {type: string}}}
   /v1/openapi.json:
     get:
       summary: This document

@@ -302,6 +302,9 @@ class LocalInventory:
     def _shelve(self, ip: Ip, row: Row | None) -> None:
         self._holdings.stocks.shelve(ip, row)
 
+    async def recent_usage(self) -> Mapping[str, Usage]:
+        return await self.usage()
+
     def _reseat(self, machines: Sequence[Machine]) -> None:
         self.site.roll.reseat(machines)
 

@@ -14,12 +14,14 @@ from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.inventory.triton.admin_pool import AdminPool
 from booter.inventory.triton.boots import Boots
 from booter.inventory.triton.enrolment import Enrolment, pool_exhausted
+from booter.inventory.triton.headcount import Headcount
 from booter.inventory.triton.last_known import LastKnown
 from booter.inventory.triton.networks import usage_of
 from booter.inventory.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
 from booter.inventory.triton.old_cache import import_old_cache
 from booter.inventory.triton.pools import NapiPools
 from booter.inventory.triton.upstream import Upstream, asking
+from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Address
 from booter.model.nic_tag import ADMIN, NicTag
@@ -48,6 +50,7 @@ class TritonInventory:
         *,
         read_only: bool = False,
         with_boots: bool = True,
+        meters: Meters | None = None,
     ) -> None:
         """`read_only` is for queries: the state directory is read if it can be, and never written."""
         self.site = site
@@ -60,17 +63,24 @@ class TritonInventory:
         self.archive = (
             None if site.cnapi else LedgerArchive(self._ledger, self.machines.follow_edits, time.time)
         )
-        self._client = NapiClient(napi)
+        meters = meters or Meters()
+        self._client = NapiClient(napi, meters=meters)
         self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
         self._nics = Nics(self._client, self._last_known)
         self._pool = AdminPool(
-            self._client, self._last_known, self._on_new_networks, warn, with_tags=site.cnapi is not None
+            self._client,
+            self._last_known,
+            self._on_new_networks,
+            warn,
+            meters.caches["networks"],
+            with_tags=site.cnapi is not None,
         )
+        self._headcount = Headcount(lambda: self.site, self._pool, meters)
         self.boots: Boots | None = None
         if site.cnapi and with_boots:
-            cnapi = CnapiClient(site.cnapi.url, keep_alive=napi.keep_alive)
+            cnapi = CnapiClient(site.cnapi.url, keep_alive=napi.keep_alive, meters=meters)
             upstream = Upstream(
-                lambda: self.site, self._client, cnapi, self._pool, self._nics, self._last_known
+                lambda: self.site, self._client, cnapi, self._pool, self._nics, self._last_known, meters
             )
             self.boots = Boots(upstream, warn)
         provisioner = Provisioner(self._client)
@@ -96,6 +106,7 @@ class TritonInventory:
     async def close(self) -> None:
         if self.boots:
             await self.boots.close()
+        await self._headcount.close()
         await self.pools.close()
         await self._pool.close()
         await self._nics.close()
@@ -197,6 +208,9 @@ class TritonInventory:
         ips = [nic.address for nic in await self._all_nics()]
         network_at = self.site.topology.network_at
         return usage_of(self.site.networks, [Address(ip, on) for ip in ips if ip and (on := network_at(ip))])
+
+    async def recent_usage(self) -> Mapping[str, Usage]:
+        return await self._headcount.usage()
 
     async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
         return await self._enrolment.give_address(mac, place, may_move=may_move)
