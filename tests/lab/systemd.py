@@ -17,7 +17,7 @@ UNIT = REPOSITORY / "systemd/booter.service"
 INSTALL = """
 mkdir opt; mount --bind opt /opt
 /usr/bin/python3 -m venv /opt/booter
-/opt/booter/bin/pip install --quiet "$0"
+/opt/booter/bin/pip install --quiet "$0[postgres]"
 """
 
 # With only our units on its path and / read-only, this systemd can touch nothing of the host's.

@@ -12,12 +12,14 @@ from tests.lab.triton import lab_triton
 from tests.support.daemon import wait_for
 from tests.support.needs import REPOSITORY, need_programs
 from tests.support.packets import mac
+from tests.support.postgres import PASSWORD, Postgres, sql
 from tests.support.sites import network
 from tests.support.triton import script_name
 
 pytestmark = pytest.mark.timeout(600)
 
 SITE = (REPOSITORY / "examples/racks.toml").read_text()
+OPERATIONS = (REPOSITORY / "docs/operations.md").read_text()
 
 
 @pytest.fixture
@@ -88,3 +90,27 @@ def test_service_reads_config_json_and_with_a_drop_in_writes_for_other_servers(
 
     script = inside(f"/opt/booter/bin/booter boot-ipxe {mac(1)}").stdout
     assert "hostname=cn1," in script and script == (tmp_path / "srv/booter" / script_name(mac(1))).read_text()
+
+
+def test_the_service_moves_to_postgresql_as_the_docs_say(lab, inside, tmp_path, cleanup):
+    def follow(start):
+        (block,) = re.findall(rf"```sh\n\s*({re.escape(start)}.*?)```", OPERATIONS, re.DOTALL)
+        script = block.replace("/root/", "/var/tmp/").replace("10.64.0.5/booter", url.rpartition("@")[2])
+        result = inside(f"set -e; PATH=/opt/booter/bin:$PATH; PASSWORD={PASSWORD}\n{script}")
+        assert (result.returncode, result.stderr) == (0, ""), inside("cat /run/booter.log").stdout
+        return result.stdout
+
+    host = lab.plug_in("core", mac(99))
+    host.sh("ip addr add 10.64.0.5/24 dev eth0")
+    server = Postgres(cleanup, host.prefix)
+    url = server.new_database("10.64.0.5")
+    assert inside("systemctl start booter").returncode == 0
+    first = udhcpc(lab, lab.plug_in(100, mac(1))).lease()["ip"]
+
+    follow("(umask")
+    assert "restored" in follow("systemctl stop booter")
+    assert re.search(r"10.64.0.9 +up", follow("booter heads"))
+    second = udhcpc(lab, lab.plug_in(100, mac(2))).lease()["ip"]
+    follow("booter backup /root/booter.backup")
+    stored = sql(server.admin_url(url.rpartition("/")[2]), "SELECT address FROM booter_addresses")
+    assert {(first,), (second,)} <= {*stored}
