@@ -8,6 +8,7 @@ from tests.support.cluster import FIRST, start_head
 from tests.support.daemon import run_booter, wait_for
 from tests.support.machines import INSTALLER, Machine
 from tests.support.metrics import scrape
+from tests.support.needs import REPOSITORY
 from tests.support.packets import IPXE, mac
 from tests.support.postgres import PASSWORD, Postgres, sql
 from tests.support.sites import loopback_rack, loopback_site, ranges, with_database, write_site
@@ -76,6 +77,8 @@ def test_a_head_starts_from_its_replica_while_the_database_is_down(server, start
     daemon.logged("database-lost")
     assert relay.ask("request", mac(1), ciaddr=ip, seconds=0.3) is None
     assert relay.lease(mac(2)).ip == ip
+    replayed = daemon.run("replay", REPOSITORY / "tests/captures/udhcpc.pcap")
+    assert replayed.returncode == 0 and "going by this host's replica" in replayed.stderr
     saved = daemon.run("backup", tmp_path / "saved")
     assert "saved 1 address" in saved.stdout and "what this head last heard" in saved.stderr
 

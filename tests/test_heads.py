@@ -67,7 +67,7 @@ def test_boot_replace_and_release_reach_the_other_head(start, relay_for):
     assert (new.boot(), new.listed["hostname"]) == ("disk", "cn1")
     assert relay.ask("request", mac(1), ciaddr=old.ip).kind == "nak"
 
-    assert first.json("release", "cn1") == {"mac": mac(2), "released": [old.ip], "warnings": []}
+    assert first.json("release", "cn1") == {"mac": mac(2), "released": [old.ip]}
     wait_for(lambda: relay.ask("request", mac(3), ip=old.ip, server=SECOND).kind == "ack", "its reuse")
 
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.needs import REPOSITORY, need, need_programs
+from tests.support.sites import loopback_rack, loopback_site, with_database, write_site
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -28,3 +29,8 @@ def test_demo_runs_when_installed_from(source, tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     run(tmp_path / "env/bin/pip", "install", package, cwd=tmp_path)
     assert "9 nodes in 3 racks" in run(tmp_path / "env/bin/booter", "demo", cwd=tmp_path)
+
+    site_file = write_site(tmp_path, with_database(loopback_site(loopback_rack(100)), "postgresql:///db"))
+    for command, status in (("check", 0), ("serve", 1)):
+        result = subprocess.run([tmp_path / "env/bin/booter", "-c", site_file, command], capture_output=True)
+        assert result.returncode == status and b"pip install '.[postgres]'" in result.stderr

@@ -36,6 +36,7 @@ def test_packets_are_counted_and_make_no_new_series(daemon, relay_for):
     relay.send_bytes(b"no DHCP")
     relay_for(daemon, 7).send("discover", mac(4))
 
+    scrape_once(daemon, "refusals_total", 1, reason="pool-exhausted")
     after = scrape_once(daemon, "refusals_total", 1, reason="unknown-rack")
     assert after("dhcp_packets_total") == 8
     assert [after("dhcp_requests_total", type=each) for each in ("discover", "select", "renew")] == [4, 3, 0]

@@ -22,11 +22,14 @@ from booter.model.refusal import Refusal
 from booter.model.site import NodeFiles
 from booter.model.wording import choices
 
+CATCH_UP_SECONDS = 0.5
+
 
 async def subject_of(mac: Mac, client: Ip | None, inventory: Inventory) -> Subject | Denied:
     """On the address that it asks from, else its pin. Raises InventoryUnavailable."""
-    with suppress(InventoryUnavailable):  # a known node boots from what this head last heard
-        await inventory.catch_up()
+    with suppress(InventoryUnavailable, TimeoutError):  # a known node boots from what this head last heard
+        async with asyncio.timeout(CATCH_UP_SECONDS):
+            await inventory.catch_up()
     found = await inventory.find(mac)
     held = sorted(found, key=lambda each: (each.ip != client, each.standing is not Standing.PIN))
     site = inventory.site

@@ -62,7 +62,7 @@ def release(options: Options, node: str, address: str | None) -> None:
     if options.json:
         output.print_json(result)
     else:
-        output.print_warnings(result["warnings"])
+        output.print_warnings(result.get("warnings", ()))
         click.echo(
             f"released {', '.join(result['released']) or 'the deferred addresses'} from {result['mac']}"
         )

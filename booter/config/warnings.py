@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 from booter.config.dead_rules import dead_rules
 from booter.config.option_sizes import crowded_replies
@@ -20,6 +21,7 @@ from booter.model.triton import Cnapi
 from booter.sockets import address_towards
 
 MAX_ROUTES_LISTED = 20
+NO_DRIVER = "server.database: the PostgreSQL driver is missing; in booter's clone, pip install '.[postgres]'"
 
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
@@ -33,6 +35,8 @@ def site_warnings(site: Site, *, files: bool = True) -> list[str]:
     # Without its files, the site may be getting checked on another machine than its head node.
     if files or address_towards(site.server.address) == site.server.address:
         found += _route_warnings(site)
+    if files and site.server.database and find_spec("psycopg") is None:
+        found.append(NO_DRIVER)
     if files:
         found += _triton_file_warnings(site, site.cnapi) if site.cnapi else _file_warnings(site)
     return [f"{site.source}: {warning}" for warning in found]

@@ -3,6 +3,7 @@
 from contextlib import AsyncExitStack
 from importlib.util import find_spec
 
+from booter.config.warnings import NO_DRIVER
 from booter.inventory.local.inventory import LocalInventory
 from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
 from booter.inventory.protocol import Inventory
@@ -42,9 +43,7 @@ def inventory_for(site: Site, journal: Journal, *, is_head: bool = True) -> Inve
     if (url := site.server.database) is None:
         return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock)
     if find_spec("psycopg") is None:
-        raise BooterError(
-            "server.database needs the PostgreSQL driver; in booter's clone, pip install '.[postgres]'"
-        )
+        raise BooterError(NO_DRIVER)
     from booter.postgres.store import PostgresStore
 
     store = PostgresStore(site, url, journal, is_head=is_head)

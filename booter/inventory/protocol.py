@@ -209,7 +209,7 @@ class Inventory(Protocol):
     async def close(self) -> None: ...
 
     async def catch_up(self) -> None:
-        """Hear all that other head nodes have stored until now. It gives up quickly."""
+        """Hear all that other head nodes have stored until now."""
 
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
         """A request named an unknown rack: bring `site` up to date, if it can be behind.

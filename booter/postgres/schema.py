@@ -83,15 +83,15 @@ class NewerSchema(InventoryUnavailable):
 
 
 async def migrate(link: Link) -> None:
-    if await _version(link) == LATEST:
+    if await version_of(link) == LATEST:
         return
     await link.run(f"BEGIN; SELECT pg_advisory_xact_lock({_SETUP_LOCK})", seconds=BULK_PATIENCE_SECONDS)
-    for migration in MIGRATIONS[await _version(link) :]:  # another head may have been first
+    for migration in MIGRATIONS[await version_of(link) :]:  # another head may have been first
         await link.run(migration, seconds=BULK_PATIENCE_SECONDS)
     await link.run(f"UPDATE booter_state SET schema = {LATEST}; COMMIT")
 
 
-async def _version(link: Link) -> int:
+async def version_of(link: Link) -> int:
     tables = "SELECT FROM pg_tables WHERE tablename = 'booter_state' AND schemaname = current_schema()"
     if not (await link.run(f"SELECT EXISTS ({tables})"))[0][0]:
         return 0

@@ -15,7 +15,7 @@ from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip
 from booter.postgres.heads import HEADS, Head
 from booter.postgres.link import BULK_PATIENCE_SECONDS, BYTES_PER_SECOND, PATIENCE_SECONDS, Link
-from booter.postgres.schema import LATEST
+from booter.postgres.schema import LATEST, version_of
 
 T = TypeVar("T")
 
@@ -127,6 +127,16 @@ class Tables:
             raise InventoryUnavailable(
                 f"{self._link.where} has a row that booter cannot read: {error}"
             ) from error
+
+
+async def read_only(url: str) -> Stored:
+    """As the database stands. It is not set up, migrated or told of this reader."""
+    link = Link(url)
+    try:
+        await link.connect()
+        return (await Tables(link).everything()).commits[0].changed if await version_of(link) else Stored()
+    finally:
+        await link.close()
 
 
 def result_of(changes: Sequence[Write]) -> Stored:

@@ -120,7 +120,8 @@ class AddressRoutes:
         if not (addresses or was_on_record):
             message = f"{macs[0]} does not hold {ip or 'an address'}; see 'booter nodes'"
             granted(refusals[0] if refusals else Refusal(Reason.UNKNOWN_NODE, message))
-        return json_response({"mac": macs[0], "released": addresses, "warnings": notices_of(inventory)})
+        warnings = {"warnings": notices} if (notices := notices_of(inventory)) else {}
+        return json_response({"mac": macs[0], "released": addresses, **warnings})
 
     async def _move(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Move)

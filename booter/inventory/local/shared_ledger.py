@@ -15,7 +15,6 @@ from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
 
 POLL_SECONDS = 0.1
-CATCH_UP_SECONDS = 0.5
 REUSE_PATIENCE_SECONDS = 1.0
 
 
@@ -82,11 +81,7 @@ class SharedLedger(Ledger):
         if not self.failure:
             self._news_due = 0.0
             self._wake.set()
-            try:
-                async with asyncio.timeout(CATCH_UP_SECONDS):
-                    await self._next_news.wait()
-            except TimeoutError:
-                raise InventoryUnavailable("the database is slow to answer; check it") from None
+            await self._next_news.wait()
         if self.failure:
             raise InventoryUnavailable(self.failure)
 

@@ -3,22 +3,33 @@
 from collections.abc import Callable
 
 from booter.inventory.local.inventory import LocalInventory
+from booter.inventory.local.rows import Stored
 from booter.inventory.local.unwritten import Unwritten
 from booter.inventory.protocol import Inventory
 from booter.inventory.triton.inventory import TritonInventory
 from booter.model.addresses import Ip, Mac
 from booter.model.place import Place
-from booter.model.refusal import Refusal
+from booter.model.refusal import BooterError, Refusal
 from booter.model.site import Site
 from booter.model.triton import Napi
 
 
 def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
-    return (
-        _UnwrittenNapi(site, site.napi, warn)
-        if site.napi
-        else LocalInventory(site, Unwritten(site.server, warn), warn)
-    )
+    if site.napi:
+        return _UnwrittenNapi(site, site.napi, warn)
+    store = _UnwrittenPostgres if site.server.database else Unwritten
+    return LocalInventory(site, store(site.server, warn), warn)
+
+
+class _UnwrittenPostgres(Unwritten):
+    async def load(self) -> Stored:
+        try:
+            from booter.postgres.tables import read_only
+
+            return await read_only(self._server.database or "")
+        except (ImportError, BooterError) as error:
+            self._warn(f"going by this host's replica of the database, if it has one: {error}")
+            return await super().load()
 
 
 class _UnwrittenNapi(TritonInventory):
