@@ -54,6 +54,8 @@ class Database:
             self._connection = self._connect_read_only() if self._read_only else self._connect()
         with self._connection as connection:
             connection.execute("BEGIN" if self._read_only else "BEGIN IMMEDIATE")
+            if self._read_only:
+                self._version(connection)
             return work(connection)
 
     def _connect_read_only(self) -> sqlite3.Connection:
@@ -73,7 +75,7 @@ class Database:
             raise
         return connection
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
+    def _version(self, connection: sqlite3.Connection) -> int:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         latest = len(self._migrations)
         if version > latest:
@@ -81,7 +83,10 @@ class Database:
                 f"{self._path} has schema version {version}, and this booter reads up to {latest}; "
                 "upgrade booter"
             )
-        if version < latest:
+        return int(version)
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        if (version := self._version(connection)) < (latest := len(self._migrations)):
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 for migration in self._migrations[version:]:

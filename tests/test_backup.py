@@ -170,6 +170,23 @@ def test_backup_replaces_only_a_backup_and_never_with_nothing(daemon, tmp_path):
     assert (file.read_bytes(), daemon.site_file.read_text()) == (saved, text)
 
 
+def test_a_backup_without_a_daemon_puts_no_site_file_in_force(daemon, relay_for, tmp_path):
+    relay_for(daemon, 100).lease(mac(3))
+    daemon.json("backup", served := tmp_path / "served")
+    daemon.stop()
+    daemon.reload(SITE.replace('ip = "127.65.100.12"', ""))
+    daemon.json("backup", stopped := tmp_path / "stopped")
+    rows = [json.loads(each.read_text())["contents"]["addresses"] for each in (served, stopped)]
+    assert sorted(map(str, rows[0])) == sorted(map(str, rows[1]))
+
+
+def test_a_backup_without_leases_does_not_replace_one_with(daemon, tmp_path):
+    (file := tmp_path / "site.backup").write_text(FORMAT_1)
+    refused = daemon.run("backup", file)
+    assert refused.returncode == 1 and "the database has none" in refused.stderr
+    assert file.read_text() == FORMAT_1
+
+
 def test_a_restore_by_root_leaves_the_files_to_the_daemons_user(tmp_path):
     need_root()
     (tmp_path / "answers.j2").write_text(ANSWERS)

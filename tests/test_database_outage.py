@@ -1,7 +1,9 @@
 """A daemon whose PostgreSQL stops, hangs, is emptied or is of another version."""
 
 import signal
+from contextlib import closing
 
+import psycopg
 import pytest
 
 from tests.support.cluster import FIRST, start_head
@@ -81,6 +83,7 @@ def test_a_head_starts_from_its_replica_while_the_database_is_down(server, start
     assert replayed.returncode == 0 and "going by this host's replica" in replayed.stderr
     saved = daemon.run("backup", tmp_path / "saved")
     assert "saved 1 address" in saved.stdout and "what this head last heard" in saved.stderr
+    assert "may be newer" in daemon.run("backup", tmp_path / "saved").stderr
 
 
 def test_a_cut_off_head_does_not_renew_what_another_may_have_reclaimed(server, start):
@@ -101,9 +104,64 @@ def test_an_emptied_database_is_reported_and_what_it_lost_can_be_restored(server
     daemon.stop()
     sql(daemon.database, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     daemon.start()
-    daemon.logged("warning", "has lost 1 addresses", "booter restore --force")
+    daemon.logged("warning", "1 addresses and 0 installs are gone", "booter restore --force")
     daemon.json("restore", "--force", daemon.state / "before-loss.backup")
     assert daemon.json("nodes") == before
+
+
+@pytest.mark.parametrize("how", ["a rollback", "another database"])
+def test_an_install_that_the_database_has_lost_is_not_repeated_unasked(server, start, how):
+    daemon, relay = start()
+    (machine := Machine(daemon, relay, mac(1))).install()
+    daemon.stop()
+    if how == "a rollback":
+        sql(daemon.database, "DELETE FROM booter_records")
+    else:
+        daemon.database = server.new_database()
+        daemon.reload(SITE)
+    daemon.start()
+    daemon.logged("warning", "1 installs are gone")
+    restart(daemon, relay)
+    assert machine.fetch(machine.lease(IPXE).file).status == 503
+    assert "before-loss.backup" in daemon.json("explain", mac(1))["message"]
+    assert Machine(daemon, relay, mac(2)).boot() == "installer"
+    (daemon.state / "before-loss.backup").unlink()
+    assert machine.boot() == "installer" and daemon.json("heads")["warnings"] == []
+
+
+def test_a_renewal_during_an_outage_outlasts_a_restart(server, start):
+    daemon, relay = start(PLAIN + "[leases]\nreclaim_after_days = 7")
+    ip, query = relay.lease(mac(1)).ip, "SELECT expires FROM booter_addresses WHERE kind = 'lease'"
+    before = sql(daemon.database, query)
+    server.kill()
+    daemon.logged("database-lost")
+    assert relay.ask("request", mac(1), ciaddr=ip).kind == "ack"
+    daemon.stop()
+    server.start()
+    daemon.start()
+    assert sql(daemon.database, query) > before
+
+
+def test_an_order_that_failed_on_a_lock_does_not_land_later(start):
+    daemon, relay = start()
+    (machine := Machine(daemon, relay, mac(1))).install()
+    with closing(psycopg.connect(daemon.database)) as other:
+        other.execute("LOCK booter_records")
+        refused = daemon.run("boot", mac(1), "installer")
+        assert refused.returncode == 1 and "may have been stored" not in refused.stderr
+        restart(daemon, relay)
+        assert machine.boot() == "disk"
+    daemon.logged("database-back")
+    assert machine.boot() == "disk"
+
+
+def test_a_commit_that_is_rejected_is_no_outage(start):
+    daemon, relay = start(PLAIN)
+    sql(daemon.database, "ALTER TABLE booter_addresses ADD CONSTRAINT full_disk CHECK (mac IS NULL)")
+    relay.send("request", mac(1), ip="127.65.100.77", server=FIRST)
+    daemon.logged("refused", "inventory-unavailable", "full_disk")
+    sql(daemon.database, "ALTER TABLE booter_addresses DROP CONSTRAINT full_disk")
+    assert relay.lease(mac(1)) and "database-lost" not in daemon.log
 
 
 def test_a_damaged_replica_is_made_anew(server, start):

@@ -3,7 +3,10 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
+from booter.model.machine import HOLD
+from booter.model.node import vacancy
 from booter.model.refusal import Reason
 from tests.support.head import RACK_100, RACK_222, Head
 from tests.support.packets import mac
@@ -120,3 +123,43 @@ async def test_a_renewal_on_one_head_keeps_the_other_from_reclaiming(start):
     await second.restart()
     await caught_up(second)
     assert await first.ask("discover", mac(2), **RACK_100) is None
+
+
+async def test_nothing_is_reclaimed_while_the_heads_differ_on_leases(start):
+    text = two_racks(rack_100=ranges("192.168.100", 10, 10))
+    first, second = await start(text)
+    await first.lease(mac(1))
+    await first.reload(text + "[leases]\nreclaim_after_days = 7")
+    first.now = second.now = first.now + 8 * DAY
+    await second.restart()
+    await caught_up(second)
+    assert await first.ask("discover", mac(2), **RACK_100) is None
+
+
+async def test_a_head_with_an_older_site_file_drops_no_pin_and_no_order(start):
+    first, second = await start(two_racks())
+    await second.stop()
+    await first.reload(
+        two_racks(f'[nodes.db1]\nports = [{{ rack = "100", circuit_id = "swp1" }}]\nip = "{IP}"')
+    )
+    await first.inventory.machines.change(vacancy("db1"), lambda each: replace(each, order=HOLD))
+    await caught_up(first)
+    await second.restart()
+    await caught_up(first)
+    assert first.inventory.machines.get(vacancy("db1")).order == HOLD
+    assert await first.held() == {vacancy("db1"): {IP}}
+
+    await first.reload(two_racks())
+    assert await first.held() == {} and first.inventory.machines.get(vacancy("db1")).is_blank
+
+
+async def test_a_pin_on_a_withheld_address_says_what_it_waits_for(start):
+    first, second = await start(two_racks())
+    await first.select(mac(1), IP, **RACK_100)
+    await second.stop()
+    await first.inventory.release(mac(1), None)
+    await first.reload(two_racks(node("cn2", mac(2), f'ip = "{IP}"')))
+    assert any("a head node has yet to hear" in each for each in first.warnings)
+    await second.restart()
+    await caught_up(second, first)
+    assert (await first.lease(mac(2))).ip == IP

@@ -142,3 +142,13 @@ def test_two_heads_with_one_address_are_reported(tmp_path, database, cleanup):
     (tmp_path / "twin").mkdir()
     heads = [start_head(each, cleanup, SITE, database, FIRST) for each in (tmp_path, tmp_path / "twin")]
     heads[0].logged("warning", f"another head node has server.address {FIRST} too")
+
+
+def test_explain_does_not_blame_the_route_for_an_offer_that_another_head_took(start):
+    first, second, relay = start()
+    ip = relay.offers(mac(1))[SECOND]
+    second.kill()
+    relay.send("request", mac(1), ip=ip, server=SECOND)
+    first.logged("left-to-peer")
+    found = first.json("explain", "cn1")
+    assert found["cause"] == "left-to-peer" and SECOND in found["message"]

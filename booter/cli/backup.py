@@ -1,8 +1,10 @@
 """`booter backup` and `booter restore`."""
 
+import asyncio
 import codecs
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import msgspec
@@ -11,15 +13,12 @@ from booter.atomic import replace_file
 from booter.cli import output
 from booter.cli.client import with_query
 from booter.cli.options import Options, with_options
-from booter.cli.reach import Ask, with_or_without_daemon
+from booter.cli.reach import daemon_of, post_file
 from booter.inventory.local.rows import OWNED
-from booter.inventory.local.sqlite_store import DATABASE_NAME
 from booter.model.backup import MAX_BACKUP_BYTES, is_backup
 from booter.model.refusal import BooterError
 
-if TYPE_CHECKING:
-    from booter.model.site import Site
-
+_LEASE = re.compile(rb'"kind":\s*"lease"')
 _FILE = click.argument("file", type=click.Path(path_type=Path, readable=False))
 
 
@@ -32,20 +31,22 @@ def backup(options: Options, file: Path) -> None:
     It is of one moment, also while booter serves. FILE is replaced only if it is a backup.
     """
 
-    def fetch(ask: Ask) -> tuple[Any, str]:
-        return ask("GET", "/v1/backup"), ask("GET", "/v1/heads")["heads"][0]["state"]
+    if daemon := daemon_of(options):
+        document, heads = daemon("GET", "/v1/backup"), daemon("GET", "/v1/heads")
+        stale = heads["warnings"] if heads["heads"][0]["state"] == "cut-off" else []
+    else:
+        from booter.daemon.stored import backup_as_stored
 
+        document, stale = msgspec.json.decode(asyncio.run(backup_as_stored(options.load_site()))), []
+    data = msgspec.json.encode(document) + b"\n"
     try:
-        if file.exists() and not (file.is_file() and _may_be_replaced(file)):
-            raise BooterError(f"{file} exists, and is no backup; choose another name")
-        document, state = with_or_without_daemon(options, fetch, _refuse_without_database)
-        replace_file(file.resolve(), msgspec.json.encode(document) + b"\n", 0o600, durable=True)
+        if file.exists() and (why := _why_keep(file, data, is_stale=bool(stale))):
+            raise BooterError("; ".join([f"{file} is kept, since {why}", "choose another name", *stale]))
+        replace_file(file.resolve(), data, 0o600, durable=True)
     except OSError as error:
         raise BooterError(f"cannot write {file}: {error.strerror}") from error
     held = [each["mac"] for each in document["contents"]["addresses"] if each["kind"] in OWNED]
-    warnings = (
-        [] if state == "up" else ["the database cannot be reached, so this is what this head last heard"]
-    )
+    warnings = [f"this is only what this head last heard; {each}" for each in stale]
     _report(options, "saved", file, {"addresses": len(held), "nics": len(set(held)), "warnings": warnings})
 
 
@@ -71,19 +72,22 @@ def restore(options: Options, file: Path, force: bool) -> None:
     if len(data) > MAX_BACKUP_BYTES:
         raise BooterError(f"{file} is larger than the limit of {MAX_BACKUP_BYTES >> 20} MiB")
     path = with_query("/v1/restore", force="true" if force else None)
-    _report(options, "restored", file, with_or_without_daemon(options, lambda ask: ask("POST", path, data)))
+    _report(options, "restored", file, post_file(options, path, data))
 
 
-def _may_be_replaced(file: Path) -> bool:
+def _why_keep(file: Path, new: bytes, *, is_stale: bool) -> str | None:
+    if not file.is_file():
+        return "it is no backup"
     with file.open("rb") as stream:
-        return not (start := stream.read(100)) or is_backup(start.removeprefix(codecs.BOM_UTF8))
-
-
-def _refuse_without_database(site: "Site") -> None:
-    """An empty backup must not take a good one's place."""
-    file = site.server.state_dir / DATABASE_NAME
-    if not (site.server.database or site.cnapi or file.exists()):
-        raise BooterError(f"there is nothing to back up: no daemon is running, and {file} does not exist")
+        if not (start := stream.read(100)):
+            return None
+        if not is_backup(start.removeprefix(codecs.BOM_UTF8)):
+            return "it is no backup"
+        if is_stale:
+            return "it may be newer than what this head last heard"
+        if not _LEASE.search(new) and _LEASE.search(stream.read(MAX_BACKUP_BYTES)):
+            return "it has leases and the database has none"
+    return None
 
 
 def _report(options: Options, done: str, file: Path, result: dict[str, Any]) -> None:

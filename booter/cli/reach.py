@@ -2,34 +2,32 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from booter.cli import output
 from booter.cli.client import NotRunning, ask, ask_at, find_state_dir
 from booter.cli.options import Options
 
-if TYPE_CHECKING:
-    from booter.model.site import Site
-
-T = TypeVar("T")
-Ask = Callable[..., Any]  # as `ask`, without the state directory
-
 FILE_SECONDS = 600
 
 
-def with_or_without_daemon(
-    options: Options, work: Callable[[Ask], T], before_standing_in: Callable[["Site"], None] = lambda _: None
-) -> T:
+def daemon_of(options: Options) -> Callable[..., Any] | None:
+    """`ask` for the daemon, if one runs."""
     state_dir = find_state_dir(options)
     try:
         ask(state_dir, "GET", "/v1/status")
     except NotRunning:
-        from booter.daemon.stand_in import stand_in  # loads aiohttp
+        return None
+    return partial(ask, state_dir, seconds=FILE_SECONDS)
 
-        before_standing_in(site := options.load_site())
-        return stand_in(
-            site,
-            lambda warning: output.print_warnings([warning]),
-            lambda url, token: work(partial(ask_at, url, token, seconds=FILE_SECONDS)),
-        )
-    return work(partial(ask, state_dir, seconds=FILE_SECONDS))
+
+def post_file(options: Options, path: str, body: bytes) -> Any:
+    if daemon := daemon_of(options):
+        return daemon("POST", path, body)
+    from booter.daemon.stand_in import stand_in  # loads aiohttp
+
+    return stand_in(
+        options.load_site(),
+        lambda warning: output.print_warnings([warning]),
+        lambda url, token: ask_at(url, token, "POST", path, body, seconds=FILE_SECONDS),
+    )

@@ -16,12 +16,13 @@ from booter.model.layout import MAX_NAME
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN, admin_tag
 from booter.model.platform import USUAL_CPU, Kernel
+from booter.model.refusal import BooterError
 from booter.model.site import Arch, ReplyTo, Site
 from booter.model.triton import Cnapi
 from booter.sockets import address_towards
 
 MAX_ROUTES_LISTED = 20
-NO_DRIVER = "server.database: the PostgreSQL driver is missing; in booter's clone, pip install '.[postgres]'"
+_NO_DRIVER = "server.database: the PostgreSQL driver is missing; in booter's clone, pip install '.[postgres]'"
 
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
@@ -36,10 +37,15 @@ def site_warnings(site: Site, *, files: bool = True) -> list[str]:
     if files or address_towards(site.server.address) == site.server.address:
         found += _route_warnings(site)
     if files and site.server.database and find_spec("psycopg") is None:
-        found.append(NO_DRIVER)
+        found.append(_NO_DRIVER)
     if files:
         found += _triton_file_warnings(site, site.cnapi) if site.cnapi else _file_warnings(site)
     return [f"{site.source}: {warning}" for warning in found]
+
+
+def need_driver() -> None:
+    if find_spec("psycopg") is None:
+        raise BooterError(_NO_DRIVER)
 
 
 def _platform_warnings(site: Site) -> Iterator[str]:

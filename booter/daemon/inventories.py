@@ -1,15 +1,13 @@
 """The one place that chooses the inventory."""
 
 from contextlib import AsyncExitStack
-from importlib.util import find_spec
 
-from booter.config.warnings import NO_DRIVER
+from booter.config.warnings import need_driver
 from booter.inventory.local.inventory import LocalInventory
 from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
 from booter.inventory.protocol import Inventory
 from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
-from booter.model.refusal import BooterError
 from booter.model.site import Site
 
 
@@ -42,8 +40,7 @@ def inventory_for(site: Site, journal: Journal, *, is_head: bool = True) -> Inve
         return TritonInventory(site, site.napi, journal.warn, meters=journal.meters)
     if (url := site.server.database) is None:
         return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock)
-    if find_spec("psycopg") is None:
-        raise BooterError(NO_DRIVER)
+    need_driver()
     from booter.postgres.store import PostgresStore
 
     store = PostgresStore(site, url, journal, is_head=is_head)

@@ -40,6 +40,7 @@ class Cause(StrEnum):
     FILE_DENIED = "file-denied"
     TEMPLATE_FAILED = "template-failed"
     TRANSFER_FAILED = "transfer-failed"
+    LEFT_TO_PEER = "left-to-peer"
     ADDRESS_IN_USE = "address-in-use"
 
 

@@ -10,6 +10,7 @@ from booter.explain.steps import is_plain_dhcp, reach, story_of, tells
 from booter.ipxe.script import is_url
 from booter.journal.event import Stage
 from booter.journal.journal import TRY_SECONDS
+from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Step
 from booter.model.refusal import Reason
 
@@ -27,7 +28,9 @@ def judge(steps: Sequence[Step], context: Context, now: float) -> Verdict | None
     verdict = _latest(story, context, now)
     failure = None if verdict.cause else _fallen_back(story, context)
     verdict = failure or verdict
-    verdict = _in_wrong_rack(verdict) or _not_blocked(verdict, steps) or verdict
+    verdict = (
+        _in_wrong_rack(verdict) or _not_blocked(verdict, steps) or _left_to_peer(verdict, steps) or verdict
+    )
     sequel = ". Then another system on it took a lease, most likely the one on its disk"
     return replace(verdict, message=verdict.message + sequel) if failure else verdict
 
@@ -80,6 +83,20 @@ def _in_wrong_rack(verdict: Verdict) -> Verdict | None:
         f"{facts['link']} is in rack {facts['link_rack']}; correct the id that its switch sends"
     )
     return replace(verdict, cause=Cause.WRONG_RACK, message=message)
+
+
+def _left_to_peer(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
+    """An offer was taken up after all, and this head has not heard what the other made of that."""
+    if verdict.step is None or verdict.cause is not Cause.OFFER_NOT_TAKEN:
+        return None
+    since = verdict.step.last - LAG_SECONDS
+    if not (peers := [each.facts["peer"] for each in steps if "peer" in each.facts and each.last > since]):
+        return None
+    message = (
+        f"it took the offer of the head node {peers[-1]}, which has not told what came of that; see "
+        "'booter heads', and run 'booter explain' there"
+    )
+    return replace(verdict, cause=Cause.LEFT_TO_PEER, message=message)
 
 
 def _not_blocked(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:

@@ -83,7 +83,7 @@ class StoredMachines:
             return []
         own = site.node_of(mac)
         if (node := own or site.by_hostname.get((old.hostname or "").lower())) is None:
-            return [Machine(mac)] if is_vacancy(mac) else []
+            return [Machine(mac)] if is_vacancy(mac) and self._ledger.is_site_agreed else []
         if node.mac == mac:
             return [] if old.hostname == node.hostname else [_named(old, node)]
         heir = self._stored(node.mac)

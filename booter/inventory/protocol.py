@@ -148,6 +148,13 @@ class Heads(Protocol):
     @property
     def peers(self) -> Collection[Ip]: ...
 
+    @property
+    def all_agree(self) -> bool:
+        """Their site files are the same."""
+
+    def lost_install(self, mac: Mac) -> str | None:
+        """What to do, if this machine was installed and the database has lost that."""
+
     def announce(self, site: Site) -> None:
         """This head's site file is that one now."""
 

@@ -94,7 +94,7 @@ class Journal:
             for mac in some:
                 if mac in progress or self._nodes.get(mac):
                     latest = replace(
-                        progress.get(mac) or Progress(), since=now
+                        progress.get(mac) or Progress(), since=now, began=now
                     )  # so that it wins on other heads
                     self._nodes.put(mac, latest, is_served=mac in progress)
                     self._timelines.put(SubjectRow(mac, mac in progress, latest))
@@ -142,6 +142,7 @@ class Journal:
             is_new_try = event.starts_boot and now - progress.at > TRY_SECONDS
             if is_new_try or (progress.stage, progress.reason) != (event.stage, event.reason):
                 progress.since = now
+            progress.began = now if event.starts_boot else progress.began
             progress.stage, progress.reason = event.stage, event.reason
             progress.rack, progress.message = event.rack, facts.get("message")
         elif _is_failed_fetch(progress, facts):

@@ -16,6 +16,7 @@ T = TypeVar("T")
 class Progress(Struct, gc=False, omit_defaults=True, tag="node"):
     at: float = 0.0  # its latest event, in Unix time
     since: float = 0.0  # when its stage or reason last changed
+    began: float = 0.0  # when its stage last had leave to go back, as when its firmware asks
     stage: Stage | None = None
     rack: str | None = None
     reason: Reason | None = None

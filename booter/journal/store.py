@@ -79,8 +79,10 @@ _SUBJECTS = "SELECT json_group_array(json_array(subject, is_served, json(latest)
 class Store:
     """Its coroutines raise JournalUnavailable."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self._database = Database(state_dir / JOURNAL_NAME, MIGRATIONS, JournalUnavailable, durable=False)
+    def __init__(self, state_dir: Path, *, read_only: bool = False) -> None:
+        self._database = Database(
+            state_dir / JOURNAL_NAME, MIGRATIONS, JournalUnavailable, read_only=read_only, durable=False
+        )
 
     async def subjects(self) -> list[SubjectRow]:
         def read(connection: sqlite3.Connection) -> list[SubjectRow]:

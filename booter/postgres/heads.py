@@ -14,12 +14,13 @@ from booter.inventory.protocol import InventoryUnavailable
 from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.meters import SharedDatabase
-from booter.model.addresses import Ip
+from booter.model.addresses import Ip, Mac
 from booter.model.durations import ago
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.model.wording import choices
 from booter.postgres.link import Link
+from booter.postgres.loss import Loss
 
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 5.0
@@ -55,10 +56,11 @@ class Head(Struct, frozen=True):
 
 
 class HeadNodes:
-    def __init__(self, site: Site, url: str, journal: Journal, *, is_one: bool) -> None:
+    def __init__(self, site: Site, url: str, journal: Journal, loss: Loss, *, is_one: bool) -> None:
         """Without `is_one` this is a command at work while no daemon runs, and it leaves no trace here."""
         self.failure: str | None = None
         self._url, self._record = url, journal.record
+        self._loss = loss
         self._address, self._is_one = str(site.server.address), is_one
         self._run, self._release = secrets.token_hex(8), version("booter")
         self._site: Mapping[str, str] = site.fingerprints
@@ -79,11 +81,22 @@ class HeadNodes:
 
     @property
     def horizon(self) -> float:
-        return min((each.saved_at for each in self._others.values()), default=math.inf)
+        """A head with other [leases] does not know which leases this one may reclaim."""
+        others = self._others.values()
+        return min(
+            (0 if "leases" in self._differences(each) else each.saved_at for each in others), default=math.inf
+        )
+
+    @property
+    def all_agree(self) -> bool:
+        return not any(map(self._differences, self._others.values()))
 
     @property
     def is_beat_due(self) -> bool:
         return time.monotonic() >= self._next_beat
+
+    def lost_install(self, mac: Mac) -> str | None:
+        return self._loss.about_install(mac)
 
     def beat_soon(self) -> None:
         self._next_beat = 0.0
@@ -127,7 +140,7 @@ class HeadNodes:
     def notices(self) -> list[str]:
         if self.failure:
             return [f"new nodes get no address, and nothing can be changed: {self.failure}"]
-        return list(self._troubles().values())
+        return [*filter(None, [self._loss.notice]), *self._troubles().values()]
 
     def documents(self) -> list[dict[str, Any]]:
         age = self._heard.age_seconds

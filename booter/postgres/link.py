@@ -26,20 +26,29 @@ _DEFAULTS = {
     "keepalives_idle": "2",
     "keepalives_interval": "1",
 }
-# The server must not keep a lock for a head that has vanished, and an ACK needs a durable commit.
-_SESSION = """SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s';
+# The server must give up on a lock before we give up on the server, or it would commit later, unheard.
+# It must not keep a lock for a head that has vanished. An ACK needs a durable commit.
+_SESSION = """SET lock_timeout = '1500ms'; SET idle_in_transaction_session_timeout = '10s';
     SET tcp_keepalives_idle = 2; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
     SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 1; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'"""
 
 
-class Duplicate(InventoryUnavailable):
-    """A unique index has refused a statement. The connection is still good."""
+class Rejected(InventoryUnavailable):
+    """The server has refused one statement, as for a full disk. The connection is still good."""
+
+
+class Duplicate(Rejected):
+    """By a unique index."""
+
+
+class Unanswered(InventoryUnavailable):
+    """The statement may have been carried out."""
 
 
 class Link:
-    """One call at a time. Its coroutines raise InventoryUnavailable, and then it must connect anew."""
+    """One call at a time. After an InventoryUnavailable other than Rejected, it must connect anew."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -75,12 +84,12 @@ class Link:
             with self._watchdog(seconds):
                 cursor = await self._connection.execute(sql, values)
                 return await cursor.fetchall() if cursor.description else []
-        except psycopg.errors.UniqueViolation as error:
-            raise Duplicate(str(error.diag.message_primary)) from None
         except (psycopg.Error, OSError) as error:
-            await self.close()
-            cause = str(error).partition("\n")[0]
-            raise self._failure(f"no answer in {seconds:.0f} s" if self._has_hung else cause) from None
+            cause = f"no answer in {seconds:.0f} s" if self._has_hung else str(error).partition("\n")[0]
+            kind = _kind_of(error)
+            if not issubclass(kind, Rejected):
+                await self.close()
+            raise self._failure(cause, kind) from None
 
     def interrupt(self) -> None:
         """Cancelling would ask the server to stop, and wait for its answer."""
@@ -114,7 +123,17 @@ class Link:
         finally:
             timer.cancel()
 
-    def _failure(self, cause: str) -> InventoryUnavailable:
-        return InventoryUnavailable(
+    def _failure(
+        self, cause: str, kind: type[InventoryUnavailable] = InventoryUnavailable
+    ) -> InventoryUnavailable:
+        return kind(
             f"cannot use {self.where}: {' '.join(cause.split())}; check PostgreSQL and server.database"
         )
+
+
+def _kind_of(error: Exception) -> type[InventoryUnavailable]:
+    if not isinstance(error, psycopg.Error) or (error.sqlstate or "08").startswith(("08", "57P")):
+        return Unanswered  # the connection has broken, or the server is going down
+    if isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.ReadOnlySqlTransaction):
+        return InventoryUnavailable  # as good as hung; or another of the URL's hosts is the primary now
+    return Duplicate if isinstance(error, psycopg.errors.UniqueViolation) else Rejected

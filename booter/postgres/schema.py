@@ -85,7 +85,8 @@ class NewerSchema(InventoryUnavailable):
 async def migrate(link: Link) -> None:
     if await version_of(link) == LATEST:
         return
-    await link.run(f"BEGIN; SELECT pg_advisory_xact_lock({_SETUP_LOCK})", seconds=BULK_PATIENCE_SECONDS)
+    await link.run("BEGIN; SET LOCAL lock_timeout = 0")
+    await link.run(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})", seconds=BULK_PATIENCE_SECONDS)
     for migration in MIGRATIONS[await version_of(link) :]:  # another head may have been first
         await link.run(migration, seconds=BULK_PATIENCE_SECONDS)
     await link.run(f"UPDATE booter_state SET schema = {LATEST}; COMMIT")

@@ -13,7 +13,7 @@ from booter.model.addresses import Ip
 from booter.model.site import Site
 from booter.postgres.fallback import Fallback
 from booter.postgres.heads import HeadNodes
-from booter.postgres.link import Duplicate, Link
+from booter.postgres.link import Duplicate, Link, Rejected, Unanswered
 from booter.postgres.schema import NewerSchema, migrate
 from booter.postgres.tables import Reading, Tables, result_of
 
@@ -22,16 +22,17 @@ RETRY_SECONDS = 0.5
 
 class PostgresStore:
     def __init__(self, site: Site, url: str, journal: Journal, *, is_head: bool = True) -> None:
-        self.heads = HeadNodes(site, url, journal, is_one=is_head)
         self.withheld: dict[Ip, int] = {}  # with the version that some head has yet to confirm
         self._link, self._commits = Link(url), journal.meters.upstreams["postgresql"]
         self._tables = Tables(self._link)
         self._fallback = Fallback(site.server.state_dir, self._link.where, journal.warn)
+        self.heads = HeadNodes(site, url, journal, self._fallback.loss, is_one=is_head)
         self._known: int | None = None  # the version up to which the ledger has been told everything
         self._saved_at = 0.0
         self._next_try = 0.0
 
     async def load(self) -> Stored:
+        await self._fallback.loss.open()
         try:
             return (await self._everything()).commits[0].changed
         except NewerSchema:
@@ -45,6 +46,7 @@ class PostgresStore:
     async def news(self, saved_at: float) -> News:
         self._saved_at = saved_at
         if self.heads.failure and time.monotonic() < self._next_try:
+            await self._fallback.save()
             raise InventoryUnavailable(self.heads.failure)
         try:
             if self._known is not None:
@@ -71,8 +73,14 @@ class PostgresStore:
                 version = await self._tables.commit(self._known, changes, seen)
         except Duplicate:  # something other than a head node has written to the tables
             version = self._known = None
+        except Rejected:
+            raise
         except InventoryUnavailable as error:
             await self._lose(error)
+            if isinstance(error, Unanswered):
+                raise InventoryUnavailable(
+                    f"{error}. The change may have been stored, so look once it is back"
+                ) from None
             raise
         if version is None:
             raise Behind
@@ -82,6 +90,9 @@ class PostgresStore:
             for ip in unowned:
                 del self.withheld[ip]
         return [None] * len(changes)
+
+    def keep(self, renewal: Row) -> None:
+        self._fallback.add_renewal(renewal)
 
     def interrupt(self) -> None:
         self._link.interrupt()
@@ -96,15 +107,15 @@ class PostgresStore:
     async def _everything(self) -> News:
         self._known = None
         await self._link.connect()
-        self._tables, began = Tables(self._link), time.monotonic()
+        self._tables = Tables(self._link)
         await migrate(self._link)
+        if renewals := await self._fallback.renewals():
+            await self._tables.save_renewals(renewals)
         await self.heads.beat(self._link, None, self._saved_at)
         reading = await self._tables.everything()
         await self._fallback.become(reading.commits[0].changed)
         self.withheld.update(dict.fromkeys(self.withheld, 0) | reading.unowned)
         self.heads.beat_soon()
-        # A database that can be read and not written must not keep this head busy with reading it.
-        self._next_try = time.monotonic() + min(2 * (time.monotonic() - began), 5.0)
         return self._news_of(reading, is_everything=True)
 
     async def _withhold(self, unowned: dict[Ip, int]) -> None:
@@ -135,6 +146,6 @@ class PostgresStore:
         return News(reading.commits, is_everything, cleared, self.heads.horizon)
 
     async def _lose(self, error: InventoryUnavailable) -> None:
-        self._known, self._next_try = None, max(self._next_try, time.monotonic() + RETRY_SECONDS)
+        self._known, self._next_try = None, time.monotonic() + RETRY_SECONDS
         self.heads.lose(error)
         await asyncio.gather(self._link.close(), self._fallback.save())

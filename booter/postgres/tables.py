@@ -116,6 +116,10 @@ class Tables:
         )
         return None if version is None else int(version)
 
+    async def save_renewals(self, rows: Collection[Row]) -> None:
+        ((version,),) = await self._link.run("SELECT version FROM booter_state")
+        await self.commit(version, [], rows)  # it has no keys, so it is never behind
+
     async def heads(self) -> list[Head]:
         ((heads,),) = await self._link.run(_HEADS)
         return self._checked(lambda: msgspec.json.decode(heads, type=list[Head]))

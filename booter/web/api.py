@@ -31,7 +31,7 @@ _LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES}
 def file_app(inventory: Inventory, journal: Journal, token: str) -> web.Application:
     """The part of the API that a command can serve to itself while no daemon runs."""
     app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory)])
-    app.add_routes([*backup_routes(inventory, journal), *head_routes(inventory)])
+    app.add_routes(backup_routes(inventory, journal))
     return app
 
 
@@ -53,6 +53,7 @@ class Api:
                 web.get("/v1/nodes/{node}/boot", self._boot),
                 web.post("/v1/refresh", self._refresh),
                 web.post("/v1/reload", self._reload),
+                *head_routes(inventory),
                 *rack_routes(inventory),
                 *explain_routes(inventory, journal),
                 *AddressRoutes(inventory, journal).routes,

@@ -6,7 +6,7 @@ from msgspec import Struct
 from booter.inventory.protocol import Archive, Inventory
 from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
-from booter.model.backup import BadBackup
+from booter.model.backup import ONLY_A_CACHE, BadBackup
 from booter.model.refusal import Reason
 from booter.web.api_protocol import Failure, granted, json_response, read_query
 
@@ -18,8 +18,7 @@ class _Query(Struct):
 def backup_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
     def archive() -> Archive:
         if inventory.archive is None:
-            message = "with [cnapi], everything is in NAPI and CNAPI, and booter has only a cache of it"
-            raise Failure(409, Reason.UNSAFE_WITH_NAPI, message)
+            raise Failure(409, Reason.UNSAFE_WITH_NAPI, ONLY_A_CACHE)
         return inventory.archive
 
     async def backup(_: web.Request) -> web.Response:

@@ -71,7 +71,7 @@ class LocalInventory:
             unmet[MAX_MISFITS_LISTED:] = [
                 f"{len(left_out)} more warnings about declared or deferred addresses"
             ]
-        return [*waiting_pins(site, self._ledger.rows), *self._misfits(), *unmet, *of_machines]
+        return [*waiting_pins(site, self._ledger), *self._misfits(), *unmet, *of_machines]
 
     async def close(self) -> None:
         await self._ledger.close()

@@ -63,6 +63,11 @@ class Ledger(Records):
         """Why nothing can be stored, if that is known without trying."""
         return None
 
+    @property
+    def is_site_agreed(self) -> bool:
+        """No other head's site file may have a node or a pin that this one's lacks."""
+        return True
+
     async def open(self) -> None:
         stored = await self._store.load()
         for row in stored.rows:
@@ -143,12 +148,12 @@ class Ledger(Records):
                 await self._wake.wait()
         self._wake.clear()
 
-    async def _commit(self) -> None:
-        """Whatever queued up during the last commit shares this one's wait for the disk."""
+    async def _commit(self) -> bool:
+        """Whatever queued up during the last commit shares this one's wait for the disk. False on failure."""
         changes, self._queue = self._queue, []
         seen, self._seen = self._seen, {}
         if not changes and not seen:
-            return
+            return True
         try:
             objections = await self._store.write([change.write for change in changes], seen.values())
         except Behind:
@@ -158,6 +163,7 @@ class Ledger(Records):
             self._seen = seen | self._seen
             for change in changes:
                 self._fail(change, error, self.rows)
+            return False
         else:
             for change, stored in zip(changes, objections, strict=True):
                 if stored is None:
@@ -170,6 +176,7 @@ class Ledger(Records):
                     self._settle(change)
                 else:
                     self._overruled(change, stored)
+            return True
 
     def _overruled(self, change: Change, stored: Stored) -> None:
         for row in stored.rows:

@@ -1,12 +1,12 @@
 """Works out which rows must change for the database to hold the site file's pins."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Mac
 from booter.model.node import is_vacancy
 from booter.model.site import Site
 
@@ -17,6 +17,8 @@ def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[Row]]:
     macs |= {row.mac for row in ledger.rows.values() if row.kind is Kind.PIN and row.mac}
     for mac in macs:
         pin = new_pin(site, mac, ledger, now)
+        if pin is None and not ledger.is_site_agreed:
+            continue
         held = [row for row in ledger.rows_of(mac) if row.kind in BY_DHCP]
         change = [
             changed
@@ -52,14 +54,19 @@ def is_pinned(site: Site, row: Row) -> bool:
     return node is not None and node.mac == row.mac
 
 
-def waiting_pins(site: Site, rows: Mapping[Ip, Row]) -> Iterator[str]:
+def waiting_pins(site: Site, ledger: Ledger) -> Iterator[str]:
     for ip, node in site.pins.items():
-        row = rows.get(ip)
+        row = ledger.rows.get(ip)
         if row and row.kind in OWNED and row.mac != node.mac:
             yield (
                 f"the pin of {node.hostname} on {ip} is waiting, since {row.mac} has that address; "
                 f"{'unless it is the machine on that port, ' * is_vacancy(node.mac)}"
                 f"run 'booter release {row.mac} --address {ip}'"
+            )
+        elif row and row.kind not in OWNED and ip in ledger.withheld:
+            yield (
+                f"the pin of {node.hostname} on {ip} is waiting, since a head node has yet to hear that "
+                "it was freed; see 'booter heads'"
             )
 
 

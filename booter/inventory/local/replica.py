@@ -21,7 +21,10 @@ MIGRATIONS = [
     ]
 ]
 
+_Entry = tuple[str, str, object]
+
 _PARTS = Contents.__struct_fields__
+_PART = "SELECT json_group_array(json(entry)) FROM entries WHERE part = ?"
 _PUT = """REPLACE INTO entries SELECT
     json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]') FROM json_each(?)"""
 _SEEN = """UPDATE entries SET entry = json_set(entry,
@@ -38,7 +41,7 @@ class Replica:
         self.path = state_dir / REPLICA_NAME
         self._read_only = read_only
         self._database = self._open()
-        self._unsaved: list[Stored] = []
+        self._unsaved: list[_Entry] = []
         self._seen: list[Row] = []
 
     async def source(self) -> str | None:
@@ -46,17 +49,18 @@ class Replica:
         found = await self._database.transact(lambda each: each.execute("SELECT * FROM source").fetchone())
         return str(found[0]) if found else None
 
-    async def addresses(self) -> set[str]:
-        def read(connection: sqlite3.Connection) -> set[str]:
-            query = "SELECT json_group_array(key) FROM entries WHERE part = 'addresses'"
-            return msgspec.json.decode(connection.execute(query).fetchone()[0], type=set[str])
+    async def renewals(self) -> list[Row]:
+        """Those that the database has yet to be told of."""
+
+        def read(connection: sqlite3.Connection) -> list[Row]:
+            (text,) = connection.execute(_PART, ("renewals",)).fetchone()
+            return [each.row() for each in msgspec.json.decode(text, type=list[PlainRow])]
 
         return await self._database.transact(read)
 
     async def load(self) -> Stored:
         def read(connection: sqlite3.Connection) -> Stored:
-            query = "SELECT json_group_array(json(entry)) FROM entries WHERE part = ?"
-            parts = {part: msgspec.Raw(connection.execute(query, (part,)).fetchone()[0]) for part in _PARTS}
+            parts = {part: msgspec.Raw(connection.execute(_PART, (part,)).fetchone()[0]) for part in _PARTS}
             contents = msgspec.json.decode(msgspec.json.encode(parts), type=Contents).stored()
             return Stored(contents.rows, [each for each in contents.records if not each.is_blank])
 
@@ -67,14 +71,18 @@ class Replica:
             connection.execute("DELETE FROM source")
             connection.execute("DELETE FROM entries")
             connection.execute("INSERT INTO source VALUES (?)", (source,))
-            _put(connection, [stored])
+            _put(connection, list(_entries(stored)))
 
         self._unsaved, self._seen = [], []
         await self._database.transact(write)
 
     def add(self, change: Stored, seen: Collection[Row]) -> None:
-        self._unsaved.append(change)
+        self._unsaved += _entries(change)
         self._seen += seen
+
+    def add_renewal(self, row: Row) -> None:
+        self._unsaved.append(("renewals", str(row.ip), PlainRow.of(row)))
+        self._seen.append(row)
 
     async def save(self) -> None:
         def write(connection: sqlite3.Connection) -> None:
@@ -82,7 +90,7 @@ class Replica:
             connection.execute(_SEEN, (msgspec.json.encode(list(map(PlainRow.of, seen))).decode(),))
 
         changes, seen, self._unsaved, self._seen = self._unsaved, self._seen, [], []
-        if changes:
+        if changes or seen:
             await self._database.transact(write)
 
     async def discard(self) -> None:
@@ -99,12 +107,11 @@ class Replica:
         return Database(self.path, MIGRATIONS, InventoryUnavailable, read_only=self._read_only)
 
 
-def _put(connection: sqlite3.Connection, changes: list[Stored]) -> None:
-    entries = [entry for change in changes for entry in _entries(change)]
+def _put(connection: sqlite3.Connection, entries: list[_Entry]) -> None:
     connection.execute(_PUT, (msgspec.json.encode(entries).decode(),))
 
 
-def _entries(change: Stored) -> Iterator[tuple[str, str, object]]:
+def _entries(change: Stored) -> Iterator[_Entry]:
     for row in map(PlainRow.of, change.rows):
         yield "addresses", row.address, row
     for record in change.records:

@@ -46,6 +46,9 @@ class SharedStore(Store, Protocol):
         Every lease that this head renewed before `saved_at` has its times in the store.
         """
 
+    def keep(self, renewal: Row) -> None:
+        """It cannot be written now, and must outlast a restart until it is."""
+
     def interrupt(self) -> None:
         """Makes the call that is under way fail now."""
 
@@ -72,6 +75,10 @@ class SharedLedger(Ledger):
     def failure(self) -> str | None:
         return self._shared.heads.failure
 
+    @property
+    def is_site_agreed(self) -> bool:
+        return self._shared.heads.all_agree
+
     async def close(self) -> None:
         if self.failure:
             self._shared.interrupt()
@@ -91,6 +98,11 @@ class SharedLedger(Ledger):
                 while any(ip in self.withheld for ip in ips):
                     await self._next_news.wait()
 
+    def touch(self, row: Row) -> None:
+        super().touch(row)
+        if self.failure:
+            self._shared.keep(row)
+
     async def _commit_forever(self) -> None:
         while not self._closing:
             if asyncio.get_running_loop().time() >= self._news_due:
@@ -99,16 +111,17 @@ class SharedLedger(Ledger):
             await self._rest(self._news_due - asyncio.get_running_loop().time())
         await self._commit()
 
-    async def _commit(self) -> None:
+    async def _commit(self) -> bool:
         began = self._clock()
         while True:
             try:
-                await super()._commit()
+                is_stored = await super()._commit()
                 break
             except Behind:
                 await self._hear()
-        if not self.failure:
+        if is_stored and not self.failure:
             self._saved_at = began
+        return is_stored
 
     async def _hear(self) -> None:
         heard, self._next_news = self._next_news, asyncio.Event()

@@ -1,0 +1,47 @@
+"""A backup while no daemon runs. It only reads: no migration, and no site file is put in force."""
+
+from contextlib import suppress
+
+from booter.config.warnings import need_driver
+from booter.inventory.backup_file import encode_backup
+from booter.inventory.local.rows import Stored
+from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
+from booter.journal.progress import Progress
+from booter.journal.store import JournalUnavailable, Store
+from booter.model.addresses import Mac
+from booter.model.backup import ONLY_A_CACHE
+from booter.model.refusal import BooterError
+from booter.model.site import Server, Site
+
+
+async def backup_as_stored(site: Site) -> bytes:
+    if site.cnapi:
+        raise BooterError(ONLY_A_CACHE)
+    return encode_backup(await _contents(site.server), await _stages(site.server))
+
+
+async def _contents(server: Server) -> Stored:
+    if server.database:
+        need_driver()
+        from booter.postgres.tables import read_only
+
+        return await read_only(server.database)
+    if not (file := server.state_dir / DATABASE_NAME).exists():
+        raise BooterError(f"there is nothing to back up: no daemon is running, and {file} does not exist")
+    store = SqliteStore(server.state_dir, read_only=True)
+    try:
+        return await store.load()
+    finally:
+        await store.close()
+
+
+async def _stages(server: Server) -> dict[Mac, Progress]:
+    store, subjects = Store(server.state_dir, read_only=True), []
+    with suppress(JournalUnavailable):  # it holds no address
+        subjects = await store.subjects()
+    await store.close()
+    return {
+        Mac(each.subject): each.latest
+        for each in subjects
+        if each.is_served and isinstance(each.latest, Progress)
+    }
