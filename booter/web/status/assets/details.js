@@ -1,0 +1,110 @@
+// The side panel with one node or one rack.
+
+import { Refused, ask, oneAtATime } from "./daemon.js";
+import { byId, el, show } from "./dom.js";
+import { badge, mark, poolItem, prose, rackChip, tally, whyAndFix } from "./parts.js";
+import { go, place } from "./place.js";
+import { problemCard } from "./problems.js";
+import { scrollToRack } from "./racks.js";
+import { timeline } from "./timeline.js";
+import { heard, nodeName, rackName } from "./words.js";
+
+const panel = byId("details");
+let shown = ""; // the path of what it has open
+let opener = null;
+
+function wantedPath() {
+  if (place("node")) return `nodes/${encodeURIComponent(place("node"))}`;
+  return place("rack") ? `racks/${encodeURIComponent(place("rack"))}` : "";
+}
+
+const heading = (title) =>
+  el("div.details-head", el("h2", { id: "details-title" }, title), el("button", { "aria-label": "Close" }, "✕"));
+
+const facts = (pairs) =>
+  el("dl.facts", pairs.map(([name, value]) => value && [el("dt", name), el("dd", value)]));
+
+const idOf = (relay, key) => relay[key] ?? (relay[`${key}_hex`] && `hex ${relay[`${key}_hex`]}`);
+
+const relayFacts = (relay) => [
+  ["Relay", relay.address],
+  ["Circuit id", idOf(relay, "circuit_id")],
+  ["Remote id", idOf(relay, "remote_id")],
+];
+
+function nodeView(node) {
+  const { tile, advice } = node;
+  const condition = tile.condition === "refused" ? "refused" : "stalled";
+  return [
+    heading(nodeName(tile)),
+    el("p.chips", badge(tile), rackChip(tile.rack), el("span.quiet", heard(tile.heard))),
+    advice &&
+      el(`article.problem.${condition}`, el("h3", mark(condition), advice.title), whyAndFix(advice, node.fixes)),
+    node.message && el("p", prose(node.message)),
+    node.warnings.map((each) => el("p.banner", prose(each))),
+    facts([
+      ["MAC", tile.mac],
+      ["Address", node.addresses.join(", ")],
+      ["Network", node.network && `${node.network}${node.found_by ? ` (by ${node.found_by})` : ""}`],
+      ...node.relays.flatMap(relayFacts),
+      ["Firmware", [node.client, node.arch].filter(Boolean).join(" ")],
+      ["Next boot", node.platform],
+      ["Installed", node.installed],
+    ]),
+    el("h3", "Timeline"),
+    timeline(node.steps),
+  ];
+}
+
+const rackView = (rack) => [
+  heading(rackName(rack.rack)),
+  el("p.chips", tally(rack.counts), el("span.quiet", heard(rack.heard))),
+  rack.problems.map((each) => problemCard(each)),
+  rack.switches.length > 0 && facts([["Switches", rack.switches.join(", ")]]),
+  el("h3", "Relays"),
+  rack.relays.map((relay) =>
+    facts([...relayFacts(relay), ["Last", heard(relay.heard)], ["Refused", relay.reason]]),
+  ),
+  !rack.relays.length &&
+    el("p.quiet", "None has been heard. If its nodes are trying to boot, check that their switch relays DHCP to this head node."),
+  rack.pools.length > 0 && [el("h3", "Pools"), el("ul.list", rack.pools.map(poolItem))],
+];
+
+export const refreshDetails = oneAtATime(async () => {
+  const path = shown;
+  if (!path) return;
+  let content;
+  try {
+    const answer = await ask(path);
+    content = answer.tile ? nodeView(answer) : rackView(answer);
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    content = [heading(place("node") || rackName(place("rack"))), el("p", prose(error.message))];
+  }
+  if (path === shown) show(panel, content);
+});
+
+export function showDetails() {
+  const path = wantedPath();
+  if (path === shown) return;
+  if (!panel.contains(document.activeElement) && path) opener = document.activeElement;
+  shown = path;
+  panel.hidden = !path;
+  if (!path) return opener?.focus({ preventScroll: true });
+  show(panel, heading(place("node") || rackName(place("rack"))));
+  panel.scrollTop = 0;
+  panel.focus({ preventScroll: true });
+  scrollToRack(place("rack"));
+  refreshDetails();
+}
+
+export function startDetails() {
+  const close = () => go({ node: "", rack: "" });
+  panel.addEventListener("click", (event) => event.target.closest("button") && close());
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape") return;
+    event.preventDefault();
+    if (shown) close();
+    else if (place("q")) go({ q: "" }, { replace: true });
+  });
+}

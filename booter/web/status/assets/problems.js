@@ -1,0 +1,54 @@
+// The top of the page: whether anything is wrong, and each problem with why and the fix.
+
+import { byId, el, show } from "./dom.js";
+import { mark, nodeChip, rackChip, tally, whyAndFix } from "./parts.js";
+import { nodeLink } from "./place.js";
+import { NO_RACK, ago, count, number, sum } from "./words.js";
+
+const andMore = (shown, total) => total > shown.length && el("span.quiet", `and ${number(total - shown.length)} more`);
+
+/** A brief card leaves the lines for the site file to the node's own view. */
+export function problemCard(problem, { isBrief = false } = {}) {
+  const { kind, advice, racks, nodes, fixes } = problem;
+  const condition = kind === "refused" ? "refused" : "stalled";
+  const extent = problem.node_count ? `${count(problem.node_count, "node")} ${kind}` : `relay ${kind}`;
+  return el(
+    `article.problem.${condition}`,
+    { "data-key": [advice.cause, racks[0], racks[0] === NO_RACK && nodes[0]?.mac].join() },
+    el("h3", mark(condition), advice.title),
+    el("p.quiet", el("code", advice.cause), ` · ${extent}`, problem.heard && ` · ${ago(problem.heard)}`),
+    isBrief && fixes.some(({ lines }) => lines.length)
+      ? whyAndFix(advice, [], el("a", { href: nodeLink(nodes[0]) }, "Show the lines to add"))
+      : whyAndFix(advice, fixes),
+    el("p.chips", racks.map(rackChip), andMore(racks, problem.rack_count), nodes.map(nodeChip), andMore(nodes, problem.node_count)),
+  );
+}
+
+function headline({ problems, problem_count: total, totals }) {
+  const stopped = problems.reduce((soFar, each) => soFar + each.node_count, 0);
+  const nodes = `${total > problems.length ? "at least " : ""}${count(stopped, "node")}`;
+  if (stopped) return ["refused", `${count(total, "problem")}: ${nodes} cannot boot`];
+  if (total) return ["stalled", `${count(total, "problem")} with relays`];
+  if (totals.unchecked) return ["unchecked", "No problem so far; still checking"];
+  if (totals.refused || totals.stalled) return ["done", "Nothing has failed in the last day"];
+  return sum(totals) ? ["done", "No node is stuck"] : ["unheard", "No node has asked to boot yet"];
+}
+
+/** Returns the page's title. */
+export function showProblems(census) {
+  const { problems, totals } = census;
+  const [condition, text] = headline(census);
+  show(byId("headline"), mark(condition), text);
+  const racks = census.racks.filter(({ rack }) => rack !== NO_RACK).length;
+  show(
+    byId("totals"),
+    el("span.quiet", `${count(sum(totals), "node")} in ${count(racks, "rack")}`),
+    tally(totals),
+  );
+  show(
+    byId("problems"),
+    problems.map((each) => problemCard(each, { isBrief: true })),
+    andMore(problems, census.problem_count),
+  );
+  return census.problem_count ? `(${census.problem_count}) booter` : "booter";
+}

@@ -1,0 +1,44 @@
+// Numbers, times and names as people say them.
+
+export const NO_RACK = "~";
+
+export const CONDITIONS = {
+  refused: { mark: "✕", word: "refused" },
+  stalled: { mark: "!", word: "stalled" },
+  booting: { mark: "▸", word: "booting" },
+  done: { mark: "✓", word: "done" },
+  unheard: { mark: "○", word: "not heard" },
+  unchecked: { mark: "?", word: "yet to be checked" },
+};
+
+let daemonTime = 0;
+
+/** Ages count from the daemon's clock, since the viewer's may be wrong. */
+export function setNow(now) {
+  daemonTime = now;
+}
+
+export function span(seconds) {
+  for (const [unit, size] of [["days", 86400], ["h", 3600], ["min", 60]]) {
+    if (seconds >= 2 * size) return `${Math.floor(seconds / size)} ${unit}`;
+  }
+  return `${Math.max(Math.floor(seconds), 0)} s`;
+}
+
+export const ago = (at) => `${span(daemonTime - at)} ago`;
+export const heard = (at) => (at ? `heard ${ago(at)}` : "never heard");
+export const number = (value) => (value > 1e9 ? "billions" : value.toLocaleString("en"));
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const sum = (counts) => Object.values(counts).reduce((total, each) => total + each, 0);
+export const rackName = (rack) => (rack === NO_RACK ? "No rack" : `Rack ${rack}`);
+export const nodeName = (tile) => tile.name ?? tile.mac;
+
+export function sentence(text) {
+  const start = /^(booter|[a-z]+[._])/.test(text) ? text[0] : text[0].toUpperCase(); // names keep their case
+  return start + text.slice(1) + (/[.:!?]$/.test(text) ? "" : ".");
+}
+
+export function state({ condition, stage }) {
+  if (condition === "refused" || !stage) return CONDITIONS[condition].word;
+  return `${CONDITIONS[condition].word}: ${stage}`;
+}

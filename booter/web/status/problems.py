@@ -1,0 +1,140 @@
+"""What needs attention: nodes that fail alike, and relays at fault, each with why and the fix."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from booter.explain.causes import Cause
+from booter.explain.fixes import Fix
+from booter.explain.node import explain_node
+from booter.inventory.protocol import Inventory
+from booter.journal.journal import TRY_SECONDS, Journal
+from booter.model.addresses import Mac
+from booter.model.refusal import Reason
+from booter.model.site import Site
+from booter.turns import in_turns
+from booter.web.status.advice import SILENT_RELAY, Advice, advice_on
+from booter.web.status.redaction import redact_message, redacted_timelines
+from booter.web.status.rows import Row
+from booter.web.status.silence import RECENT_SECONDS, Silence, silences_in
+from booter.web.status.tiles import NO_RACK, Condition, Tile
+from booter.web.status.verdicts import Finding
+from booter.web.views import known_document
+
+MAX_PROBLEMS = 20
+MAX_PLACES_APART = 3  # a cause in more places than this is one problem of the whole site
+MAX_NAMED = 6  # of a problem's nodes, and of its racks
+
+SILENT = "silent"
+
+
+class Problem(Struct, frozen=True):
+    kind: str  # refused, stalled or silent
+    advice: Advice
+    racks: Sequence[str]
+    rack_count: int
+    heard: float | None
+    nodes: Sequence[Tile] = ()
+    node_count: int = 0
+    fixes: Sequence[Fix] = ()
+
+
+class _Case(Struct, frozen=True, gc=False):
+    """One node's or one relay's share in a problem."""
+
+    kind: str
+    cause: str
+    rack: str
+    heard: float | None
+    relay: str | None
+    tile: Tile | None = None
+    message: str = ""  # a node's comes from its timeline
+
+
+async def find_problems(
+    rows: Sequence[Row], findings: Mapping[Mac, Finding], inventory: Inventory, journal: Journal
+) -> tuple[list[Problem], int]:
+    """Those that stop the most nodes, and how many there are in all."""
+    now = journal.clock()
+    by_cause: dict[str, dict[str, list[_Case]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(case: _Case) -> None:
+        by_cause[case.cause][case.relay or "" if case.rack == NO_RACK else case.rack].append(case)
+
+    async for tiles in in_turns([tile for row in rows for tile in row.troubled]):
+        for tile in tiles:
+            if tile.mac and tile.cause and now - (tile.heard or 0.0) < RECENT_SECONDS:
+                relay = finding.relay if (finding := findings.get(tile.mac)) else None
+                add(_Case(tile.condition, tile.cause, tile.rack, tile.heard, relay, tile))
+    async for some in in_turns(rows):
+        for row in some:
+            for case in _relay_cases(row, inventory.site, now):
+                add(case)
+    groups = [group for places in by_cause.values() for group in _merged(list(places.values()))]
+    groups.sort(key=lambda group: (group[0].tile is None, -len(group), group[0].cause, group[0].rack))
+    return [await _problem(group, inventory, journal) for group in groups[:MAX_PROBLEMS]], len(groups)
+
+
+def _merged(groups: list[list[_Case]]) -> list[list[_Case]]:
+    return groups if len(groups) <= MAX_PLACES_APART else [[case for group in groups for case in group]]
+
+
+def _relay_cases(row: Row, site: Site, now: float) -> list[_Case]:
+    cases = [_silence_case(each, row, site) for each in silences_in(row, now) if each.is_suspect]
+    for relay in row.relays:
+        is_refused = (
+            relay.reason not in (None, Reason.OTHER_SERVER) and now - (relay.heard or 0) < TRY_SECONDS
+        )
+        # No node shows the refusal when the other switch of a pair got its request through.
+        if is_refused and relay.reason and all(each.cause != relay.reason for each in row.troubled):
+            message = f"the latest request through {relay.address} was refused: {relay.message}"
+            cases.append(
+                _Case(Condition.REFUSED, relay.reason, row.rack, relay.heard, relay.address, message=message)
+            )
+    return cases
+
+
+def _silence_case(silence: Silence, row: Row, site: Site) -> _Case:
+    server = site.server
+    relays = f"relays DHCP to {server.address}, and that UDP port {server.dhcp_port} is open on the way"
+    if row.heard is None:
+        cause: str = Cause.NEVER_HEARD
+        message = (
+            f"rack {row.rack} has declared nodes, but nothing has come from its relay; "
+            f"if they are powered on, check that its switch {relays}"
+        )
+    else:
+        cause = SILENT_RELAY
+        message = (
+            f"another relay forwards the requests of rack {row.rack}, but {silence.address} does not; "
+            f"check that this switch {relays}"
+        )
+    return _Case(SILENT, cause, row.rack, silence.heard, silence.address, message=message)
+
+
+async def _problem(cases: list[_Case], inventory: Inventory, journal: Journal) -> Problem:
+    await asyncio.sleep(0)
+    first, tiles = cases[0], [each.tile for each in cases if each.tile]
+    message, fixes = first.message, []
+    if first.tile and (mac := first.tile.mac):
+        steps = (await redacted_timelines(journal, [mac]))[mac]
+        explained = explain_node(known_document(inventory, journal, mac), steps, inventory, journal)
+        message, fixes = explained["message"], explained["fixes"]
+        if explained["cause"] != first.cause:  # it has moved on, or its timeline cannot be read
+            progress = journal.progress(mac)
+            is_refused = progress is not None and progress.reason == first.cause
+            told = progress.message if progress and is_refused else None
+            message, fixes = redact_message(told, first.cause) if told else "its timeline has the steps", []
+    racks = list(dict.fromkeys(each.rack for each in cases))
+    return Problem(
+        kind=first.kind,
+        advice=advice_on(first.cause, message),
+        racks=racks[:MAX_NAMED],
+        rack_count=len(racks),
+        heard=max((each.heard for each in cases if each.heard), default=None),
+        nodes=tiles[:MAX_NAMED],
+        node_count=len(tiles),
+        fixes=fixes,
+    )

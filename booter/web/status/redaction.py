@@ -1,0 +1,71 @@
+"""Takes out of the journal's facts what only a holder of the token may read.
+
+Steps are redacted before they are judged, since a verdict's sentence is made of their facts.
+"""
+
+import re
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from booter.bootfiles.fetch import Denial
+from booter.journal.journal import MAX_FACT_LENGTH, Journal
+from booter.journal.timelines import Facts, Step
+from booter.model.refusal import Reason
+
+# One slash is enough, since a URL that was asked for as a path has lost the other.
+_USER_INFO = re.compile(r"(:/+)\S*@")
+_QUERY = re.compile(r"\?\S+")
+_PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|\S+)", re.IGNORECASE)
+_SERVICE = re.compile(r"\bC?NAPI\b")
+_ELSEWHERE = "'booter explain' has the details"
+
+
+def redact_text(text: str) -> str:
+    text = _QUERY.sub("", _USER_INFO.sub(r"\1", text))
+    return _PASSWORD.sub(r"\1...", text)[:MAX_FACT_LENGTH]
+
+
+def redact_message(message: str, reason: str | None) -> str:
+    return _outage(message) if reason == Reason.INVENTORY_UNAVAILABLE else redact_text(message)
+
+
+async def redacted_timelines(journal: Journal, macs: Collection[str]) -> dict[str, list[Step]]:
+    timelines = await journal.timelines(macs)
+    return {
+        mac: [replace(each, facts=_redact_facts(each.facts)) for each in steps]
+        for mac, steps in timelines.items()
+    }
+
+
+def _redact_facts(facts: Facts) -> Facts:
+    safe = dict(facts)
+    if "file" in facts:
+        name = _USER_INFO.sub(r"\1", facts["file"]).partition("?")[0]
+        # A path that is not one of the boot's may come from kernel arguments, and be a secret itself.
+        safe["file"] = re.split(r"[/\\]", name)[-1] if _is_other_fetch(facts) else name
+    if "message" in facts:
+        safe["message"] = _step_message(facts)
+    return safe
+
+
+def _is_other_fetch(facts: Facts) -> bool:
+    return "file" in facts and "asked" not in facts and "wanted" not in facts
+
+
+def _step_message(facts: Facts) -> str:
+    message, denial = facts["message"], facts.get("denial")
+    if denial == Denial.UNAVAILABLE.value:
+        return _outage(message)
+    if denial == Denial.FAILED.value:  # after its file and line, a template's error may quote a variable
+        return f"{redact_text(message.partition(': ')[0])} ({_ELSEWHERE})"
+    if _is_other_fetch(facts) or ("asked" not in facts and "?" in facts.get("file", "")):
+        return f"{denial or 'it broke off'} ({_ELSEWHERE})"  # the message repeats the whole name
+    return redact_message(message, facts.get("reason"))
+
+
+def _outage(message: str) -> str:
+    """The error may quote a service's answer, boot parameters or a connection string."""
+    service = _SERVICE.search(message)
+    what = f"got no usable answer from {service[0]}" if service else "could not use its database or its disk"
+    return f"booter {what} ({_ELSEWHERE})"

@@ -1,0 +1,56 @@
+"""One node's story: the part of `booter explain` that needs no token."""
+
+from typing import Any
+
+from booter.explain.node import explain_node
+from booter.inventory.protocol import Inventory
+from booter.journal.journal import Journal
+from booter.model.addresses import Mac
+from booter.model.refusal import NotFound, Reason
+from booter.web.status.advice import advice_on
+from booter.web.status.holdings import Holdings
+from booter.web.status.redaction import redacted_timelines
+from booter.web.status.tiles import tile_of
+from booter.web.status.verdicts import finding_in
+from booter.web.views import node_document
+
+# A fact that the journal gains stays off the page until it is listed here.
+_NODE_FACTS = (
+    "addresses",
+    "platform",
+    "installed",
+    "network",
+    "found_by",
+    "client",
+    "arch",
+    "warnings",
+    "fixes",
+)
+_RELAY_FACTS = ("address", "circuit_id", "circuit_id_hex", "remote_id", "remote_id_hex")
+_STEP_FACTS = (
+    *("event", "stage", "reason", "message", "asked", "client", "client_name"),
+    *("ip", "relay", "file", "wanted", "hostname", "platform", "head"),
+)
+
+
+async def node_story(mac: Mac, inventory: Inventory, journal: Journal, holdings: Holdings) -> dict[str, Any]:
+    steps = (await redacted_timelines(journal, [mac]))[mac]
+    site, held, progress = inventory.site, holdings.of(mac), journal.progress(mac)
+    node = node_document(inventory, journal, mac, held)
+    explained = explain_node(node, steps, inventory, journal)
+    cause, message = explained["cause"], explained["message"]
+    if not (steps or node["stage"]):
+        raise NotFound(Reason.UNKNOWN_NODE, message)
+    finding = finding_in(steps, progress.at, site, journal) if progress else None
+    return {
+        "tile": tile_of(node, progress, finding, journal.clock()),
+        **{key: explained[key] for key in _NODE_FACTS},
+        "relays": [{key: each[key] for key in _RELAY_FACTS} for each in explained["relays"]],
+        "advice": advice_on(cause, message) if explained["stalled"] else None,
+        "message": None if cause else message,
+        "steps": [
+            {"at": each.last, "count": each.count}
+            | {key: each.facts[key] for key in _STEP_FACTS if key in each.facts}
+            for each in steps
+        ],
+    }
