@@ -68,7 +68,7 @@ function tileElement(tile, isStop) {
       "data-stage": stage,
     },
     el("b", label(tile)),
-    el("span", !["booting", "unheard"].includes(condition) && `${CONDITIONS[condition].mark} `, stage),
+    el("span", ["refused", "stalled", "done"].includes(condition) && `${CONDITIONS[condition].mark} `, stage),
   );
 }
 
