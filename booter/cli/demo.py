@@ -13,7 +13,7 @@ from booter.cli.options import Options, with_options
 
 
 @click.command()
-@click.option("--keep", is_flag=True, help="Keep the server running until Ctrl-C.")
+@click.option("--keep", is_flag=True, help="Keep racks booting, for the status page, until Ctrl-C.")
 @with_options
 def demo(options: Options, keep: bool) -> None:
     """Boot simulated racks from a real server, on loopback.
@@ -24,7 +24,8 @@ def demo(options: Options, keep: bool) -> None:
 
 
 async def _show_demo(as_json: bool, keep: bool) -> None:
-    from booter.tools.demo.run import power_on, running_demo  # loads aiohttp
+    from booter.tools.demo.keep import keep_booting  # these load aiohttp
+    from booter.tools.demo.run import power_on, running_demo
 
     def say(text: str = "") -> None:
         click.echo(text, err=as_json)
@@ -48,7 +49,9 @@ async def _show_demo(as_json: bool, keep: bool) -> None:
         mac, args = next(iter(booted.items()))
         say(f"The kernel of {mac} was given: {args}")
         if keep:
-            say("\nThe server runs until Ctrl-C. In another terminal, try:")
+            say("\nMore racks now boot again and again, some with faults, until Ctrl-C. Watch them at")
+            say(f"\n  {running.page_url}\n")
+            say("In another terminal, try:")
             say(f"  {shlex.join([sys.argv[0], '-c', str(running.site_file), 'racks'])}")
             say(f"  {shlex.join(['cat', str(running.log_file)])}")
-            await stop.wait()
+            await keep_booting(running, stop)

@@ -21,32 +21,37 @@ class Booted(Struct, frozen=True):
     kernel_args: str
 
 
-async def boot(mac: Mac, firmware: Options, relay: Relay, tftp_port: int) -> Booted | None:
-    """None if no server made an offer."""
-    if (ack := await _lease(mac, firmware, relay)) is None:
+async def boot(
+    mac: Mac, firmware: Options, relay: Relay, tftp_port: int, step_seconds: float = 0.0
+) -> Booted | None:
+    """None if no server made an offer. `step_seconds` slows it to a pace that people can follow."""
+    if (ack := await lease(mac, firmware, relay, step_seconds)) is None:
         return None
     # From the leased address, as a real node would: booter gives a script to its owner only.
     connector = aiohttp.TCPConnector(local_addr=(str(ack.yiaddr), 0))
     async with aiohttp.ClientSession(connector=connector, raise_for_status=True) as http:
 
         async def get(url: str) -> bytes:
+            await asyncio.sleep(step_seconds)
             async with http.get(url) as response:
                 return await response.read()
 
         if (file := ack.file.decode()).startswith("http://"):
             loader = await get(file)
         else:
+            await asyncio.sleep(step_seconds)
             loader = b"".join(
                 [each async for each in tftp_blocks(file, (str(ack.siaddr), tftp_port), ack.yiaddr)]
             )
-        if (ack := await _lease(mac, with_classes(firmware, "iPXE"), relay)) is None:
+        await asyncio.sleep(step_seconds)
+        if (ack := await lease(mac, with_classes(firmware, "iPXE"), relay)) is None:
             return None
         lines = [line.split() for line in (await get(ack.file.decode())).decode().splitlines()]
         images = [words for words in lines if words[0] in ("kernel", "initrd")]
         return Booted([loader, *[await get(words[1]) for words in images]], " ".join(images[0][2:]))
 
 
-async def _lease(mac: Mac, identity: Options, relay: Relay) -> Message | None:
+async def lease(mac: Mac, identity: Options, relay: Relay, step_seconds: float = 0.0) -> Message | None:
     for _ in range(_DISCOVERS):
         try:
             offer = await asyncio.wait_for(
@@ -54,6 +59,7 @@ async def _lease(mac: Mac, identity: Options, relay: Relay) -> Message | None:
             )
         except TimeoutError:
             continue
+        await asyncio.sleep(step_seconds)
         if not is_nak(reply := await relay.ask(request(mac, offer, identity))):
             return reply
     return None

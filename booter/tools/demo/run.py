@@ -1,8 +1,8 @@
 """Starts the demo's server and powers its racks on."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from booter.config.site_file import load_site
+from booter.config.state_dir import URL_FILE
 from booter.daemon.daemon import Daemon
 from booter.journal.journal import Journal
 from booter.journal.log import Log
@@ -29,6 +30,8 @@ class Demo(Struct, frozen=True):
     log_file: Path
     server: Server
     files: set[bytes]
+    page_url: str
+    reload: Callable[[], Awaitable[object]]
 
 
 @asynccontextmanager
@@ -36,9 +39,11 @@ async def running_demo() -> AsyncIterator[Demo]:
     with TemporaryDirectory(prefix="booter-demo-") as directory:
         site_file, files = write_site(Path(directory))
         load, log_file = partial(load_site, site_file), Path(directory, "booter.log")
-        with log_file.open("w") as stream, closing(Log(stream.fileno())) as log:
+        with log_file.open("a") as stream, closing(Log(stream.fileno())) as log:
             async with Daemon(load(), Journal(log.write), load) as daemon:
-                yield Demo(site_file, log_file, daemon.site.server, files)
+                server = daemon.site.server
+                page_url = f"{(server.state_dir / URL_FILE).read_text().strip()}/"
+                yield Demo(site_file, log_file, server, files, page_url, daemon.reload)
 
 
 async def power_on(demo: Demo) -> dict[Mac, str]:
@@ -51,10 +56,14 @@ async def power_on(demo: Demo) -> dict[Mac, str]:
     return {mac: args for rack in racks for mac, args in rack.items()}
 
 
+def relay_of(rack: SimulatedRack, server: Server) -> AbstractAsyncContextManager[Relay]:
+    ids: dict[int, bytes] = {SubOption.CIRCUIT_ID: rack.circuit_id.encode()}
+    return Relay.running(rack.giaddr, ids, (str(server.address), server.dhcp_port))
+
+
 async def _power_on_rack(rack: SimulatedRack, demo: Demo) -> dict[Mac, str]:
     server = demo.server
-    ids: dict[int, bytes] = {SubOption.CIRCUIT_ID: rack.circuit_id.encode()}
-    async with Relay.running(rack.giaddr, ids, (str(server.address), server.dhcp_port)) as relay:
+    async with relay_of(rack, server) as relay:
         boots = [node.boot(mac, firmware, relay, server.tftp_port) for mac, firmware in rack.machines.items()]
         results = dict(zip(rack.machines, await asyncio.gather(*boots), strict=True))
     for mac, booted in results.items():

@@ -55,16 +55,16 @@ class SimulatedRack(Struct, frozen=True):
     is_in_site: bool = True
 
 
-def _machines(rack_number: int, *firmwares: Options) -> dict[Mac, Options]:
+def machines(rack_number: int, *firmwares: Options) -> dict[Mac, Options]:
     return {Mac(f"52:54:00:00:{rack_number:02x}:{slot:02x}"): each for slot, each in enumerate(firmwares, 1)}
 
 
 RACKS = (
-    SimulatedRack("100", Ip.parse("127.65.100.1"), _machines(1, BIOS, UEFI_PXE, UEFI_HTTP)),
-    SimulatedRack("101", Ip.parse("127.65.101.1"), _machines(2, BIOS, UEFI_PXE, UEFI_HTTP)),
+    SimulatedRack("100", Ip.parse("127.65.100.1"), machines(1, BIOS, UEFI_PXE, UEFI_HTTP)),
+    SimulatedRack("101", Ip.parse("127.65.101.1"), machines(2, BIOS, UEFI_PXE, UEFI_HTTP)),
     # This relay speaks from a router's loopback, so only its circuit id tells the rack.
-    SimulatedRack("222", Ip.parse("127.255.0.222"), _machines(3, BIOS, UEFI_PXE, UEFI_HTTP)),
-    SimulatedRack("999", Ip.parse("127.65.99.1"), _machines(9, UEFI_PXE), is_in_site=False),
+    SimulatedRack("222", Ip.parse("127.255.0.222"), machines(3, BIOS, UEFI_PXE, UEFI_HTTP)),
+    SimulatedRack("999", Ip.parse("127.65.99.1"), machines(9, UEFI_PXE), is_in_site=False),
 )
 
 
