@@ -67,7 +67,7 @@ class Browser:
         )
 
     def click(self, selector):
-        self.sees(selector)
+        wait_for(lambda: self.texts(selector), selector)
         self.driver.find_element(By.CSS_SELECTOR, selector).click()
 
     def press(self, *keys):
