@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cluster import FIRST, SECOND, Helpers, at, start_head
-from tests.support.daemon import wait_for
+from tests.support.daemon import http, wait_for
 from tests.support.machines import INSTALLER, Machine
 from tests.support.metrics import scrape
 from tests.support.packets import IPXE, mac
@@ -107,6 +107,7 @@ def test_heads_whose_site_files_differ_say_so(start):
     assert f"{SECOND} differs from this one's in networks;" in first.reload(edited).stderr
     second.logged("warning", f"{FIRST} differs from this one's in networks;")
     assert "differs in networks" in second.run("heads").stdout
+    assert b"differs from this one's" in http(second.api_address, "GET", "/status/overview").body
     assert (scrape(second)("heads", state="up"), scrape(second)("heads_with_other_site")) == (1, 1)
     assert "differs" not in second.reload(at(SECOND, edited)).stderr
     wait_for(lambda: first.json("heads")["warnings"] == [], "agreement")

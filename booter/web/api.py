@@ -22,6 +22,7 @@ from booter.web.machines import MachineRoutes
 from booter.web.metrics import metrics_route
 from booter.web.names import mac_of
 from booter.web.racks import rack_routes
+from booter.web.status.routes import StatusRoutes
 from booter.web.views import host_documents, node_documents
 
 MAX_CONNECTIONS = 256
@@ -61,6 +62,7 @@ class Api:
                 *DocumentRoutes(inventory).routes,
             ]
         )
+        StatusRoutes(inventory, journal, lambda: notices_of(inventory)).add_to(self.app)
 
     async def _health(self, _: web.Request) -> web.Response:
         return json_response({"status": "ok"})  # the daemon starts this listener last

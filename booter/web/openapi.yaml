@@ -50,6 +50,52 @@ paths:
                   events: *counts
                   refusals: *counts
         default: *error
+  /:
+    get:
+      summary: The status page
+      security: []
+      responses: {"200": {description: The page, content: {text/html: {}}}}
+  /status/assets/{asset}:
+    get:
+      summary: A script, style sheet or image of the status page
+      security: []
+      parameters: [{name: asset, in: path, required: true, schema: *text}]
+      responses: {"200": {description: The file, content: {text/*: {}, image/svg+xml: {}}}}
+  /status/overview:
+    get:
+      summary: "For the status page: notices, problems, pools, silent relays and each rack's counts"
+      security: []
+      parameters:
+        - {name: have, in: query, description: The last answer's `at`, schema: {type: number}}
+      responses: &for_the_page
+        "200":
+          description: Its keys belong to the page, and may change with any version
+          content: {application/json: {schema: {type: object}}}
+        default: *error
+  /status/tiles:
+    get:
+      summary: "For the status page: the nodes of some racks"
+      security: []
+      parameters: [{name: racks, in: query, description: Up to 40 ids with commas between, schema: *text}]
+      responses: *for_the_page
+  /status/search:
+    get:
+      summary: "For the status page: nodes and racks by a part of a MAC, a name or an address"
+      security: []
+      parameters: [{name: q, in: query, schema: {type: string, maxLength: 253}}]
+      responses: *for_the_page
+  /status/racks/{rack}:
+    get:
+      summary: "For the status page: a rack's problems, relays and pools"
+      security: []
+      parameters: [{name: rack, in: path, required: true, schema: *text}]
+      responses: *for_the_page
+  /status/nodes/{node}:
+    get:
+      summary: "For the status page: a node's verdict and timeline, without secrets"
+      security: []
+      parameters: [{name: node, in: path, required: true, schema: *text}]
+      responses: *for_the_page
   /v1/reload:
     post:
       summary: booter reload

@@ -31,6 +31,7 @@ WORDING: dict[str, tuple[str, str | None]] = {
     Cause.WRONG_RACK: ("Placed in the wrong rack", None),
     Cause.NO_ROUTE_BACK: ("No route back to the relay", None),
     Cause.OFFER_NOT_TAKEN: ("Offers are not taken up", "check the way back to the node"),
+    Cause.LEFT_TO_PEER: ("Another head has not told the outcome", None),
     Cause.NOTHING_TO_BOOT: ("Nothing to boot", "check boot.platform and the loaders with 'booter check'"),
     Cause.NO_GATEWAY: ("The network has no gateway", None),
     Cause.LOADER_NOT_FETCHED: (
@@ -54,7 +55,8 @@ WORDING: dict[str, tuple[str, str | None]] = {
 
 # booter's messages give the cause, a semicolon, and then what to do.
 _FIX_BEGINS = re.compile(
-    r"; (?=(?:add|boot|check|correct|declare|free|give|if|install|power-cycle|put|restore|run|set|shorten) )"
+    r"; (?=(?:add|boot|check|correct|declare|free|give|if|install|power-cycle|put|restore|run|see|set"
+    r"|shorten) )"
 )
 
 

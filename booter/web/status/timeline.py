@@ -29,7 +29,7 @@ _NODE_FACTS = (
 _RELAY_FACTS = ("address", "circuit_id", "circuit_id_hex", "remote_id", "remote_id_hex")
 _STEP_FACTS = (
     *("event", "stage", "reason", "message", "asked", "client", "client_name"),
-    *("ip", "relay", "file", "wanted", "hostname", "platform", "head"),
+    *("ip", "relay", "file", "wanted", "hostname", "platform", "head", "peer"),
 )
 
 
@@ -49,8 +49,7 @@ async def node_story(mac: Mac, inventory: Inventory, journal: Journal, holdings:
         "advice": advice_on(cause, message) if explained["stalled"] else None,
         "message": None if cause else message,
         "steps": [
-            {"at": each.last, "count": each.count}
-            | {key: each.facts[key] for key in _STEP_FACTS if key in each.facts}
-            for each in steps
+            {"at": step.last} | {key: event[key] for key in ("count", *_STEP_FACTS) if key in event}
+            for step, event in zip(steps, explained["events"], strict=True)
         ],
     }

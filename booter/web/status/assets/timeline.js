@@ -8,6 +8,7 @@ const EVENTS = {
   ack: "Leased its address",
   nak: "Refused with a NAK",
   refused: "Refused",
+  "left-to-peer": "Chose another head",
   done: "Called its done URL",
 };
 const OUTCOMES = { sent: "Fetched", sending: "Is fetching", denied: "Was denied", failed: "Failed to fetch" };
@@ -22,6 +23,7 @@ function stepItem(step, isNewDay) {
   const time = new Date(step.at * 1000).toISOString();
   const facts = [
     step.reason,
+    step.peer,
     step.asked && step.ip,
     step.client && `from ${step.client}`,
     step.client_name && `calls itself ${step.client_name}`,
