@@ -1,0 +1,42 @@
+"""What `booter import` brings from another server, and what comes of it."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from booter.model.addresses import Mac
+from booter.model.wording import choices
+
+MAX_ENTRIES = 200_000
+MAX_NAME_LENGTH = 300  # more than any valid name has
+
+
+class Entry(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    line: Annotated[int, Meta(ge=1, le=1 << 31)]
+    mac: Annotated[Mac, Meta(pattern=r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")]
+    ip: Annotated[str, Meta(max_length=45)]
+    hostname: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None = None
+    is_lease: bool = False  # so its name is the client's own choice, and not the operator's
+
+
+class Conflict(Struct, frozen=True, gc=False):
+    line: int
+    message: str
+
+
+class Outcome(Struct):
+    """With a conflict or in a dry run, the counts are of what would have been done."""
+
+    added: int = 0
+    present: int = 0
+    named: int = 0
+    other_networks: int = 0
+    conflicts: list[Conflict] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def at_lines(lines: Sequence[int]) -> str:
+    return (
+        f"line {lines[0]}" if len(lines) == 1 else f"{len(lines)} at lines {choices(map(str, sorted(lines)))}"
+    )

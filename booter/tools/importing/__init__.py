@@ -1,0 +1,1 @@
+"""Reads the files of other DHCP servers, and spreadsheets, for `booter import`."""
