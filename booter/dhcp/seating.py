@@ -45,10 +45,12 @@ def claimant_of(
         return _clash(as_it_is, seat, f"its MAC is {own.hostname}'s; correct one of them")
     main = site.roll.seat_of(own.mac) if own and mac in own.twins else None
     is_in_another_machine = bool(main and request.machine_id not in (None, main.uuid))
+    is_imported = bool((own_seat := site.roll.seat_of(mac)) and own_seat.is_imported)
     if seat is None:
-        has_left = own and (is_in_another_machine or left_elsewhere(held, place))
+        # An imported name is the machine's own, wherever that goes.
+        has_left = own and not is_imported and (is_in_another_machine or left_elsewhere(held, place))
         return _outlook(mac, None, None, seats) if has_left else as_it_is
-    if own and own is node and not is_in_another_machine:
+    if own and own is node and not (is_in_another_machine or is_imported):
         return as_it_is
     if seat.is_by_rule and not (site.leases.enroll or held or vacancy(seat.hostname) in site.nodes):
         return as_it_is

@@ -19,6 +19,7 @@ class Seat(Struct, frozen=True, omit_defaults=True, gc=False):
     uuid: str | None = None  # its firmware's, which its other NICs send too
     twins: tuple[Mac, ...] = ()
     at: float = 0.0
+    is_imported: bool = False  # by `booter import`; it yields to every name that the site file gives
 
 
 class BootOrder(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -60,6 +61,11 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def hold(self) -> BootOrder | None:
         return HOLD if self.order and self.order.platform == LOCAL_PLATFORM and not self.order.once else None
+
+    def reseated(self, seat: Seat | None) -> "Machine":
+        """Under another name or none, which its order and its install go by too."""
+        hostname = seat.hostname if seat and (self.order or self.install) else None
+        return replace(self, seat=seat, hostname=hostname)
 
     def as_of(self, now: float) -> "Machine":
         has_lapsed = self.order and self.order.lapses is not None and self.order.lapses < now

@@ -48,6 +48,11 @@ class Roll:
         """One that is stored, and in force."""
         return self._stand_ins[self._standing_for[mac]][1] if mac in self._standing_for else None
 
+    def is_only_imported(self, node: Node) -> bool:
+        """Neither the site file nor a port says that there is such a node."""
+        seat = self.seat_of(node.mac)
+        return bool(seat and seat.is_imported) and self._standing_for[node.mac] not in self._declared
+
     def takes_any_machine(self, hostname: str) -> bool:
         """Whether a rule may give this name."""
         declared = self._declared.get(vacancy(hostname))
@@ -98,13 +103,25 @@ class Roll:
         if seat.port and (declared := self._by_port.get(Port(*seat.port))):
             return declared.mac
         own = vacancy(seat.hostname)
+        if seat.is_imported:
+            return None if self._outranks_import(own, seat) else own
         return (
             own
             if own in self._declared or (seat.is_by_rule and self.takes_any_machine(seat.hostname))
             else None
         )
 
+    def _outranks_import(self, own: Mac, seat: Seat) -> bool:
+        """Whether another machine has that name by the site file, by its port, or by a later import."""
+        if own in self._stand_ins:
+            rival = self._stand_ins[own][1]
+            return not rival.is_imported or rival.at > seat.at
+        return own not in self._declared and seat.hostname.lower() in self.by_hostname
+
     def _renew(self, own: Mac, seat: Seat) -> None:
+        if own not in self._declared and own in self._stand_ins and not seat.twins:
+            self._enter(Node(seat.hostname, self._stand_ins[own][0]))  # an import has 200,000 of these
+            return
         node = self._declared.get(own) or Node(seat.hostname, own)
         if before := self.by_hostname.get(node.hostname.lower()):
             self._strike(before)

@@ -1,14 +1,17 @@
 """Hands a node, with its addresses and its state, from one machine to another."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
+from booter.inventory.local.adoption import adopt
 from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.succession import MAX_TWINS, Succession
 from booter.inventory.protocol import Machines
 from booter.model.addresses import Mac
+from booter.model.importing import Entry, Outcome
 from booter.model.machine import Handover, Machine, Seat
 from booter.model.node import is_vacancy
 from booter.model.place import Assignment
@@ -23,6 +26,7 @@ class LocalSeats:
         self._holdings = holdings
         self._machines = machines
         self._settle = settle
+        self._importing = asyncio.Lock()  # the ledger would not keep two imports from giving one name
 
     def outlook(self, mac: Mac, seat: Seat | None) -> tuple[Sequence[Assignment], Machine]:
         holdings = self._holdings()
@@ -54,6 +58,21 @@ class LocalSeats:
             await self._settle(new)
         return result
 
+    async def adopt(self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool) -> Outcome:
+        async with self._importing:
+            now = self._machines.clock()
+            return await adopt(
+                self._holdings, entries, now, dry_run=dry_run, skip_other_networks=skip_other_networks
+            )
+
+    def forgotten(self, mac: Mac) -> list[Machine]:
+        """What to store when all its addresses are released: an imported name goes with them."""
+        holdings = self._holdings()
+        node, machine = holdings.site.node_of(mac), holdings.ledger.machines.get(mac)
+        return (
+            [machine.reseated(None)] if machine and node and holdings.site.roll.is_only_imported(node) else []
+        )
+
     def _seat_after(self, holdings: Holdings, old: Mac, new: Mac) -> Seat | None:
         roll, now = holdings.site.roll, self._machines.clock()
         if (node := roll.node_of(old)) is None:
@@ -65,6 +84,14 @@ class LocalSeats:
         site, change = holdings.site, Succession(holdings, self._machines, mac)
         node = site.by_hostname.get(seat.hostname.lower()) if seat else None
         main = site.roll.seat_of(node.mac) if node else None
+        if seat and node and main and main.is_imported:
+            if node.mac == mac:  # its port bears the name out
+                change.reseat(mac, replace(seat, at=self._machines.clock()))
+                return change
+            if site.roll.is_only_imported(node) and holdings.boot_row(mac):
+                # No replacement, but a known machine: the imported one may still run on its address.
+                change.reseat(node.mac, None)
+                node = main = None
         is_same_machine = seat and main and seat.uuid and seat.uuid == main.uuid
         if node and (node.mac == mac or (is_same_machine and mac in node.twins)):
             return change  # the copy through the other switch was first

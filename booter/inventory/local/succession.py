@@ -62,6 +62,10 @@ class Succession:
                 new, hostname, None if old and is_vacancy(old) else old, install is not None
             )
 
+    def reseat(self, mac: Mac, seat: Seat | None) -> None:
+        """Only its name changes, or the grounds for that."""
+        self._edited[mac] = self._stored(mac).reseated(seat)
+
     def join(self, main: Mac, seat: Seat) -> None:
         """As a twin of that NIC, which has that seat."""
         new, get = self._new, self._machines.get
