@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from booter.model.importing import Entry
 from booter.model.machine import HOLD
 from booter.model.node import vacancy
 from booter.model.refusal import Reason
@@ -153,11 +154,15 @@ async def test_a_head_with_an_older_site_file_drops_no_pin_and_no_order(start):
     assert await first.held() == {} and first.inventory.machines.get(vacancy("db1")).is_blank
 
 
-async def test_a_pin_on_a_withheld_address_says_what_it_waits_for(start):
+async def test_an_import_or_a_pin_of_a_withheld_address_says_what_it_waits_for(start):
     first, second = await start(two_racks())
     await first.select(mac(1), IP, **RACK_100)
     await second.stop()
     await first.inventory.release(mac(1), None)
+    outcome = await first.inventory.seats.adopt(
+        [Entry(1, mac(3), IP)], dry_run=False, skip_other_networks=False
+    )
+    assert "a head node has yet to hear" in outcome.conflicts[0].message
     await first.reload(two_racks(node("cn2", mac(2), f'ip = "{IP}"')))
     assert any("a head node has yet to hear" in each for each in first.warnings)
     await second.restart()

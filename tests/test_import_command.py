@@ -6,7 +6,7 @@ import pytest
 
 from booter.model.importing import MAX_ENTRIES
 from tests.support.daemon import run_booter
-from tests.support.sites import PLATFORM, loopback_site, network
+from tests.support.sites import PLATFORM, loopback_rack, loopback_site, network, with_database, write_site
 from tests.test_import_formats import IMPORTS
 
 # The files' own subnets, behind relays on loopback.
@@ -101,3 +101,16 @@ def test_a_site_with_napi_refuses(start_daemon, napi):
     daemon = start_daemon(loopback_site(f'[napi]\nurl = "{napi.url}"\nadmin_uuid = "{admin}"'))
     result = daemon.run("import", IMPORTS / "hosts.csv")
     assert result.returncode == 1 and "NAPI keeps every address" in result.stderr
+
+
+def test_without_a_daemon_a_dry_run_leaves_no_trace_and_an_import_is_kept(tmp_path, database, start_daemon):
+    text = loopback_site(loopback_rack(100))
+    (file := tmp_path / "hosts.csv").write_text("mac,ip,name\n52:54:00:00:00:01,127.65.100.77,db1\n")
+    command = "-c", write_site(tmp_path, with_database(text, database)), "import", file
+    assert "would import 1 address" in run_booter(*command, "--dry-run").stdout
+    assert not (tmp_path / "state").exists()
+    assert "imported 1 address" in run_booter(*command).stdout
+    assert "1 already here" in run_booter(*command, "--dry-run").stdout
+    assert [(each["hostname"], each["ip"]) for each in start_daemon(text).json("nodes")] == [
+        ("db1", "127.65.100.77")
+    ]

@@ -173,6 +173,7 @@ def test_each_route_answers_as_it_is_described(daemon):
         "/v1/boot": {"node": "cn1", "rack": None, "platform": "local", "once": True, "clear": False},
         "/v1/heads/forget": {"address": "127.64.0.10"},
         "/v1/replace": {"old": "cn2", "new": mac(77)},
+        "/v1/import": {"entries": [], "dry_run": True, "skip_other_networks": False},
         "/v1/netconfig/{question}": {
             "purpose": "admin",
             "nic": "",

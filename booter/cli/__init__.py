@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import cast
 
 import click
@@ -30,6 +31,7 @@ _OWN_COMMANDS = {
     "move": "allocate",
     "show": "documents",
     "export": "documents",
+    "import": "importing",
     "netconfig": "netconfig",
     "heads": "live",
     "backup": "backup",
@@ -39,7 +41,8 @@ _OWN_COMMANDS = {
 
 
 def _own(name: str) -> click.Command:
-    return cast(click.Command, getattr(import_module(f"booter.cli.{_OWN_COMMANDS[name]}"), name))
+    module = import_module(f"booter.cli.{_OWN_COMMANDS[name]}")
+    return cast(click.Command, getattr(module, f"{name}_" if iskeyword(name) else name))
 
 
 def _verbs() -> dict[str, click.Command]:

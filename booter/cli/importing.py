@@ -8,13 +8,11 @@ import click
 import msgspec
 
 from booter.cli import output
-from booter.cli.client import ask, find_state_dir
 from booter.cli.options import Options, with_options
+from booter.cli.reach import post_file
 from booter.model.refusal import BooterError
 from booter.tools.importing.files import READERS, read_file
 from booter.tools.importing.reading import Unreadable
-
-TIMEOUT_SECONDS = 600
 
 
 @click.command("import")
@@ -40,11 +38,11 @@ def import_(options: Options, file: Path, dry_run: bool, skip_other_networks: bo
         raise BooterError(f"{name}: read as {form}, it has nothing to import")
 
     body = {
-        "entries": msgspec.to_builtins(reading.entries),
+        "entries": reading.entries,
         "dry_run": dry_run or bool(reading.faults),  # so that one run lists every conflict
         "skip_other_networks": skip_other_networks,
     }
-    result = ask(find_state_dir(options), "POST", "/v1/import", body, TIMEOUT_SECONDS)
+    result = post_file(options, "/v1/import", msgspec.json.encode(body), is_rehearsal=bool(body["dry_run"]))
 
     conflicts = [*msgspec.to_builtins(reading.faults), *result["conflicts"]]
     result |= {

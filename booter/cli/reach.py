@@ -21,13 +21,16 @@ def daemon_of(options: Options) -> Callable[..., Any] | None:
     return partial(ask, state_dir, seconds=FILE_SECONDS)
 
 
-def post_file(options: Options, path: str, body: bytes) -> Any:
+def post_file(options: Options, path: str, body: bytes, *, is_rehearsal: bool = False) -> Any:
+    """Without a daemon the database is opened as a start would open it, or for a rehearsal only read."""
     if daemon := daemon_of(options):
         return daemon("POST", path, body)
     from booter.daemon.stand_in import stand_in  # loads aiohttp
+    from booter.tools.replay.rehearsal import rehearsal_inventory
 
     return stand_in(
         options.load_site(),
         lambda warning: output.print_warnings([warning]),
         lambda url, token: ask_at(url, token, "POST", path, body, seconds=FILE_SECONDS),
+        rehearsal_inventory if is_rehearsal else None,
     )

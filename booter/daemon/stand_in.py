@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from booter.daemon import state_dir
 from booter.daemon.inventories import open_inventory
+from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.site import Site
@@ -18,10 +19,13 @@ from booter.web.api import MAX_CONNECTIONS, file_app
 from booter.web.listener import HttpListener
 
 T = TypeVar("T")
+Warn = Callable[[str], None]
 
 
-def stand_in(site: Site, warn: Callable[[str], None], work: Callable[[str, str], T]) -> T:
-    """`work` is given the URL and the token. No daemon can start on the state directory meanwhile."""
+def stand_in(
+    site: Site, warn: Warn, work: Callable[[str, str], T], rehearsal: Callable[[Site, Warn], Inventory] | None
+) -> T:
+    """`work` is given the URL and the token. `rehearsal` makes an inventory that writes nothing."""
 
     def log(event: Event, _: bool) -> None:
         if event.kind == "warning" and event.message:
@@ -30,15 +34,20 @@ def stand_in(site: Site, warn: Callable[[str], None], work: Callable[[str, str],
     async def run() -> T:
         journal, token = Journal(log), secrets.token_urlsafe(32)
         async with AsyncExitStack() as stack:
-            inventory, _ = await open_inventory(site, journal, stack, is_head=False)
+            if rehearsal:
+                stack.push_async_callback((inventory := rehearsal(site, warn)).close)
+                await inventory.open()
+            else:
+                stack.enter_context(_left_to_its_owner(site.server.state_dir))
+                stack.enter_context(state_dir.locked(site.server.state_dir))
+                inventory, _ = await open_inventory(site, journal, stack, is_head=False)
             sock = stack.enter_context(bind_tcp(("127.0.0.1", 0), "a port on loopback"))
             listener = HttpListener(file_app(inventory, journal, token), MAX_CONNECTIONS, warn)
             stack.push_async_callback(listener.close)
             await listener.start(sock)
             return await asyncio.to_thread(work, f"http://127.0.0.1:{sock.getsockname()[1]}", token)
 
-    with _left_to_its_owner(site.server.state_dir), state_dir.locked(site.server.state_dir):
-        return asyncio.run(run())
+    return asyncio.run(run())
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from msgspec import Struct
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Grant, Want, Wiring
+from booter.model.importing import Entry, Outcome
 from booter.model.machine import Handover, Machine, Seat
 from booter.model.network import Rack
 from booter.model.place import Assignment, Place
@@ -136,6 +137,9 @@ class Seats(Protocol):
         """With None it only leaves the one that it has."""
 
     async def replace(self, old: Mac, new: Mac) -> Handover | Refusal: ...
+
+    async def adopt(self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool) -> Outcome:
+        """Store another server's addresses and names: all of them, or with any conflict none."""
 
 
 class Heads(Protocol):

@@ -18,6 +18,7 @@ from booter.web.backup import backup_routes
 from booter.web.documents import DocumentRoutes
 from booter.web.explain import explain_routes
 from booter.web.heads import caught_up, head_routes, notices_of
+from booter.web.importing import IMPORT_PATH, MAX_IMPORT_BYTES, import_routes
 from booter.web.machines import MachineRoutes
 from booter.web.metrics import metrics_route
 from booter.web.names import mac_of
@@ -26,13 +27,13 @@ from booter.web.status.routes import StatusRoutes
 from booter.web.views import host_documents, node_documents
 
 MAX_CONNECTIONS = 256
-_LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES}
+_LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES, IMPORT_PATH: MAX_IMPORT_BYTES}
 
 
 def file_app(inventory: Inventory, journal: Journal, token: str) -> web.Application:
     """The part of the API that a command can serve to itself while no daemon runs."""
     app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory)])
-    app.add_routes(backup_routes(inventory, journal))
+    app.add_routes([*backup_routes(inventory, journal), *import_routes(inventory, journal)])
     return app
 
 

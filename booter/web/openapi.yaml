@@ -389,6 +389,55 @@ paths:
           description: The new NIC
           content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}
         default: *error
+  /v1/import:
+    post:
+      summary: booter import, with the entries that it has read. With any conflict, nothing is stored
+      x-large-body: true
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [entries]
+              additionalProperties: false
+              properties:
+                dry_run: *flag
+                skip_other_networks: *flag
+                entries:
+                  type: array
+                  maxItems: 200000
+                  items:
+                    type: object
+                    required: [line, mac, ip]
+                    additionalProperties: false
+                    properties:
+                      line: {type: integer, minimum: 1}
+                      mac: {type: string, pattern: "^[0-9a-f]{2}(:[0-9a-f]{2}){5}$"}
+                      ip: *text
+                      hostname: *maybe_text
+                      is_lease: {type: boolean, default: false, description: The client chose the hostname}
+      responses:
+        "200":
+          description: What was done; in a dry run or with conflicts, what would have been
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [added, present, named, other_networks, conflicts, warnings]
+                properties:
+                  added: {type: integer}
+                  present: {type: integer}
+                  named: {type: integer}
+                  other_networks: {type: integer}
+                  warnings: *texts
+                  conflicts:
+                    type: array
+                    items:
+                      type: object
+                      required: [line, message]
+                      properties: {line: {type: integer}, message: *text}
+        default: *error
   /v1/refresh:
     post:
       summary: With CNAPI, booter full-cache-refresh

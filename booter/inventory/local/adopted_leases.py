@@ -74,6 +74,8 @@ class AdoptedLeases:
             return f"{ip} is held by {row.mac}; to free it, run 'booter release {row.mac} --address {ip}'"
         if row.kind is Kind.EQUIPMENT:
             return f"{ip} has been seen in use by a relay or a head node; remove the entry"
+        if ip in self._ledger.withheld:
+            return f"{ip} was freed, but a head node has yet to hear of that; see 'booter heads'"
         if row.kind is Kind.DECLINED and self._now < row.at + DECLINE_SECONDS:
             return f"{ip} is set aside for an hour, since a node found it in use; try again after that"
         return None

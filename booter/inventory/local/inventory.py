@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from booter.inventory.archive import LedgerArchive
+from booter.inventory.local.availability import choose, if_reclaimable, taken_by
 from booter.inventory.local.completion import Completion
 from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.ledger import Ledger
@@ -15,7 +16,6 @@ from booter.inventory.local.pools import LocalPools
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
 from booter.inventory.local.seats import LocalSeats
 from booter.inventory.local.shared_ledger import SharedLedger, SharedStore
-from booter.inventory.local.stock import DECLINE_SECONDS, Stock
 from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Overtaken, Usage, again_if_overtaken
 from booter.model.addresses import Ip, Mac
@@ -112,42 +112,16 @@ class LocalInventory:
         if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
             raise InventoryUnavailable(failure)
         mac = self.site.lead(mac)
-        ip = self._choose(mac, place, wanted)
+        ip = choose(self._holdings, mac, place, wanted, self._clock())
         if not isinstance(ip, Refusal) and (stock := self._holdings.stocks.at(ip)):
             stock.hold(mac, ip, self._clock())
         return ip
 
     def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
-        return self._choose(self.site.lead(mac), place, None)
-
-    def _choose(self, mac: Mac, place: Place, wanted: Ip | None) -> Ip | Refusal:
-        now, stocks = self._clock(), self._stocks_in(place)
-        for stock in stocks:
-            stock.catch_up(now)
-        choices: tuple[Callable[[Stock], Ip | None], ...] = (
-            lambda stock: stock.offered(mac),
-            lambda stock: stock.if_free(wanted),
-            lambda stock: stock.never_used(mac),
-            lambda stock: stock.longest_freed(),
-            lambda stock: stock.oldest_offer(of_lease=False),
-            lambda stock: self._if_reclaimable(stock.longest_unseen(), min(now, self._ledger.horizon)),
-            lambda stock: stock.oldest_offer(of_lease=True),
-        )
-        for choose in choices:
-            for stock in stocks:
-                if ip := choose(stock):
-                    return ip
-        uses = [stock.describe_use() for stock in stocks]
-        if waiting := sum(place.network_of(ip) is not None for ip in self._ledger.withheld):
-            uses.append(f"{waiting} freed wait for a head node that has not heard of it, see 'booter heads'")
-        return Refusal(
-            Reason.POOL_EXHAUSTED,
-            f"no address is free: {'; '.join(uses)}; "
-            "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days",
-        )
+        return choose(self._holdings, self.site.lead(mac), place, None, self._clock())
 
     def withdraw_offer(self, mac: Mac, place: Place) -> None:
-        for stock in self._stocks_in(place):
+        for stock in self._holdings.stocks.plain(place.networks):
             stock.withdraw(self.site.lead(mac))
 
     async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
@@ -193,8 +167,8 @@ class LocalInventory:
             return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, but its address is {other.ip}")
         if refusal := held_back(held, place, self.site.topology):  # allocated while this request waited
             return refusal
-        if taken_by := self._taken_by(mac, place, ip, now):
-            return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is {taken_by}")
+        if holder := taken_by(self._holdings, mac, place, ip, now):
+            return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is {holder}")
         if stock is None or stock.tags or ip not in stock.leasable:
             return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which is outside the ranges of {place}")
         self.withdraw_offer(mac, place)
@@ -207,11 +181,12 @@ class LocalInventory:
         renewed = self._granted(row, now)
         if outdated or not row.is_booted_on:
             await self._ledger.write([*outdated, renewed]).stored()
-        elif self._if_reclaimable(row.ip, renewed.expires):
+        elif if_reclaimable(self._holdings, row.ip, renewed.expires):
             change = self._ledger.write([renewed])
             await change.settled.wait()
             is_still_its_own = self._ledger.rows.get(row.ip) is row and not self._ledger.is_unsettled(row.ip)
-            may_be_reclaimed = self.heads and self._if_reclaimable(row.ip, self._clock())  # by another head
+            # Another head may be giving it away just now.
+            may_be_reclaimed = self.heads and if_reclaimable(self._holdings, row.ip, self._clock())
             if change.error and is_still_its_own and not may_be_reclaimed:  # a full disk turns no node away
                 self._ledger.touch(renewed)
             else:
@@ -280,7 +255,8 @@ class LocalInventory:
             nic = nic.without(ip) if ip and (held[1:] or nic.deferred) else Nic(mac)
         if freed or nic:
             disowned = [row.disowned(self._clock()) for row in rows if row not in pins]
-            await self._ledger.write(disowned, [nic] if nic else []).stored()
+            unnamed = self.seats.forgotten(mac) if ip is None else []
+            await self._ledger.write(disowned, [*filter(None, [nic]), *unnamed]).stored()
             await self._ledger.until_reusable(freed)
             if any(ip in self.site.pins for ip in freed):
                 await self._try_pins()
@@ -295,15 +271,15 @@ class LocalInventory:
     async def usage(self) -> Mapping[str, Usage]:
         return self._holdings.stocks.usage(self._clock())
 
+    async def recent_usage(self) -> Mapping[str, Usage]:
+        return await self.usage()
+
     def _keep_peers_out(self) -> None:
         for ip in self.heads.peers if self.heads else ():
             self.keep_out(ip)
 
     def _shelve(self, ip: Ip, row: Row | None) -> None:
         self._holdings.stocks.shelve(ip, row)
-
-    async def recent_usage(self) -> Mapping[str, Usage]:
-        return await self.usage()
 
     def _reseat(self, machines: Sequence[Machine]) -> None:
         self.site.roll.reseat(machines)
@@ -312,37 +288,6 @@ class LocalInventory:
         await self.find(mac)
         if self.site.layouts:
             await self._completion.complete(mac)
-
-    def _stocks_in(self, place: Place) -> list[Stock]:
-        return self._holdings.stocks.plain(place.networks)
-
-    def _if_reclaimable(self, ip: Ip | None, moment: float) -> Ip | None:
-        """`ip`, if at that moment its lease is over and its node has been away long enough."""
-        days, row = self.site.leases.reclaim_after_days, self._ledger.rows.get(ip) if ip else None
-        if days is None or row is None or row.kind is not Kind.LEASE:
-            return None
-        return ip if max(row.at + days * 86400, row.expires) < moment else None
-
-    def _taken_by(self, mac: Mac, place: Place, ip: Ip, now: float) -> str | None:
-        row = self._ledger.rows.get(ip)
-        if row and row.mac == mac and row.kind in (Kind.LEASE, Kind.PIN):
-            return None  # its own, though it no longer fits
-        if node := self.site.pins.get(ip):
-            return f"pinned to {node.hostname}"
-        if ip in self.site.reserved:
-            return self.site.reserved[ip]
-        if row and row.kind not in OWNED and ip in self._ledger.withheld:
-            return "freed, but a head node has yet to hear of that"
-        if row is None or row.kind is Kind.FREED:
-            return None
-        if row.kind is Kind.DECLINED:
-            return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
-        if row.kind is Kind.EQUIPMENT:
-            return "a relay's or a head node's"
-        is_reclaimable = self._if_reclaimable(ip, min(now, self._ledger.horizon))
-        if is_reclaimable and not any(stock.free for stock in self._stocks_in(place)):
-            return None
-        return f"held by {row.mac}"
 
     async def _try_pins(self) -> str | None:
         """Store the site file's pins, as far as their addresses are free. Returns an error, if any."""

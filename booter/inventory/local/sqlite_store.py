@@ -115,13 +115,9 @@ def _swap_record(connection: sqlite3.Connection, old: Record | None, new: Record
 
 
 def _stored(connection: sqlite3.Connection, change: Write) -> Stored:
-    keys = {("address", str(new.ip)) for _, new in change.swaps}
-    keys |= {("mac", new.mac) for _, new in change.swaps if new.mac}
-    rows = [
-        row
-        for key, value in keys
-        for row in _rows(connection.execute(f"{_SELECT} WHERE {key} = ?", (value,)))
-    ]
+    keys = msgspec.json.encode([key for _, new in change.swaps for key in (str(new.ip), new.mac)]).decode()
+    among = "IN (SELECT value FROM json_each(:keys))"
+    rows = _rows(connection.execute(f"{_SELECT} WHERE address {among} OR mac {among}", {"keys": keys}))
     return Stored(rows, [_record_for(connection, new) or type(new)(new.mac) for _, new in change.records])
 
 

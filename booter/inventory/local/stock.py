@@ -53,6 +53,7 @@ class Stock:
             Kind.EQUIPMENT: self.equipment,
         }
         self._owned: set[Ip] = set()
+        self._waiting: set[Ip] = set()  # those that are withheld
         self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # oldest first
         self._offered_to: dict[Ip, Mac] = {}
 
@@ -62,13 +63,16 @@ class Stock:
             del self._offers[offered_to]
         self._never_used.discard(ip)
         self._owned.discard(ip)
+        self._waiting.discard(ip)
         for shelf in self._shelves.values():
             shelf.pop(ip, None)
         if row and row.kind in OWNED:
             self._owned.add(ip)
         if row and row.kind is Kind.EQUIPMENT:
             self.equipment[ip] = row.at
-        elif ip in self.leasable and ip not in self._pins and ip not in self._withheld:
+        elif row and row.kind not in OWNED and ip in self._withheld:
+            self._waiting.add(ip)
+        elif ip in self.leasable and ip not in self._pins:
             if row is None:
                 self._never_used.add(ip)
             elif row.kind in self._shelves:
@@ -149,4 +153,5 @@ class Stock:
 
     def describe_use(self) -> str:
         declined = f", {len(self._declined)} declined" if self._declined else ""
-        return f"{self.network} has {self.used} in use{declined}"
+        waiting = f", and {len(self._waiting)} freed wait for a head node (see 'booter heads')"
+        return f"{self.network} has {self.used} in use{declined}{waiting if self._waiting else ''}"

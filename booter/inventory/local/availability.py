@@ -1,0 +1,65 @@
+"""Which address a NIC without one is offered, and why one that it asks for is not to be had. No I/O."""
+
+from collections.abc import Callable
+
+from booter.inventory.local.holdings import Holdings
+from booter.inventory.local.rows import OWNED, Kind
+from booter.inventory.local.stock import DECLINE_SECONDS, Stock
+from booter.model.addresses import Ip, Mac
+from booter.model.place import Place
+from booter.model.refusal import Reason, Refusal
+
+
+def choose(holdings: Holdings, mac: Mac, place: Place, wanted: Ip | None, now: float) -> Ip | Refusal:
+    stocks = holdings.stocks.plain(place.networks)
+    for stock in stocks:
+        stock.catch_up(now)
+    choices: tuple[Callable[[Stock], Ip | None], ...] = (
+        lambda stock: stock.offered(mac),
+        lambda stock: stock.if_free(wanted),
+        lambda stock: stock.never_used(mac),
+        lambda stock: stock.longest_freed(),
+        lambda stock: stock.oldest_offer(of_lease=False),
+        lambda stock: if_reclaimable(holdings, stock.longest_unseen(), min(now, holdings.ledger.horizon)),
+        lambda stock: stock.oldest_offer(of_lease=True),
+    )
+    for choice in choices:
+        for stock in stocks:
+            if ip := choice(stock):
+                return ip
+    return Refusal(
+        Reason.POOL_EXHAUSTED,
+        f"no address is free: {'; '.join(stock.describe_use() for stock in stocks)}; "
+        "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days",
+    )
+
+
+def if_reclaimable(holdings: Holdings, ip: Ip | None, moment: float) -> Ip | None:
+    """`ip`, if at that moment its lease is over and its node has been away long enough."""
+    days, row = holdings.site.leases.reclaim_after_days, holdings.ledger.rows.get(ip) if ip else None
+    if days is None or row is None or row.kind is not Kind.LEASE:
+        return None
+    return ip if max(row.at + days * 86400, row.expires) < moment else None
+
+
+def taken_by(holdings: Holdings, mac: Mac, place: Place, ip: Ip, now: float) -> str | None:
+    site, ledger = holdings.site, holdings.ledger
+    row = ledger.rows.get(ip)
+    if row and row.mac == mac and row.kind in (Kind.LEASE, Kind.PIN):
+        return None  # its own, though it no longer fits
+    if node := site.pins.get(ip):
+        return f"pinned to {node.hostname}"
+    if ip in site.reserved:
+        return site.reserved[ip]
+    if row and row.kind not in OWNED and ip in ledger.withheld:
+        return "freed, but a head node has yet to hear of that"
+    if row is None or row.kind is Kind.FREED:
+        return None
+    if row.kind is Kind.DECLINED:
+        return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
+    if row.kind is Kind.EQUIPMENT:
+        return "a relay's or a head node's"
+    is_reclaimable = if_reclaimable(holdings, ip, min(now, ledger.horizon))
+    if is_reclaimable and not any(stock.free for stock in holdings.stocks.plain(place.networks)):
+        return None
+    return f"held by {row.mac}"
