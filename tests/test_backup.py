@@ -125,8 +125,13 @@ def test_a_backup_under_load_has_every_ack_before_it_and_each_node_whole(daemon,
     assert len(acked) == 200
 
 
-def test_format_1_opens_whole_however_it_was_saved(daemon, tmp_path):
-    (file := tmp_path / "old.backup").write_text("\ufeff" + FORMAT_1, newline="\r\n")
+@pytest.mark.parametrize(
+    "text",
+    ["\ufeff" + FORMAT_1, json.dumps(dict(reversed(json.loads(FORMAT_1).items())), indent=2)],
+    ids=["bom", "keys reordered"],
+)
+def test_format_1_opens_whole_however_it_was_saved(daemon, tmp_path, text):
+    (file := tmp_path / "old.backup").write_text(text, newline="\r\n")
     daemon.json("restore", file)
     found = daemon.json("explain", mac(3))
     assert (found["ip"], found["platform"], found["stage"]) == ("127.65.100.77", "rescue", "kernel")
@@ -149,6 +154,8 @@ def test_a_cut_off_or_foreign_backup_is_refused_with_nothing_changed(daemon, rel
         (FORMAT_1.replace('"lease"', '"loan"'), "addresses[0].kind"),
         (FORMAT_1.replace(":00:04", ":00:4"), "is not a MAC"),
         (FORMAT_1.replace("admin_rack_100", "?"), "the network"),
+        (FORMAT_1.replace('"order":', '"seat":{"hostname":"a\\u0000"},"order":'), "the hostname 'a"),
+        (FORMAT_1.replace('"order":', '"seat":{"hostname":""},"order":'), "the hostname ''"),
         (json.dumps(twice), "127.65.100.77 is in it 2 times"),
     ]:
         file.write_text(content)

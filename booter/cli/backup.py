@@ -60,33 +60,35 @@ def restore(options: Options, file: Path, force: bool) -> None:
     All of it or nothing. Without --force, only into a database that has given out no address.
     """
     try:
-        with file.open("rb") as stream:
-            data = stream.read(100).removeprefix(codecs.BOM_UTF8)
-            if not is_backup(data):
-                raise BooterError(
-                    f"{file} is no backup of booter's; for other servers' files, see 'booter import'"
-                )
-            data += stream.read(MAX_BACKUP_BYTES)
+        data = _read_backup(file)
     except OSError as error:
         raise BooterError(f"cannot read {file}: {error.strerror}") from error
-    if len(data) > MAX_BACKUP_BYTES:
-        raise BooterError(f"{file} is larger than the limit of {MAX_BACKUP_BYTES >> 20} MiB")
+    if data is None:
+        raise BooterError(f"{file} is no backup of booter's; for other servers' files, see 'booter import'")
     path = with_query("/v1/restore", force="true" if force else None)
     _report(options, "restored", file, post_file(options, path, data))
 
 
-def _why_keep(file: Path, new: bytes, *, is_stale: bool) -> str | None:
-    if not file.is_file():
-        return "it is no backup"
+def _read_backup(file: Path) -> bytes | None:
+    """None if it is something else."""
     with file.open("rb") as stream:
-        if not (start := stream.read(100)):
-            return None
-        if not is_backup(start.removeprefix(codecs.BOM_UTF8)):
-            return "it is no backup"
-        if is_stale:
-            return "it may be newer than what this head last heard"
-        if not _LEASE.search(new) and _LEASE.search(stream.read(MAX_BACKUP_BYTES)):
-            return "it has leases and the database has none"
+        data = stream.read(100).removeprefix(codecs.BOM_UTF8)
+        if data.lstrip().startswith(b"{"):
+            data += stream.read(MAX_BACKUP_BYTES)
+    if len(data) > MAX_BACKUP_BYTES:
+        raise BooterError(f"{file} is larger than a backup's limit of {MAX_BACKUP_BYTES >> 20} MiB")
+    return data if is_backup(data) else None
+
+
+def _why_keep(file: Path, new: bytes, *, is_stale: bool) -> str | None:
+    if file.is_file() and file.stat().st_size == 0:
+        return None
+    if not file.is_file() or (old := _read_backup(file)) is None:
+        return "it is no backup"
+    if is_stale:
+        return "it may be newer than what this head last heard"
+    if not _LEASE.search(new) and _LEASE.search(old):
+        return "it has leases and the database has none"
     return None
 
 

@@ -8,16 +8,18 @@ from importlib.metadata import version
 import msgspec
 from msgspec import Struct
 
+from booter.config.values import dns_name
 from booter.inventory.local.contents import Contents
 from booter.inventory.local.rows import OWNED, Kind, Stored
 from booter.journal.progress import Progress
 from booter.model.addresses import Mac, Subnet, is_plain_mac
 from booter.model.backup import BACKUP_FORMAT, BadBackup, is_backup
+from booter.model.machine import Machine
 from booter.model.nic_tag import NicTag
 
 
 class _Label(Struct):
-    booter_backup: int  # first in the file, so that its first bytes tell what it is
+    booter_backup: int  # first in the file, so that one that is cut off still says what it is
 
 
 class _Backup(_Label):
@@ -63,6 +65,12 @@ def _check(stored: Stored, progress: Iterable[Mac]) -> None:
             Subnet.parse(subnet), NicTag.parse(nic_tag)
         except ValueError as error:
             raise ValueError(f"the network {subnet[:60]!r}, {nic_tag[:60]!r}: {error}") from None
+    for each in records:
+        if isinstance(each, Machine) and each.seat:
+            try:
+                dns_name(each.seat.hostname)
+            except ValueError as error:
+                raise ValueError(f"the hostname {each.seat.hostname[:60]!r} of {each.mac}: {error}") from None
     if orphan := next((row for row in rows if row.kind in OWNED and row.mac is None), None):
         raise ValueError(f"{orphan.ip} has no MAC")
     _once_each(row.ip for row in rows)

@@ -13,6 +13,6 @@ class BadBackup(BooterError):
     pass
 
 
-def is_backup(start: bytes) -> bool:
-    """By a file's first bytes."""
-    return re.match(rb'\s*\{\s*"booter_backup"', start) is not None
+def is_backup(data: bytes) -> bool:
+    """Whole or not. A JSON tool may have put the keys in another order."""
+    return re.match(rb'\s*\{.*?"booter_backup"\s*:', data, re.DOTALL) is not None
