@@ -74,7 +74,8 @@ def test_what_a_template_sees_and_show_prints_the_same(start, tmp_path):
 def test_a_failing_template_gives_no_half_and_is_mended_without_a_reload(start, tmp_path):
     daemon, cn1 = start("first\n{{ vars.disk }}\n", node("cn1", mac(1)))
     place = f"{tmp_path}/answers.j2, line 2: there is no key 'disk'"
-    assert place in daemon.log and place in daemon.reload(text_with(node("cn1", mac(1)))).stderr
+    daemon.logged(place)
+    assert place in daemon.reload(text_with(node("cn1", mac(1)))).stderr
     cn1.boot()
     response = cn1.fetch(cn1.args["url"])
     assert response.status == 500 and b"first" not in response.body and b"answers" not in response.body

@@ -86,14 +86,14 @@ def test_blocks_fit_the_setting_and_the_networks_mtu(daemon, client):
     put(daemon, "file", 5000)
     client.sock.bind(("127.65.100.7", 0))
     for mtu, size in ((9000, 1400), (1280, 1248)):
-        rack = loopback_rack(100, f"mtu = {mtu}")
+        rack, before = loopback_rack(100, f"mtu = {mtu}"), len(daemon.log)
         daemon.reload(loopback_site(rack, server=f"{FREE_PORTS}tftp_block_size = 1400"))
         client.request(b"file", tail=b"blksize\x001468\0timeout\x0030\0")
         assert b"blksize\0%d\0" % size in bytes(client.receive())
         client.send(TFTP_ACK(block=0))
         assert len(client.receive()[TFTP_DATA].payload) == size
         client.send(TFTP_ERROR())
-        daemon.logged("tftp-failed", after=daemon.log.rindex("reloaded"))
+        daemon.logged("tftp-failed", after=before)
 
 
 def test_size_probe_is_no_failure_and_the_same_port_may_ask_again_at_once(daemon, client):
