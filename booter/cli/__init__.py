@@ -75,8 +75,8 @@ class _Booter(click.Group):
 @click.group(
     cls=_Booter,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="New here? Try 'booter demo'. Exit status: 0 done, 1 refused or not found, 2 a bad command "
-    "line or site file.",
+    epilog="New here? Try 'booter demo'. A rack does not boot? Run 'booter explain --rack ID'.\n\n"
+    "Exit status: 0 done, 1 refused or not found, 2 a bad command line or site file.",
 )
 @click.version_option(package_name="booter")
 @shared_options

@@ -11,7 +11,7 @@ from booter.cli.options import Options, family_option, with_options
 
 @click.command()
 @click.argument("mac")
-@click.option("--network", required=True, metavar="PURPOSE", help="Such as manta or external.")
+@click.option("--network", required=True, metavar="PURPOSE", help="Such as storage, for storage_rack_ID.")
 @click.option("--count", type=int, default=1, metavar="N", help="All N or none. By default 1.")
 @click.option("--tag", metavar="T", help="From the ranges with this tag.")
 @family_option
@@ -22,7 +22,8 @@ from booter.cli.options import Options, family_option, with_options
 def allocate(options: Options, **body: object) -> None:
     """Give a NIC addresses on a network.
 
-    If no place is given and none is known, they are deferred until 'booter bind'.
+    MAC may be a node's hostname. Without --host or --rack, a NIC that is in no rack yet gets its
+    addresses later, from 'booter bind'.
     """
     _print_grant(options, ask(find_state_dir(options), "POST", "/v1/allocate", body))
 

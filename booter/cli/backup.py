@@ -57,7 +57,7 @@ def backup(options: Options, file: Path) -> None:
 def restore(options: Options, file: Path, force: bool) -> None:
     """Put a backup in the database, SQLite or PostgreSQL.
 
-    All of it or nothing. Without --force, only into a database that has given out no address.
+    All of it or nothing. Without --force, only into a database with no lease, allocation or order.
     """
     try:
         data = _read_backup(file)

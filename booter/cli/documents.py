@@ -24,7 +24,10 @@ from booter.exports.export import FORMATS, Export, render_export
 @click.option("--version", metavar="DATE", help="Of network-data. cloud-init reads 2018-08-27, not latest.")
 @with_options
 def show(options: Options, node: str, form: str | None, file: str | None, version: str | None) -> None:
-    """Print a node's script, file or network document."""
+    """Print a node's script, file or network document.
+
+    NODE is a hostname or a MAC. Give either --format or --file.
+    """
     if (form is None) == (file is None):
         raise click.UsageError("give --format F or --file NAME, and not both")
     what = f"{'show' if file is None else 'files'}/{path_part(form or file or ' ')}"

@@ -61,7 +61,7 @@ def racks(options: Options, network: str | None, **query: object) -> None:
 
 
 @click.command()
-@click.option("--forget", metavar="ADDRESS", help="That head node is gone for good.")
+@click.option("--forget", metavar="ADDRESS", help="Stop waiting for a head node that is off for good.")
 @with_options
 def heads(options: Options, forget: str | None) -> None:
     """List the head nodes that share the database."""

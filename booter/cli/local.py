@@ -30,7 +30,10 @@ def serve(options: Options) -> None:
 )
 @with_options
 def check(options: Options, no_files: bool) -> None:
-    """List the faults of the site file and its templates."""
+    """List the faults of the site file and its templates.
+
+    If it has none, warn of what will fail at boot, such as a missing kernel or route.
+    """
     try:
         site = options.load_site()
         if (templates := try_templates(site, every_node=True)).faults:

@@ -74,7 +74,7 @@ def _print(options: Options, value: str | list[str] | None, subject: str = "") -
 @click.argument("name")
 @with_options
 def purpose(options: Options, name: str) -> None:
-    """Print admin, manta or external.
+    """Print a network's purpose: admin, manta or external.
 
     NAME is a nic tag, a network's or pool's name or UUID, or a NIC's MAC.
     """
@@ -90,7 +90,7 @@ def purpose(options: Options, name: str) -> None:
 @click.argument("purpose")
 @_with_subject
 def ip(options: Options, **question: Any) -> None:
-    """Print its address on that network."""
+    """Print a server's or VM's address on a network."""
     _print(options, _ask(options, "ip", **question))
 
 
@@ -98,7 +98,7 @@ def ip(options: Options, **question: Any) -> None:
 @click.argument("purpose")
 @_with_subject
 def mac(options: Options, **question: Any) -> None:
-    """Print its MAC on that network."""
+    """Print a server's or VM's MAC on a network."""
     _print(options, _ask(options, "mac", **question))
 
 
@@ -106,7 +106,7 @@ def mac(options: Options, **question: Any) -> None:
 @click.argument("nic")
 @_with_subject
 def nic(options: Options, **question: Any) -> None:
-    """Print the purpose of one of its NICs.
+    """Print the purpose of a server's or VM's NIC.
 
     NIC is its MAC, name or address.
     """
@@ -129,5 +129,5 @@ def auto(options: Options, key: str | None, **question: Any) -> None:
 
 @netconfig.command()
 def bash() -> None:
-    """Print Bash functions for the above, to source."""
+    """Print Bash functions for these commands, to source."""
     click.echo(files(library).joinpath("netconfig.sh").read_text(), nl=False)

@@ -70,7 +70,11 @@ def _option(
 @_option("--giaddr", "IP", values.ipv4, "Relay from this address of this host.")
 @_option("--mac", "MAC", values.mac, "Be this node.", default=PROBE_MAC, show_default=True)
 @click.option(
-    "--firmware", type=click.Choice(list(_FIRMWARES), case_sensitive=False), default="uefi", show_default=True
+    "--firmware",
+    type=click.Choice(list(_FIRMWARES), case_sensitive=False),
+    default="uefi",
+    show_default=True,
+    help="Boot as this firmware does.",
 )
 @click.option("--lease", is_flag=True, help="Take the address, which also tests the database.")
 @click.option("--tftp-port", type=click.IntRange(1, 65535), metavar="PORT", help="If it is not 69.")
