@@ -3,7 +3,7 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= dhcp option82 tftp
 
-.PHONY: demo test test-slow lint fuzz clean
+.PHONY: demo test test-slow lint fuzz bench clean
 
 demo: .venv/.runtime
 	$(BIN)/booter demo
@@ -23,6 +23,10 @@ lint: .venv/.dev
 fuzz: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
 	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz.run $$target $(FUZZ_SECONDS); done
+
+bench: .venv/.dev
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m bench $(BENCH)
 
 clean:
 	rm -rf .venv .cache dist

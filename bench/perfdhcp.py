@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from bench.hall import RELAY, SERVER
 from bench.rig import cpu_seconds
 
-SECONDS = 5
+SECONDS = 4
 MUST_FINISH = 0.99
 LAST_WAIT_SECONDS = 0.1  # short, so that a server cannot pass by working off a queue afterwards
 SETTLE_SECONDS = 0.5  # for what a server writes behind its replies, which costs CPU too
-COARSE_STEP, FINE_STEP = 1.4, 1.05
+COARSE_STEP, FINE_STEP = 1.05**8, 1.05
 
 _OPTIONS = {60: b"PXEClient:Arch:00007:UNDI:003000", 93: b"\0\7", 82: b"\1\x09Ethernet1"}
 
@@ -39,7 +39,7 @@ class Load:
 
 
 def load(rig, hall, server, rate, seconds=SECONDS, *, nodes=10**6, patience=LAST_WAIT_SECONDS):
-    """The same nodes come in the same order, each through the same relay, in every run."""
+    """The same nodes come in the same order in every run, each through a relay chosen at random."""
     with rig.scratch() as directory:
         (directory / "relays").write_text("\n".join(hall.relays))
         command = ["perfdhcp", "-4", "-g", "single", "-l", RELAY, "-J", directory / "relays", "-s", 1]
@@ -50,22 +50,39 @@ def load(rig, hall, server, rate, seconds=SECONDS, *, nodes=10**6, patience=LAST
         result = subprocess.run([*rig.floor.prefix, *map(str, command)], capture_output=True, text=True)
     assert result.returncode in (0, 3), result.stdout + result.stderr  # 3 is for any loss
     time.sleep(SETTLE_SECONDS)
-    (begun, _), (_, answered) = (re.findall(rf"{each} packets: (\d+)", result.stdout) for each in ("sent", "received"))
+    (begun, _), (_, answered) = (
+        re.findall(rf"{each} packets: (\d+)", result.stdout) for each in ("sent", "received")
+    )
     refused = re.findall(r"rejected leases: (\d+)", result.stdout)[1]
     waits = [float(each) / 1000 for each in re.findall(r"max delay: ([\d.]+) ms", result.stdout)]
     return Load(seconds, int(begun), int(answered) - int(refused), cpu_seconds(server) - before, max(waits))
 
 
-def best_rate(trial, guess, step=COARSE_STEP):
-    """The fastest load that holds, to within a fine step. `trial` takes a rate and gives a Load."""
-    best, held, failed, rate = None, None, None, guess
-    while not (held and failed and failed / held <= FINE_STEP * 1.001):
-        result = trial(rate)
-        # perfdhcp has a limit too, and then sends less than it was told to.
-        if result.finished >= MUST_FINISH * result.begun and result.offered > rate / FINE_STEP:
-            best, held = result, rate
-        else:
-            failed = rate
-        assert rate > 10, "it holds no load at all"
-        rate = (held * failed) ** 0.5 if held and failed else held * step if held else failed / step
-    return best
+class Search:
+    """For the fastest load that holds, to within a fine step. A `trial` takes a rate and gives a Load."""
+
+    def __init__(self):
+        self._last_found = {}
+
+    def best(self, key, trial, guess):
+        """Under a key that it knows, it starts from the last result."""
+        step = FINE_STEP if key in self._last_found else COARSE_STEP
+        best, held, failed, rate = None, None, None, self._last_found.get(key, guess)
+        while not (held and failed and failed / held <= FINE_STEP * 1.001):
+            if _holds(result := trial(rate), rate):
+                best, held = result, rate
+            else:
+                failed = rate
+            assert rate > 10, "it holds no load at all"
+            rate = (held * failed) ** 0.5 if held and failed else held * step if held else failed / step
+            step = min(step * FINE_STEP, COARSE_STEP)
+        self._last_found[key] = held
+        return best
+
+    def beats(self, trial, rival):
+        return _holds(trial(rate := rival.rate * FINE_STEP), rate)
+
+
+def _holds(result, rate):
+    # perfdhcp has a limit too, and then sends less than it was told to.
+    return result.finished >= MUST_FINISH * result.begun and result.offered > rate / FINE_STEP

@@ -1,5 +1,6 @@
 """Two network namespaces across a veth: the head node, and one for all relays and nodes."""
 
+import asyncio
 import shutil
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -43,6 +44,10 @@ class Rig:
     @cached_property
     def postgres(self):
         return Postgres(self._cleanup, fsync=True)
+
+    def on_the_floor(self, coroutine):
+        """Runs it, and so what it opens and starts, in the nodes' namespace."""
+        return self.floor.inside(lambda: asyncio.run(coroutine))
 
     @contextmanager
     def scratch(self):

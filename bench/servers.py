@@ -20,7 +20,11 @@ def write_site(rig, hall, directory, database=None):
     lines += [f'database = "{database}"'] if database else []
     lines += ["[platforms.linux]", f'kernel = "{IMAGE}"', f'initrd = ["{IMAGE}"]']
     for rack, subnet in enumerate(hall.subnets):
-        lines += [f"[networks.admin_rack_{100 + rack}]", f'subnet = "{subnet}"', f'gateways = ["{subnet[1]}"]']
+        lines += [
+            f"[networks.admin_rack_{100 + rack}]",
+            f'subnet = "{subnet}"',
+            f'gateways = ["{subnet[1]}"]',
+        ]
     for number in range(hall.declared):
         lines += [f"[nodes.node{number}]", f'mac = "{mac(number)}"']
     (directory / "booter.toml").write_text("\n".join(lines))
@@ -42,7 +46,7 @@ def booter(rig, hall, *, on_postgres=False):
 
 
 @contextmanager
-def kea(rig, hall, *, threads=1, on_postgres=False):
+def kea(rig, hall, *, threads=1, on_postgres=False, boots=False):
     with rig.scratch() as directory, _database(rig, on_postgres) as url:
         leases = {"type": "memfile", "name": str(directory / "leases.csv"), "lfc-interval": 0}
         if url:
@@ -73,13 +77,17 @@ def kea(rig, hall, *, threads=1, on_postgres=False):
                     ("ipxe", "option[77].exists", "boot.ipxe"),
                     ("uefi-http", "option[93].hex == 0x0010", LOADER),
                 )
-                if hall.racks > 1
+                if boots
             ],
             "loggers": [{"name": "kea-dhcp4", "severity": "WARN", "output_options": [{"output": "stderr"}]}],
         }
-        (directory / "kea.json").write_text(json.dumps({"Dhcp4": {k: v for k, v in settings.items() if v != []}}))
+        (directory / "kea.json").write_text(
+            json.dumps({"Dhcp4": {k: v for k, v in settings.items() if v != []}})
+        )
         command = ["env", f"KEA_PIDFILE_DIR={directory}", f"KEA_LOCKFILE_DIR={directory}", "kea-dhcp4"]
-        with rig.running([*command, "-c", directory / "kea.json"], directory / "log", listens_on(67)) as process:
+        with rig.running(
+            [*command, "-c", directory / "kea.json"], directory / "log", listens_on(67)
+        ) as process:
             yield process
 
 
@@ -87,7 +95,11 @@ def kea(rig, hall, *, threads=1, on_postgres=False):
 def dnsmasq(rig, hall):
     with rig.scratch() as directory:
         command = ["dnsmasq", "--no-daemon", "--conf-file=", "--port=0", "--no-ping", "--quiet-dhcp"]
-        command += [f"--dhcp-leasefile={directory}/leases", "--dhcp-lease-max=1000000", f"--dhcp-boot={LOADER}"]
+        command += [
+            f"--dhcp-leasefile={directory}/leases",
+            "--dhcp-lease-max=1000000",
+            f"--dhcp-boot={LOADER}",
+        ]
         command += [f"--dhcp-range={each[2]},{each[-2]},{each.netmask}" for each in hall.subnets]
         with rig.running(command, directory / "log", listens_on(67)) as process:
             yield process

@@ -46,14 +46,19 @@ class Host:
         self._cleanup.callback(process.kill)
         return process
 
-    def socket(self, *args):
-        def inside():
+    def inside(self, work):
+        """Calls it in a thread that has joined this namespace."""
+
+        def join_and_work():
             with open(f"/proc/{self.pid}/ns/net") as namespace:
                 assert ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) == 0
-            return socket.socket(*args)
+            return work()
 
         with ThreadPoolExecutor(1) as thread:
-            return self._cleanup.enter_context(thread.submit(inside).result())
+            return thread.submit(join_and_work).result()
+
+    def socket(self, *args):
+        return self._cleanup.enter_context(self.inside(lambda: socket.socket(*args)))
 
     def cable(self, name, other, other_name):
         self.sh(f"ip link add name {name} type veth peer name {other_name} netns {other.pid}")
