@@ -10,8 +10,9 @@ from bench.hall import RELAY, SERVER, mac
 from booter.dhcp.wire import Message, MessageType, Op, Option, decode, encode
 from booter.model.addresses import Ip
 
-# Seconds to wait for each reply: EDK2's mHttpDhcpTimeout, and iPXE's config/dhcp.h.
-UEFI_WAITS, IPXE_WAITS = (4, 8, 16, 32), (1, 2, 4, 8)
+# Seconds to wait at each try for an offer, and for an ACK.
+UEFI_WAITS = (4, 8, 16, 32), (4, 8, 16, 32)  # EDK2's mHttpDhcpTimeout
+IPXE_WAITS = (1, 2, 4, 8), (0.25, 0.5, 1, 2, 4, 8)  # its config/dhcp.h
 HTTP_RETRY_SECONDS = 5
 
 UEFI = {Option.VENDOR_CLASS: b"HTTPClient:Arch:00016:UNDI:003001", Option.CLIENT_ARCH: b"\0\x10"}
@@ -60,9 +61,9 @@ class Relays:
             Option.MACHINE_ID: chaddr.rjust(17, b"\0"),
             Option.RELAY_INFO: bytes([1, len(circuit_id)]) + circuit_id,
         }
-        offer = await self._ask(header, MessageType.DISCOVER, options, MessageType.OFFER, waits)
+        offer = await self._ask(header, MessageType.DISCOVER, options, MessageType.OFFER, waits[0])
         choice = {Option.REQUESTED_ADDRESS: offer.yiaddr.packed, Option.SERVER_ID: Ip.parse(SERVER).packed}
-        return await self._ask(header, MessageType.REQUEST, choice | options, MessageType.ACK, waits)
+        return await self._ask(header, MessageType.REQUEST, choice | options, MessageType.ACK, waits[1])
 
     async def _ask(self, header, kind, options, answer, waits):
         data = encode(Message(**header, options={Option.MESSAGE_TYPE: bytes([kind])} | options))
