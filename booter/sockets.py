@@ -6,6 +6,7 @@ import fcntl
 import socket
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 
 import ifaddr
 from msgspec import Struct
@@ -75,11 +76,17 @@ def address_towards(ip: Ip) -> Ip | None:
         return Ip.parse(sock.getsockname()[0])
 
 
-class Arrival(Struct, frozen=True):
+class Arrival(Struct, frozen=True, gc=False):
     source: Endpoint
     local: Ip  # our address that it was sent to; for a broadcast, the interface's, if it has one
     interface: int
     is_broadcast: bool
+
+
+@lru_cache(maxsize=256)
+def _read_pktinfo(info: bytes) -> tuple[int, Ip, bool]:
+    interface, local, destination = _PKTINFO.unpack(info)
+    return interface, Ip.from_bytes(local), local != destination
 
 
 class UdpListener:
@@ -106,12 +113,9 @@ class UdpListener:
                 data, control, _, source = self._sock.recvmsg(MAX_DATAGRAM + 1, _PKTINFO_SPACE)
             except OSError:
                 return
-            interface, local, destination = _PKTINFO.unpack(control[0][2])
-            is_broadcast = local != destination
+            interface, local, is_broadcast = _read_pktinfo(control[0][2])
             is_bare = is_broadcast and not self._has_address(interface)
-            self._on_datagram(
-                data, Arrival(source, NO_IP if is_bare else Ip.from_bytes(local), interface, is_broadcast)
-            )
+            self._on_datagram(data, Arrival(source, NO_IP if is_bare else local, interface, is_broadcast))
 
     def _has_address(self, interface: int) -> bool:
         # For an interface without one, such as a VLAN trunk, Linux reports another interface's.

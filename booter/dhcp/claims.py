@@ -12,9 +12,9 @@ from booter.model.site import OnMove, Site
 def current_address(held: Sequence[Assignment], place: Place) -> Assignment | None:
     """The address that the node has in this place; a pin comes before a lease, and that before others."""
     here = [each for each in held if each.is_usable and place.network_of(each.ip)]
-    return max(
-        here, key=lambda each: (each.standing is Standing.PIN, each.origin is Origin.DHCP), default=None
-    )
+    if len(here) < 2:
+        return here[0] if here else None
+    return max(here, key=lambda each: (each.standing is Standing.PIN, each.origin is Origin.DHCP))
 
 
 def asks_for(request: Request, ip: Ip) -> bool:

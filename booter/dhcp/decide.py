@@ -88,8 +88,9 @@ def _keep_relay_out(request: Request, inventory: Inventory) -> None:
     giaddr, info = request.evidence.giaddr, request.relay_info
     inventory.keep_out(giaddr or request.arrival.local)
     if giaddr and info:  # a relay that speaks from a loopback names its address on the link here
-        for ip in filter(None, (info.link_selection, info.server_id_override)):
-            inventory.keep_out(ip)
+        for ip in (info.link_selection, info.server_id_override):
+            if ip:
+                inventory.keep_out(ip)
 
 
 def _may_be_new_rack(request: Request, located: Place | Refusal) -> bool:

@@ -25,6 +25,8 @@ NOTHING_GIVEN = Given()
 
 
 def given_to(request: Request, node: Node | None, ip: Ip, network: Network, site: Site) -> Given:
+    if not (site.classes or network.extras or (node and node.extras)):
+        return NOTHING_GIVEN
     own = layered(node.extras if node else None, *_of_classes(request, network, site))
     if (extras := layered(own, network.extras)) is None:
         return NOTHING_GIVEN

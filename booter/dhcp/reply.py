@@ -1,12 +1,11 @@
 """A decision -> the reply's fields (RFC 2131 table 3), and where it goes (§4.1)."""
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
 from booter.dhcp.boot import NO_BOOT, Boot, boot_for
 from booter.dhcp.decision import Decision
-from booter.dhcp.extras import NOTHING_GIVEN, Given, given_to
+from booter.dhcp.extras import NOTHING_GIVEN, given_to
+from booter.dhcp.parameters import parameters
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.wire import (
     BROADCAST_FLAG,
@@ -18,9 +17,9 @@ from booter.dhcp.wire import (
     Op,
     Option,
     option_size,
+    size_at_most,
 )
 from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
-from booter.model.network import Network
 from booter.model.site import ReplyTo, Site
 from booter.relay82.suboptions import with_vrf_confirmed
 
@@ -48,7 +47,7 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
         boot = boot_for(request, decision.place, decision.ip, given, decision.platform, site)
 
     essential: dict[int, bytes] = {
-        Option.MESSAGE_TYPE: bytes([kind]),
+        Option.MESSAGE_TYPE: kind.to_bytes(),
         Option.SERVER_ID: (request.our_alias or site.server.address).packed,
     }
     if leases:
@@ -58,7 +57,7 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     if network and Option.SUBNET_SELECTION in asked.options:  # or the client drops it, RFC 3011 §2
         essential[Option.SUBNET_SELECTION] = asked.options[Option.SUBNET_SELECTION]
     essential |= boot.options
-    optional = _parameters(request, decision, network, _own_options(request, given, boot)) if network else {}
+    optional = parameters(request, decision, network, given, boot) if network else {}
     if decision.refusal:
         optional[Option.MESSAGE] = decision.refusal.reason.encode()
     options, left_out = _fit(request, essential, optional, site)
@@ -79,68 +78,14 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     return Reply(message, *_destination(request, kind, site), boot, left_out)
 
 
-def _own_options(request: Request, given: Given, boot: Boot) -> dict[int, bytes | None]:
-    """The site file's, without those that would undo the boot."""
-    if given is NOTHING_GIVEN:
-        return {}
-    own = {code: value for code, value in given.options.items() if code not in boot.options}
-    if boot.file and request.firmware:  # to which this option outranks the header's field
-        own.pop(Option.BOOT_FILE, None)
-    elif boot.file:  # a switch looks here
-        own.setdefault(Option.BOOT_FILE, boot.file.encode())
-    return own
-
-
-def _parameters(
-    request: Request, decision: Decision, network: Network, own: dict[int, bytes | None]
-) -> dict[int, bytes]:
-    """What the client asked for comes first, in its order (RFC 2132 §9.8)."""
-    asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
-    site, node = decision.site, decision.node
-    routers, resolvers = network.routers(decision.ip, site.server.address), network.resolvers
-    if cnapi := site.cnapi:
-        resolvers = tuple(dict.fromkeys(resolvers + cnapi.resolvers))
-        is_own_link = not request.message.giaddr and request.arrival.local in network.subnet
-        if is_own_link and cnapi.default_gateways is not None:
-            routers = cnapi.default_gateways
-    usual: dict[int, bytes] = {
-        Option.ROUTERS: _addresses(routers),
-        Option.RESOLVERS: _addresses(resolvers),
-        Option.HOSTNAME: node.hostname.encode() if node else b"",
-        Option.DOMAIN: (network.domain or "").encode(),
-        Option.MTU: network.mtu.to_bytes(2) if network.mtu else b"",
-        Option.NTP_SERVERS: _addresses(network.ntp_servers),
-    }
-    if network.routes and Option.CLASSLESS_ROUTES in asked_for:
-        usual[Option.CLASSLESS_ROUTES] = _classless_routes(network, routers)
-    values = {code: value for code, value in usual.items() if value} | own
-    if Option.CLASSLESS_ROUTES not in asked_for:
-        values.pop(Option.CLASSLESS_ROUTES, None)
-    return {code: value for code in (*asked_for, *values) if (value := values.get(code)) is not None}
-
-
-def _addresses(addresses: Iterable[Ip]) -> bytes:
-    return b"".join([ip.packed for ip in addresses if ip.is_v4])
-
-
-def _classless_routes(network: Network, routers: tuple[Ip, ...]) -> bytes:
-    routes = [(each.destination.first, each.destination.prefix, each.via) for each in network.routes]
-    # A client that gets this option ignores option 3, so the default route goes here too (RFC 3442).
-    if routers and all(prefix for _, prefix, _ in routes):
-        routes.append((NO_IP, 0, routers[0]))
-    return b"".join(
-        bytes([prefix]) + net.packed[: (prefix + 7) // 8] + via.packed for net, prefix, via in routes
-    )
-
-
 def _echoes(request: Request, site: Site) -> dict[int, bytes]:
     """RFC 6842 §3, and RFC 3046 §2.2, which wants option 82 last."""
     asked = request.message.options
-    echoes: dict[int, bytes] = {
-        code: asked[code] for code in (Option.CLIENT_ID, Option.RELAY_INFO) if code in asked
-    }
-    if site.relay.confirm_vrf and Option.RELAY_INFO in echoes:
-        echoes[Option.RELAY_INFO] = with_vrf_confirmed(echoes[Option.RELAY_INFO])
+    echoes = {}
+    if (client_id := asked.get(Option.CLIENT_ID)) is not None:
+        echoes[Option.CLIENT_ID] = client_id
+    if (info := asked.get(Option.RELAY_INFO)) is not None:
+        echoes[Option.RELAY_INFO] = with_vrf_confirmed(info) if site.relay.confirm_vrf else info
     return echoes
 
 
@@ -148,19 +93,20 @@ def _fit(
     request: Request, essential: dict[int, bytes], optional: dict[int, bytes], site: Site
 ) -> tuple[dict[int, bytes], list[int]]:
     """The options that fit the client's size limit, and the codes left out."""
-    asked = request.message.options
-    limit = min(max(int.from_bytes(asked.get(Option.MAX_SIZE, b"")[:2]), _MIN_DATAGRAM), _MAX_DATAGRAM)
-    room = limit - _IP_AND_UDP_HEADERS - FIXED_SIZE - sum(map(option_size, essential.values()))
-    candidates = optional | _echoes(request, site)
-    left_out: list[int] = []
-    # Without the first the relay drops the reply, without the second the client may.
-    for code in dict.fromkeys((Option.RELAY_INFO, Option.CLIENT_ID, Option.ROUTERS, *optional)):
-        if code in candidates:
-            if (size := option_size(candidates[code])) <= room:
-                room -= size
-            else:
-                left_out.append(code)
-                del candidates[code]
+    stated = request.message.options.get(Option.MAX_SIZE)
+    limit = min(max(int.from_bytes(stated[:2]), _MIN_DATAGRAM), _MAX_DATAGRAM) if stated else _MIN_DATAGRAM
+    room = limit - _IP_AND_UDP_HEADERS - FIXED_SIZE
+    candidates, left_out = optional | _echoes(request, site), []
+    if size_at_most(essential) + size_at_most(candidates) > room:
+        room -= sum(map(option_size, essential.values()))
+        # Without the first the relay drops the reply, without the second the client may.
+        for code in dict.fromkeys((Option.RELAY_INFO, Option.CLIENT_ID, Option.ROUTERS, *optional)):
+            if code in candidates:
+                if (size := option_size(candidates[code])) <= room:
+                    room -= size
+                else:
+                    left_out.append(code)
+                    del candidates[code]
     if Option.CLASSLESS_ROUTES in candidates:
         candidates.pop(Option.ROUTERS, None)  # RFC 3442
     return essential | candidates, left_out

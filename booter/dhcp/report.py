@@ -15,6 +15,7 @@ from booter.model.site import Site
 from booter.relay82.ids import show_id
 
 _STAGES = {MessageType.OFFER: Stage.OFFERED, MessageType.ACK: Stage.LEASED}
+_KINDS = {each: each.name.lower() for each in MessageType}
 _NO_BOOT_STEP = (Ask.INFORM, Ask.DECLINE, Ask.RELEASE)
 
 
@@ -30,7 +31,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
     if reply and reply.left_out:
         warnings.append(f"no room in the reply for option {', '.join(map(str, reply.left_out))}")
 
-    kind = decision.reply.name.lower() if decision.reply else "refused" if refusal else request.ask.value
+    kind = _KINDS[decision.reply] if decision.reply else "refused" if refusal else request.ask.value
     if decision.peer:
         kind = "left-to-peer"
     if reply and Option.RELAY_INFO in reply.left_out:

@@ -32,6 +32,8 @@ _SIMPLE_ASKS: dict[int, Ask] = {
     MessageType.RELEASE: Ask.RELEASE,
     MessageType.INFORM: Ask.INFORM,
 }
+_BY_CIADDR = frozenset({Ask.RENEW, Ask.REBIND, Ask.RELEASE, Ask.INFORM})
+_NEED_NO_ADDRESS = frozenset({Ask.DISCOVER, Ask.DECLINE, Ask.RELEASE})
 _NO_RELAY_INFO = RelayInfo()
 # AMI's, in both byte orders.
 _DEFAULT_UUIDS = (
@@ -59,7 +61,8 @@ class Request(Struct, frozen=True):
     @property
     def own_name(self) -> str | None:
         """What the client calls itself. Some count a final NUL (RFC 2132 §2)."""
-        return self.message.options.get(Option.HOSTNAME, b"").rstrip(b"\0").decode(errors="replace") or None
+        name = self.message.options.get(Option.HOSTNAME)
+        return (name and name.rstrip(b"\0").decode(errors="replace")) or None
 
     @property
     def machine_id(self) -> str | None:
@@ -82,9 +85,8 @@ def read_request(message: Message, arrival: Arrival) -> Request:
     vouched = info if info and message.giaddr else _NO_RELAY_INFO  # else the client may have written it
     is_unicast = vouched.was_unicast if message.giaddr else not arrival.is_broadcast
     ask = _read_ask(message, server_id, is_unicast)
-    by_ciaddr = ask in (Ask.RENEW, Ask.REBIND, Ask.RELEASE, Ask.INFORM)
-    address = (message.ciaddr or None) if by_ciaddr else requested
-    if address is None and ask not in (Ask.DISCOVER, Ask.DECLINE, Ask.RELEASE):
+    address = (message.ciaddr or None) if ask in _BY_CIADDR else requested
+    if address is None and ask not in _NEED_NO_ADDRESS:
         raise Malformed(f"this {ask} request names no address")
 
     link = (
@@ -133,7 +135,7 @@ def _read_ask(message: Message, server_id: Ip | None, is_unicast: bool) -> Ask:
     return Ask.INIT_REBOOT
 
 
-def _address_option(options: dict[int, bytes], code: Option) -> Ip | None:
+def _address_option(options: dict[int, bytes], code: int) -> Ip | None:
     value = options.get(code)
     if value is None:
         return None

@@ -40,7 +40,7 @@ class MessageType(IntEnum):  # RFC 2132 §9.6
     INFORM = 8
 
 
-class Option(IntEnum):
+class Option:  # no enum, whose members are slow to look up: a packet takes some forty
     SUBNET_MASK = 1  # RFC 2132 §3.3
     ROUTERS = 3  # RFC 2132 §3.5
     RESOLVERS = 6  # RFC 2132 §3.8
@@ -106,17 +106,22 @@ def decode(data: bytes) -> Message:
         chaddr=chaddr[:_MAC_LENGTH],
         options=options,
         flags=flags,
-        ciaddr=Ip(ciaddr),
-        yiaddr=Ip(yiaddr),
-        siaddr=Ip(siaddr),
+        ciaddr=Ip(ciaddr) if ciaddr else NO_IP,
+        yiaddr=Ip(yiaddr) if yiaddr else NO_IP,
+        siaddr=Ip(siaddr) if siaddr else NO_IP,
         giaddr=Ip(giaddr),
         file=file.partition(b"\0")[0],
     )
 
 
+def client_of(data: bytes) -> bytes:
+    """What tells one client's datagrams from another's, before they are decoded."""
+    return data[_CHADDR_AT : _CHADDR_AT + _MAC_LENGTH]
+
+
 def sender_of(data: bytes) -> Mac | None:
     """The MAC in a request's header, whatever else is wrong with it."""
-    chaddr = data[_CHADDR_AT : _CHADDR_AT + _MAC_LENGTH]
+    chaddr = client_of(data)
     is_request = len(chaddr) == _MAC_LENGTH and data[0] == Op.REQUEST
     return Mac(chaddr.hex(":")) if is_request and any(chaddr) else None
 
@@ -157,11 +162,20 @@ def encode(message: Message) -> bytes:
     )
     data = bytearray(header)
     for code, value in message.options.items():
-        for at in range(0, len(value) or 1, _MAX_VALUE):  # RFC 3396 §6
-            part = value[at : at + _MAX_VALUE]
-            data += bytes((code, len(part))) + part
+        while len(value) > _MAX_VALUE:  # RFC 3396 §6
+            data += bytes((code, _MAX_VALUE)) + value[:_MAX_VALUE]
+            value = value[_MAX_VALUE:]
+        data.append(code)
+        data.append(len(value))
+        data += value
     data.append(_END)
     return bytes(data).ljust(MIN_MESSAGE, b"\0")
+
+
+def size_at_most(options: dict[int, bytes]) -> int:
+    """No less than the sum of their `option_size`s, and quicker to tell."""
+    size = sum(map(len, options.values()))
+    return size + 2 * (len(options) + size // _MAX_VALUE)
 
 
 def option_size(value: bytes) -> int:

@@ -38,6 +38,9 @@ class Network:
     vlan_id: int | None = None
     extras: Extras | None = None
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def family(self) -> int:
         return 4 if self.subnet.is_v4 else 6

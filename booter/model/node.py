@@ -50,4 +50,6 @@ class Node:
     @property
     def macs(self) -> list[Mac]:
         """The one that it is declared by, then its other interfaces'."""
-        return [self.mac, *(each.mac for each in self.layout or () if each.mac and each.mac != self.mac)]
+        if not self.layout:
+            return [self.mac]
+        return [self.mac, *(each.mac for each in self.layout if each.mac and each.mac != self.mac)]

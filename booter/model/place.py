@@ -27,7 +27,7 @@ class Place(Struct, frozen=True):
 
     def network_of(self, ip: Ip) -> Network | None:
         for network in self.networks:
-            if ip in network.subnet:
+            if network.subnet.first <= ip <= network.subnet.last:
                 return network
         return None
 
@@ -75,6 +75,8 @@ def moved_rack(old: Assignment, place: Place, remedy: str) -> Refusal:
 
 def held_back(held: Sequence[Assignment], place: Place, topology: Topology) -> Refusal | None:
     """An allocated address keeps its node in its rack: whoever asked for it is not told of a move."""
+    if not held:
+        return None
     leaves_a_rack = any(
         each.origin is Origin.DHCP and each.tag.purpose == place.tag.purpose and each.tag != place.tag
         for each in held

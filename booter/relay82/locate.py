@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.model.addresses import Ip
+from booter.model.memo import per_site
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN, admin_tag
 from booter.model.place import Place
@@ -30,7 +31,7 @@ def locate(evidence: Evidence, site: Site) -> Place | Refusal:
     topology, policy = site.topology, site.relay.on_conflict
     info = evidence.relay_info
     named = named_rack(info, site) if info and names_count(evidence, site) else None
-    linked = _by_link(evidence, topology)
+    linked = _by_link(site, evidence.link, evidence.giaddr)
 
     if linked is None:
         return _admin_place(named, topology) if named else _unknown_rack(evidence, site)
@@ -52,14 +53,16 @@ def locate(evidence: Evidence, site: Site) -> Place | Refusal:
     return replace(linked, conflict=conflict)
 
 
-def _by_link(evidence: Evidence, topology: Topology) -> Place | Refusal | None:
-    network = topology.network_at(evidence.link)
+@per_site
+def _by_link(site: Site, link: Ip, giaddr: Ip) -> Place | Refusal | None:
+    topology = site.topology
+    network = topology.network_at(link)
     # A relay that names the link is believed over its own address (RFC 3527 §3).
-    if network is None or evidence.link == evidence.giaddr:
-        rack = topology.rack_of_relay(evidence.giaddr)
+    if network is None or link == giaddr:
+        rack = topology.rack_of_relay(giaddr)
         if rack and not (network and network.tag.rack_key == rack.key):
             return _admin_place(Named(rack, "relay"), topology)
-    return _link_place(network, evidence.link, topology) if network else None
+    return _link_place(network, link, topology) if network else None
 
 
 def _link_place(network: Network, link: Ip, topology: Topology) -> Place | Refusal:
