@@ -35,6 +35,16 @@ def test_one_client_that_floods_does_not_stay_the_newest():
     assert (served[0], len(served)) == ((2, 0.5), 201)
 
 
+def test_once_behind_a_request_for_an_offer_comes_before_all_else():
+    waiting = Backlog(None)
+    for client in (2, 3):
+        waiting.expect(bytes.fromhex(mac(client).replace(":", "")))
+    sent = [packet(kind, mac(client)) for client, kind in enumerate(["discover", "request"] * 2, start=2)]
+    for data in sent:
+        waiting.add(Datagram(data, None, 0.0))
+    assert [waiting.take(1.0).data for _ in sent] == [sent[1], sent[3], sent[2], sent[0]]
+
+
 def test_a_stale_request_is_dropped():
     assert serve([(1, 0.0), (2, 1.0), (1, 4.0)], now=5.5) == [[(1, 4.0), (2, 1.0)], [(1, 0.0)]]
 

@@ -2,6 +2,7 @@
 
 The kernel's buffer serves the oldest first and drops the newest, so behind a flood a real node
 would wait longest or not be heard. Here, once booter is behind, the newest client goes first.
+Before it comes one that has just had an offer, or the work on that offer would be lost.
 One client's datagrams always keep their order.
 """
 
@@ -10,11 +11,11 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from booter.dhcp.wire import sender_of
-from booter.model.addresses import Mac
+from booter.dhcp.wire import client_of, looks_like_request
 from booter.sockets import Arrival
 
 MAX_DATAGRAMS = 10_000
+MAX_EXPECTED = 10_000
 BEHIND_SECONDS = 0.1
 STALE_SECONDS = 5.0  # by now its client has asked again, RFC 2131 §4.1
 _MAX_REPEATS = 8  # a retransmit counts as new, unless the client does nothing else
@@ -28,34 +29,47 @@ class Datagram(Struct, frozen=True, gc=False):
 
 class Backlog:
     def __init__(self, on_drop: Callable[[Datagram], None]) -> None:
+        self.size = 0
         self._on_drop = on_drop
-        self._clients: OrderedDict[Mac | None, list[Datagram]] = OrderedDict()  # the oldest first
-        self._size = 0
+        self._clients: OrderedDict[bytes, list[Datagram]] = OrderedDict()  # the oldest first
+        self._expected: OrderedDict[bytes, None] = OrderedDict()
+        self._urgent: OrderedDict[bytes, None] = OrderedDict()  # those of the clients that were expected
+
+    def expect(self, client: bytes) -> None:
+        """Its next datagram goes first, if that is a REQUEST."""
+        self._expected[client] = None
+        if len(self._expected) > MAX_EXPECTED:
+            self._expected.popitem(last=False)
 
     def add(self, datagram: Datagram) -> None:
-        if self._size >= MAX_DATAGRAMS:
+        if self.size >= MAX_DATAGRAMS:
             self._on_drop(self._pop(next(iter(self._clients))))
-        client = sender_of(datagram.data)
-        waiting = self._clients.setdefault(client, [])
-        if 0 < len(waiting) < _MAX_REPEATS:
-            self._clients.move_to_end(client)
-        waiting.append(datagram)
-        self._size += 1
+        client = client_of(datagram.data)
+        if waiting := self._clients.get(client):
+            if len(waiting) < _MAX_REPEATS:
+                self._clients.move_to_end(client)
+            waiting.append(datagram)
+        else:
+            self._clients[client] = [datagram]
+        if client in self._expected and looks_like_request(datagram.data):
+            self._urgent[client] = self._expected.pop(client)
+        self.size += 1
 
     def take(self, now: float) -> Datagram | None:
         while self._clients:
-            client, waiting = next(iter(self._clients.items()))
-            if BEHIND_SECONDS < now - waiting[0].at <= STALE_SECONDS:
-                client = next(reversed(self._clients))
+            client = next(iter(self._clients))
+            if BEHIND_SECONDS < now - self._clients[client][0].at <= STALE_SECONDS:
+                client = next(iter(self._urgent) if self._urgent else reversed(self._clients))
             datagram = self._pop(client)
             if now - datagram.at <= STALE_SECONDS:
                 return datagram
             self._on_drop(datagram)
         return None
 
-    def _pop(self, client: Mac | None) -> Datagram:
+    def _pop(self, client: bytes) -> Datagram:
         waiting = self._clients[client]
         if len(waiting) == 1:
             del self._clients[client]
-        self._size -= 1
+            self._urgent.pop(client, None)
+        self.size -= 1
         return waiting.pop(0)

@@ -1,15 +1,17 @@
 """The DHCP listener: decode, decide, send, and one event to the journal."""
 
 import asyncio
+import logging
 import socket
 from collections import OrderedDict
+from typing import cast
 
 from booter.dhcp.backlog import Backlog, Datagram
 from booter.dhcp.reply import Reply
 from booter.dhcp.report import report, report_malformed
 from booter.dhcp.request import Request, read_request
 from booter.dhcp.responder import Responder
-from booter.dhcp.wire import decode, encode
+from booter.dhcp.wire import MessageType, decode, encode
 from booter.inventory.protocol import Inventory
 from booter.journal.event import dropped
 from booter.journal.handovers import record_handover
@@ -28,6 +30,8 @@ _BEHIND = Refusal(
 
 
 class DhcpServer:
+    """A worker answers one request after another. While it waits for the inventory, the next takes over."""
+
     def __init__(self, sock: socket.socket, inventory: Inventory, journal: Journal) -> None:
         self._responder = Responder(inventory)
         self._inventory = inventory
@@ -36,14 +40,16 @@ class DhcpServer:
         self._waiting: OrderedDict[asyncio.Task[None], Arrival] = OrderedDict()
         self._loop = asyncio.get_running_loop()
         self._backlog = Backlog(lambda late: journal.record(dropped(late.arrival.source[0], _BEHIND)))
-        self._next_turn: asyncio.Handle | None = None
+        self._next_worker: asyncio.Task[None] | None = None
+        self._left_this_turn = 0
         self._listener = UdpListener(sock, self._receive)
 
     async def close(self) -> None:
         """Requests that wait for a commit still get their ACK."""
         self._listener.stop_reading()
-        if self._next_turn:
-            self._next_turn.cancel()
+        self._left_this_turn = 0
+        if self._next_worker:
+            self._next_worker.cancel()
         if self._waiting:
             _, late = await asyncio.wait(self._waiting, timeout=STOP_GRACE_SECONDS)
             for task in late:
@@ -52,28 +58,36 @@ class DhcpServer:
     def _receive(self, data: bytes, arrival: Arrival) -> None:
         self._traffic.datagrams += 1
         self._backlog.add(Datagram(data, arrival, self._loop.time()))
-        self._next_turn = self._next_turn or self._loop.call_soon(self._take_turn)
+        self._next_worker = self._next_worker or self._loop.create_task(self._work())
 
-    def _take_turn(self) -> None:
-        self._next_turn, now = None, self._loop.time()
-        for _ in range(REQUESTS_PER_TURN):
-            if (datagram := self._backlog.take(now)) is None:
-                return
-            self._begin(datagram.data, datagram.arrival, datagram.at)
-        self._next_turn = self._loop.call_soon(self._take_turn)
+    async def _work(self) -> None:
+        worker, self._next_worker = cast("asyncio.Task[None]", self._next_worker), None
+        self._left_this_turn = REQUESTS_PER_TURN
+        while self._left_this_turn and (datagram := self._backlog.take(self._loop.time())):
+            self._left_this_turn -= 1
+            if self._backlog.size and not self._next_worker:
+                self._next_worker = self._loop.create_task(self._work())
+            if (request := self._read(datagram)) is None:
+                continue
+            if len(self._waiting) >= MAX_WAITING_REQUESTS:
+                self._drop_oldest()
+            self._waiting[worker] = datagram.arrival
+            try:
+                await self._answer(request, datagram.at)
+            except Exception:  # no packet stops the daemon
+                logging.exception("a request was not answered")
+            finally:
+                self._waiting.pop(worker, None)
 
-    def _begin(self, data: bytes, arrival: Arrival, read_at: float) -> None:
+    def _read(self, datagram: Datagram) -> Request | None:
+        data, arrival = datagram.data, datagram.arrival
         try:
             request = read_request(decode(data), arrival)
         except Malformed as error:
             self._journal.record(report_malformed(data, arrival.source[0], error, self._inventory.site))
-            return
+            return None
         self._traffic.requests[request.ask] += 1
-        if len(self._waiting) >= MAX_WAITING_REQUESTS:
-            self._drop_oldest()
-        task = asyncio.create_task(self._answer(request, read_at))
-        self._waiting[task] = arrival
-        task.add_done_callback(lambda _: self._waiting.pop(task, None))
+        return request
 
     def _drop_oldest(self) -> None:
         """Not the newest, which may be from a known node that has nothing to wait for."""
@@ -90,6 +104,8 @@ class DhcpServer:
         elif reply:
             self._traffic.replies[decision.reply] += 1
             self._traffic.latency.observe(self._loop.time() - read_at)
+            if decision.reply is MessageType.OFFER:
+                self._backlog.expect(request.message.chaddr)
         if decision.handover:
             rack = decision.place.rack if decision.place else None
             record_handover(self._journal, decision.handover, rack.id if rack else None)

@@ -68,6 +68,9 @@ class Option:  # no enum, whose members are slow to look up: a packet takes some
     IPXE = 175  # iPXE's own
 
 
+_REQUEST_OPTION = bytes([Option.MESSAGE_TYPE, 1, MessageType.REQUEST])
+
+
 class Message(Struct, frozen=True, kw_only=True):
     op: int
     xid: int
@@ -117,6 +120,11 @@ def decode(data: bytes) -> Message:
 def client_of(data: bytes) -> bytes:
     """What tells one client's datagrams from another's, before they are decoded."""
     return data[_CHADDR_AT : _CHADDR_AT + _MAC_LENGTH]
+
+
+def looks_like_request(data: bytes) -> bool:
+    """A guess that needs no decoding: the same bytes may stand inside another option."""
+    return data.find(_REQUEST_OPTION, _HEADER.size) >= 0
 
 
 def sender_of(data: bytes) -> Mac | None:
