@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,19 @@ from booter.model.refusal import BooterError
 
 T = TypeVar("T")
 Migration = Sequence[str]  # statements; a released migration is never edited
+
+ROWS_PER_STATEMENT = 100
+
+
+def execute_rows(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    """The rows stand where the statement has {rows}.
+
+    With executemany, this thread would take the interpreter's lock from the DHCP loop for each row.
+    """
+    for at in range(0, len(rows), ROWS_PER_STATEMENT):
+        some = rows[at : at + ROWS_PER_STATEMENT]
+        marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        connection.execute(statement.format(rows=f"VALUES {marks}"), [*chain.from_iterable(some)])
 
 
 class Database:

@@ -81,7 +81,7 @@ class Ip(int):
         return self.to_bytes(4 if self < _IPV4_COUNT else 16)
 
     @lru_cache(maxsize=8192)  # noqa: B019 - the log and the journal spell the same few for each packet
-    def __str__(self) -> str:  # type: ignore[override]
+    def __str__(self) -> str:
         if self < _IPV4_COUNT:
             return socket.inet_ntoa(self.to_bytes(4))
         return str(ipaddress.IPv6Address(int(self)))

@@ -16,6 +16,7 @@ from booter.model.machine import Machine
 from booter.model.wording import choices
 
 SEEN_FLUSH_SECONDS = 5.0
+GATHER_SECONDS = 0.01
 MAX_MACHINES = 1_000_000
 
 
@@ -25,7 +26,8 @@ class Change:
     def __init__(self, write: Write) -> None:
         self.write, self.swaps = write, write.swaps
         self.keys = {key for swap in self.swaps for row in swap if row for key in (row.ip, row.mac) if key}
-        self.keys.update(new.mac for _, new in write.records)
+        for _, record in write.records:
+            self.keys.add(record.mac)
         self.error: InventoryUnavailable | None = None
         self.settled = asyncio.Event()
 
@@ -55,7 +57,7 @@ class Ledger(Records):
         self._queue: list[Change] = []
         self._seen: dict[Ip, Row] = {}
         self._wake = asyncio.Event()
-        self._closing = False
+        self._closing = self._was_crowded = False
         self._committer: asyncio.Task[None] | None = None
 
     @property
@@ -92,7 +94,7 @@ class Ledger(Records):
         return Stored(list(self.rows.values()), [*self.nics.values(), *self.machines.values()])
 
     def rows_of(self, mac: Mac) -> list[Row]:
-        return [self.rows[ip] for ip in self._by_mac.get(mac, ())]
+        return [self.rows[ip] for ip in self._by_mac[mac]] if mac in self._by_mac else []
 
     def expected_rows(self) -> list[Row]:
         """The rows as they will be if every write in flight succeeds."""
@@ -104,8 +106,8 @@ class Ledger(Records):
 
     async def settle(self, *keys: Ip | Mac) -> None:
         """Wait until no write in flight concerns these addresses and MACs."""
-        while self._unsettled and (busy := [self._unsettled[key] for key in keys if key in self._unsettled]):
-            await busy[0].settled.wait()
+        while not self._unsettled.keys().isdisjoint(keys):
+            await next(self._unsettled[key] for key in keys if key in self._unsettled).settled.wait()
 
     async def settle_all(self) -> None:
         while self._unsettled:
@@ -143,6 +145,10 @@ class Ledger(Records):
         await self._commit()
 
     async def _rest(self, seconds: float) -> None:
+        """A commit costs as much as several leases, so a crowd is left to gather. One alone never waits."""
+        if self._was_crowded:
+            self._was_crowded = False
+            await asyncio.sleep(GATHER_SECONDS)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._wake.wait()
@@ -152,6 +158,7 @@ class Ledger(Records):
         """Whatever queued up during the last commit shares this one's wait for the disk. False on failure."""
         changes, self._queue = self._queue, []
         seen, self._seen = self._seen, {}
+        self._was_crowded = len(changes) > 1
         if not changes and not seen:
             return True
         try:
@@ -172,7 +179,8 @@ class Ledger(Records):
                         self._seen.pop(new.ip, None)
                         if new.ip in self.withheld:
                             self._on_row(new.ip, new)
-                    self._remember_records([new for _, new in change.write.records])
+                    if change.write.records:
+                        self._remember_records([new for _, new in change.write.records])
                     self._settle(change)
                 else:
                     self._overruled(change, stored)

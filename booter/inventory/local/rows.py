@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 from functools import lru_cache
+from sys import intern
 from typing import Protocol
 
 from msgspec import Struct
@@ -43,7 +44,7 @@ class Row(Struct, frozen=True, gc=False):
 
     @classmethod
     def on(cls, network: Network, ip: Ip, kind: Kind, mac: Mac | None, now: float) -> "Row":
-        return cls(ip, kind, mac, str(network.subnet), str(network.tag), now)
+        return cls(ip, kind, mac, intern(str(network.subnet)), network.tag.spelling, now)
 
     @property
     def tag(self) -> NicTag:

@@ -12,9 +12,10 @@ from booter.inventory.local.rows import Kind, Nic, Order, Record, Row, Stored, W
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
-from booter.sqlite import Database
+from booter.sqlite import Database, execute_rows
 
 DATABASE_NAME = "booter.db"
+MIN_ROWS_TOGETHER = 3
 
 MIGRATIONS = [
     [
@@ -37,12 +38,13 @@ MIGRATIONS = [
 ]
 
 _SELECT = "SELECT address, kind, mac, subnet, nic_tag, at, expires FROM addresses"
-_INSERT = """INSERT INTO addresses (kind, mac, subnet, nic_tag, at, expires, address)
-    VALUES (?, ?, ?, ?, ?, ?, ?)"""
+_INSERT_ROWS = "INSERT INTO addresses (kind, mac, subnet, nic_tag, at, expires, address) {rows}"
+_INSERT = _INSERT_ROWS.format(rows="VALUES (?, ?, ?, ?, ?, ?, ?)")
 _UPDATE = """UPDATE addresses SET kind = ?, mac = ?, subnet = ?, nic_tag = ?, at = ?, expires = ?
     WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"""
 _DELETE = "DELETE FROM addresses WHERE address = ? AND kind = ? AND coalesce(mac, '') = ?"
-_SEEN = "UPDATE addresses SET at = ?, expires = ? WHERE address = ? AND mac = ?"
+_SEEN = """UPDATE addresses SET at = seen.column1, expires = seen.column2 FROM ({rows}) AS seen
+    WHERE address = seen.column3 AND mac = seen.column4"""
 _SELECT_NICS = "SELECT mac, host, rack, orders FROM nics"
 _SELECT_MACHINES = "SELECT state FROM machines"
 
@@ -64,13 +66,41 @@ class SqliteStore:
 
     async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
         def work(connection: sqlite3.Connection) -> list[Stored | None]:
-            connection.executemany(_SEEN, [(row.at, row.expires, str(row.ip), row.mac) for row in seen])
-            return [None if _apply(connection, each) else _stored(connection, each) for each in changes]
+            execute_rows(connection, _SEEN, [(row.at, row.expires, str(row.ip), row.mac) for row in seen])
+            is_done = _insert_together(connection, changes)
+            return [
+                None
+                if (is_done and _is_one_new_row(each)) or _apply(connection, each)
+                else _stored(connection, each)
+                for each in changes
+            ]
 
         return await self._database.transact(work)
 
     async def close(self) -> None:
         await self._database.close()
+
+
+def _is_one_new_row(change: Write) -> bool:
+    return len(change.swaps) == 1 and change.swaps[0][0] is None and not change.records
+
+
+def _insert_together(connection: sqlite3.Connection, changes: Sequence[Write]) -> bool:
+    """All of those that are one new row, or none of them."""
+    rows = [_values(each.swaps[0][1]) for each in changes if _is_one_new_row(each)]
+    if len(rows) < MIN_ROWS_TOGETHER:
+        return False
+    connection.execute("SAVEPOINT together")
+    try:
+        execute_rows(connection, _INSERT_ROWS, rows)
+    except sqlite3.IntegrityError:
+        connection.execute("ROLLBACK TO together")
+        return False
+    return True
+
+
+def _values(row: Row) -> tuple[object, ...]:
+    return str(row.kind), row.mac, row.subnet, row.nic_tag, row.at, row.expires, str(row.ip)
 
 
 def _apply(connection: sqlite3.Connection, change: Write) -> bool:
@@ -89,7 +119,7 @@ def _apply(connection: sqlite3.Connection, change: Write) -> bool:
 
 
 def _swap(connection: sqlite3.Connection, old: Row | None, new: Row) -> bool:
-    values = (new.kind.value, new.mac, new.subnet, new.nic_tag, new.at, new.expires, str(new.ip))
+    values = _values(new)
     try:
         if old is None:
             return connection.execute(_INSERT, values).rowcount == 1

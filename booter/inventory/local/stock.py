@@ -1,5 +1,6 @@
 """A network's addresses with one set of tags, sorted by how soon each may be given. No disk, no clock."""
 
+import math
 import zlib
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Iterator
@@ -18,7 +19,7 @@ DECLINE_SECONDS = 3600.0
 Shelf = OrderedDict[Ip, float]  # with the row's time, oldest first
 
 
-class _Offer(Struct, frozen=True):
+class _Offer(Struct, frozen=True, gc=False):
     ip: Ip
     expires: float
     shelf: Shelf | None  # where it goes back to; None for an address never used
@@ -59,6 +60,10 @@ class Stock:
 
     def shelve(self, ip: Ip, row: Row | None) -> None:
         """Put an address where its row says that it belongs."""
+        if row and row.kind is Kind.LEASE and self._leased.get(ip, math.inf) <= row.at:  # a renewal
+            self._leased[ip] = row.at
+            self._leased.move_to_end(ip)
+            return
         if offered_to := self._offered_to.pop(ip, None):
             del self._offers[offered_to]
         self._never_used.discard(ip)

@@ -36,10 +36,9 @@ class Stocks:
         if (network := self.site.topology.network_at(ip)) is None:
             return None
         stocks = self._by_network[network.name]
-        for stock in stocks[1:]:
-            if ip in stock.leasable:
-                return stock
-        return stocks[0]
+        if len(stocks) == 1:
+            return stocks[0]
+        return next((stock for stock in stocks[1:] if ip in stock.leasable), stocks[0])
 
     def shelve(self, ip: Ip, row: Row | None) -> None:
         if stock := self.at(ip):
