@@ -204,8 +204,10 @@ def _facts(event: Event) -> Facts:
         **event.details,
         **event.evidence,
     }
-    facts = {key: str(value)[:MAX_FACT_LENGTH] for key, value in values.items() if value is not None}
-    if "".join(facts.values()).isascii():
+    facts = {key: str(value) for key, value in values.items() if value is not None}
+    if len(whole := "".join(facts.values())) <= MAX_FACT_LENGTH and whole.isascii():
         return facts
     # A file name that is not UTF-8 has lone surrogates, which JSON cannot hold.
-    return {key: text.encode(errors="backslashreplace").decode() for key, text in facts.items()}
+    return {
+        key: text[:MAX_FACT_LENGTH].encode(errors="backslashreplace").decode() for key, text in facts.items()
+    }

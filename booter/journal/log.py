@@ -18,18 +18,20 @@ NOISE_BURST_BYTES, NOISE_BYTES_PER_SECOND = 1_500_000, 10_000
 MAX_WAITING_LINES = 20_000
 MAX_VALUE_LENGTH = 2000
 
-_BARE_VALUE = re.compile(r"[\w.:/+-]+", re.ASCII)
+_BARE_VALUE = re.compile(rf"[\w.:/+-]{{1,{MAX_VALUE_LENGTH}}}", re.ASCII)
 _GATHER_SECONDS = 0.02
 
 
 def format_event(event: Event) -> str:
     fields = {"mac": event.mac, "rack": event.rack, "reason": event.reason, **event.details}
     fields["message"] = event.message
-    return " ".join([event.kind, *(f"{key}={_quote(v)}" for key, v in fields.items() if v is not None)])
+    texts = {key: str(value) for key, value in fields.items() if value is not None}
+    if not (all(texts.values()) and _BARE_VALUE.fullmatch("".join(texts.values()))):
+        texts = {key: _quote(text[:MAX_VALUE_LENGTH]) for key, text in texts.items()}
+    return " ".join([event.kind, *map("=".join, texts.items())])
 
 
-def _quote(value: object) -> str:
-    text = str(value)[:MAX_VALUE_LENGTH]
+def _quote(text: str) -> str:
     # JSON's ASCII escapes keep newlines and terminal codes from a packet out of the log.
     return text if _BARE_VALUE.fullmatch(text) else json.dumps(text)
 

@@ -1,8 +1,4 @@
-"""The journal in SQLite.
-
-A batch goes in as one JSON value. With a statement for each row, this thread would take the
-interpreter's lock from the DHCP loop as many times.
-"""
+"""The journal in SQLite."""
 
 import sqlite3
 from collections.abc import Collection
@@ -10,13 +6,15 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from booter.journal.progress import Heard, Progress
 from booter.model.refusal import BooterError
-from booter.sqlite import Database
+from booter.sqlite import Database, execute_rows
 
 JOURNAL_NAME = "journal.db"
 MAX_STEPS = 48  # for each subject: a node's MAC, or a relay in a rack
+MAX_STORED_STEPS = 64  # then it is cut back to that; to sort them at each write would cost too much
 
 MIGRATIONS = [
     [
@@ -61,18 +59,14 @@ class Batch(Struct):
     steps: list[StepRow]
 
 
-def _each_row(columns: int) -> str:
-    values = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(columns))
-    return f"SELECT {values} FROM json_each(?) WHERE true"
-
-
 _NAMED = "subject IN (SELECT value FROM json_each(?))"
-_PUT_SUBJECTS = f"REPLACE INTO subjects {_each_row(3)}"
-_ADD_STEPS = f"""INSERT INTO steps {_each_row(7)} ON CONFLICT (subject, since, digest)
+_PUT_SUBJECTS = "REPLACE INTO subjects {rows}"
+_ADD_STEPS = """INSERT INTO steps {rows} ON CONFLICT (subject, since, digest)
     DO UPDATE SET last = excluded.last, count = count + excluded.count, facts = excluded.facts"""
+_OVERFULL = f"SELECT subject FROM steps WHERE {_NAMED} GROUP BY subject HAVING count(*) > {MAX_STORED_STEPS}"
 _TRIM = f"""DELETE FROM steps WHERE rowid IN (SELECT id FROM (
     SELECT rowid AS id, row_number() OVER (PARTITION BY subject ORDER BY last DESC) AS age
-    FROM steps WHERE {_NAMED}) WHERE age > {MAX_STEPS})"""
+    FROM steps WHERE subject IN ({_OVERFULL})) WHERE age > {MAX_STEPS})"""
 _SUBJECTS = "SELECT json_group_array(json_array(subject, is_served, json(latest))) FROM subjects"
 
 
@@ -99,17 +93,17 @@ class Store:
         return await self._database.transact(read)
 
     async def write(self, gone: Collection[str], subjects: list[SubjectRow], steps: list[StepRow]) -> None:
-        deleted, touched = _json(list(gone)), _json([each.subject for each in subjects])
-        statements = (
-            (f"DELETE FROM subjects WHERE {_NAMED}", deleted),
-            (f"DELETE FROM steps WHERE {_NAMED}", deleted),
-            (_PUT_SUBJECTS, _json(subjects)),
-            (_ADD_STEPS, _json(steps)),
-            (_TRIM, touched),
-        )
-        await self._database.transact(
-            lambda connection: [connection.execute(sql, (rows,)).rowcount for sql, rows in statements]
-        )
+        subject_rows = [(each.subject, int(each.is_served), _json(each.latest)) for each in subjects]
+        step_rows, deleted = list(map(astuple, steps)), _json(list(gone))
+
+        def write(connection: sqlite3.Connection) -> None:
+            for table in ("subjects", "steps") if gone else ():
+                connection.execute(f"DELETE FROM {table} WHERE {_NAMED}", (deleted,))
+            execute_rows(connection, _PUT_SUBJECTS, subject_rows)
+            execute_rows(connection, _ADD_STEPS, step_rows)
+            connection.execute(_TRIM, (_json([row[0] for row in subject_rows]),))
+
+        await self._database.transact(write)
 
     async def close(self) -> None:
         await self._database.close()

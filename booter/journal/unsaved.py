@@ -28,11 +28,14 @@ class Unsaved:
         self._step_count = 0
 
     def add(self, step: StepRow) -> None:
-        steps = self.steps.setdefault(step.subject, {})
-        self.steps.move_to_end(step.subject)
-        before = len(steps)
-        fold(steps, step)
-        self._step_count += len(steps) - before
+        if (steps := self.steps.get(step.subject)) is None:
+            self.steps[step.subject] = {(step.since, step.digest): step}
+            self._step_count += 1
+        else:
+            self.steps.move_to_end(step.subject)
+            before = len(steps)
+            fold(steps, step)
+            self._step_count += len(steps) - before
         if self._step_count > MAX_UNSAVED_STEPS:
             self._step_count -= len(self.steps.popitem(last=False)[1])
 
