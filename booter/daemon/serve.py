@@ -1,6 +1,7 @@
 """The daemon as a process: signals, the watchdog and the log."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -21,12 +22,16 @@ from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 
 _OPEN_FILES = 32_768  # every transfer at its limit has a socket and a file open
+# At Python's 700, the collector spends a quarter of a boot storm looking through leases, and stalls replies.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def serve(load: Callable[[], Site]) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a site to reload
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    gc.freeze()  # the modules
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     site = load()
     with closing(Log(sys.stderr.fileno())) as log:
         asyncio.run(_run(site, load, log))
