@@ -7,6 +7,7 @@ from collections import OrderedDict
 from typing import cast
 
 from booter.dhcp.backlog import Backlog, Datagram
+from booter.dhcp.decision import Decision
 from booter.dhcp.reply import Reply
 from booter.dhcp.report import report, report_malformed
 from booter.dhcp.request import Request, read_request
@@ -42,6 +43,7 @@ class DhcpServer:
         self._backlog = Backlog(lambda late: journal.record(dropped(late.arrival.source[0], _BEHIND)))
         self._next_worker: asyncio.Task[None] | None = None
         self._left_this_turn = 0
+        self._answered: list[tuple[Request, Decision, Reply | None, str | None]] = []
         self._listener = UdpListener(sock, self._receive)
 
     async def close(self) -> None:
@@ -54,6 +56,7 @@ class DhcpServer:
             _, late = await asyncio.wait(self._waiting, timeout=STOP_GRACE_SECONDS)
             for task in late:
                 task.cancel()
+        self._record()
 
     def _receive(self, data: bytes, arrival: Arrival) -> None:
         self._traffic.datagrams += 1
@@ -98,6 +101,8 @@ class DhcpServer:
 
     async def _answer(self, request: Request, read_at: float) -> None:
         decision, reply = await self._responder.answer(request)
+        if not self._answered:  # before the reply, so that it is ahead of whatever its client does next
+            self._loop.call_soon(self._record)
         send_error = self._send(reply, request.arrival) if reply else None
         if send_error:
             self._traffic.send_failures += 1
@@ -106,10 +111,16 @@ class DhcpServer:
             self._traffic.latency.observe(self._loop.time() - read_at)
             if decision.reply is MessageType.OFFER:
                 self._backlog.expect(request.message.chaddr)
-        if decision.handover:
-            rack = decision.place.rack if decision.place else None
-            record_handover(self._journal, decision.handover, rack.id if rack else None)
-        self._journal.record(report(request, decision, reply, send_error))
+        self._answered.append((request, decision, reply, send_error))
+
+    def _record(self) -> None:
+        """A turn's replies all leave first. Like work done together is faster, too."""
+        answered, self._answered = self._answered, []
+        for request, decision, reply, send_error in answered:
+            if decision.handover:
+                rack = decision.place.rack if decision.place else None
+                record_handover(self._journal, decision.handover, rack.id if rack else None)
+            self._journal.record(report(request, decision, reply, send_error))
 
     def _send(self, reply: Reply, arrival: Arrival) -> str | None:
         try:
