@@ -75,10 +75,11 @@ def test_tftp_hpa(daemon, tmp_path, mode):
 def test_options_are_bounded_and_unknown_ones_left_out(daemon, client):
     put(daemon, "file", 5000)
     client.request(
-        b"file", b"OCTET", b"TSIZE\x000\0blksize\x0065464\0windowsize\x004\0timeout\x003\0x\0y\0\0\0"
+        b"file", b"OCTET", b"TSIZE\x000\0blksize\x0065464\0windowsize\x0064\0timeout\x003\0x\0y\0\0\0"
     )
     answer = client.receive()
-    assert TFTP_OACK in answer and bytes(answer)[2:] == b"tsize\x005000\0blksize\x001468\0timeout\x003\0"
+    assert TFTP_OACK in answer
+    assert bytes(answer)[2:] == b"tsize\x005000\0blksize\x001468\0windowsize\x008\0timeout\x003\0"
     assert client.peer[0] == daemon.address and client.peer != daemon.tftp
 
 
@@ -120,6 +121,42 @@ def test_lost_block_is_resent_and_duplicates_cause_nothing(daemon, client):
     assert client.receive()[TFTP_DATA].block == 3
     client.send(TFTP_ACK(block=3))
     daemon.logged("tftp-sent", "file=file")
+
+
+def test_a_window_starts_after_the_last_block_that_was_acknowledged(daemon, client):
+    content, received = put(daemon, "file", 9 * 512), {}
+
+    def blocks(count):
+        some = [client.receive()[TFTP_DATA] for _ in range(count)]
+        received.update({each.block: bytes(each.payload) for each in some})
+        return [each.block for each in some]
+
+    client.request(b"file", tail=b"windowsize\x004\0timeout\x002\0")
+    assert b"windowsize\x004\0" in bytes(client.receive())
+    client.send(TFTP_ACK(block=0))
+    assert blocks(4) == [1, 2, 3, 4]
+    for block in (2, 2, 1, 60):  # 3 was lost; then a duplicate, an old one, and one that was never sent
+        client.send(TFTP_ACK(block=block))
+    assert blocks(4) == [3, 4, 5, 6]
+    client.send(TFTP_ACK(block=6))
+    assert blocks(8) == [7, 8, 9, 10] * 2  # again after the timeout
+    client.send(TFTP_ACK(block=10))
+    daemon.logged("tftp-sent", "file=file")
+    assert b"".join(received.values()) == content and received[10] == b""
+
+
+def test_a_window_goes_on_past_block_65535(daemon, client):
+    content, received = put(daemon, "file", 8 * 66_000 + 1), bytearray()
+    client.request(b"file", tail=b"windowsize\x007\0blksize\x008\0timeout\x0060\0")
+    client.receive()
+    client.send(TFTP_ACK(block=0))
+    for block in range(1, 66_002):
+        data = client.sock.recv(100)
+        assert data[:4] == b"\0\3" + (block % 65536).to_bytes(2)
+        received += data[4:]
+        if block % 7 == 0:
+            client.sock.sendto(b"\0\4" + data[2:4], client.peer)
+    assert received == content
 
 
 def test_names_as_firmware_spells_them(daemon, client):

@@ -3,11 +3,7 @@
 import asyncio
 import socket
 from collections import Counter
-from contextlib import closing, suppress
-from typing import cast
-
-import asyncio_dgram
-from asyncio_dgram.aio import DatagramClient
+from contextlib import suppress
 
 from booter.bootfiles.fetch import Denial, Fetch
 from booter.bootfiles.files import BootFiles
@@ -100,7 +96,7 @@ class TftpServer:
             return "denied"
         outcome, problem, size = "sent", None, 0
         try:
-            with closing(await _connect(arrival)) as client, self._files.sending(fetch):
+            with _connect(arrival) as client, self._files.sending(fetch):
                 size = await send_file(client, request, content, self._max_block_size(client, fetch.client))
         except SizeProbe:
             outcome = "probe"
@@ -109,14 +105,14 @@ class TftpServer:
         self._files.report(fetch, outcome, problem, size=size)
         return outcome
 
-    def _max_block_size(self, client: DatagramClient, ip: Ip) -> int:
+    def _max_block_size(self, client: socket.socket, ip: Ip) -> int:
         site = self._files.site
         network = site.topology.network_at(ip)
-        mtus = client.socket.getsockopt(socket.IPPROTO_IP, _IP_MTU), network.mtu if network else None
+        mtus = client.getsockopt(socket.IPPROTO_IP, _IP_MTU), network.mtu if network else None
         return min(site.server.tftp_block_size, *(mtu - wire.HEADERS_SIZE for mtu in mtus if mtu))
 
 
-async def _connect(arrival: Arrival) -> DatagramClient:
+def _connect(arrival: Arrival) -> socket.socket:
     """A new port on the address that was asked, which hears only that client (RFC 1350 §4)."""
     sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     try:
@@ -125,4 +121,5 @@ async def _connect(arrival: Arrival) -> DatagramClient:
     except OSError:
         sock.close()
         raise
-    return cast(DatagramClient, await asyncio_dgram.from_socket(sock))
+    sock.setblocking(False)
+    return sock

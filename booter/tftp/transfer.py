@@ -1,18 +1,20 @@
-"""Sends one file to one client, in lock step."""
+"""Sends one file to one client, a window of blocks at a time."""
 
 import asyncio
 import io
 import os
+import socket
 from pathlib import Path
 from typing import BinaryIO
 
-from asyncio_dgram.aio import DatagramClient
-
 from booter.tftp import wire
-from booter.tftp.wire import ErrorCode, Opcode, ReadRequest
+from booter.tftp.wire import ErrorCode, Opcode, ReadRequest, Terms
 
-SENDS_PER_PACKET = 6
+SENDS_PER_WINDOW = 6
 MAX_NETASCII_BYTES = 1 << 20  # it is converted in memory, and meant for text
+
+_READ_AHEAD = 16 << 10
+_MAX_ANSWER = 104  # with a hundred bytes of an error's text
 
 
 class TransferFailed(Exception):
@@ -24,28 +26,23 @@ class SizeProbe(Exception):
 
 
 async def send_file(
-    client: DatagramClient, request: ReadRequest, content: Path | bytes, max_block_size: int
+    client: socket.socket, request: ReadRequest, content: Path | bytes, max_block_size: int
 ) -> int:
     """Returns the number of bytes sent."""
     if (file := _open(content, request.netascii)) is None:
         problem = f"netascii mode is limited to {MAX_NETASCII_BYTES >> 20} MiB; use octet (binary) mode"
-        await client.send(wire.error_packet(ErrorCode.OTHER, problem))
+        client.send(wire.error_packet(ErrorCode.OTHER, problem))
         raise TransferFailed(problem)
     with file:
         terms = wire.negotiate(request, file.seek(0, os.SEEK_END), max_block_size)
         file.seek(0)
-        if terms.option_ack:
-            await _send_until_acked(client, terms.option_ack, 0, terms.timeout)
-        block, data = 0, None
-        while data is None or len(data) == terms.block_size:  # a short block, even an empty one, is the last
-            block, data = block + 1, file.read(terms.block_size)
-            await _send_until_acked(client, wire.data_packet(block, data), block, terms.timeout)
+        await _Transfer(client, file, terms).run()
         return file.tell()
 
 
 def _open(content: Path | bytes, netascii: bool) -> BinaryIO | None:
     """None for a file too large for netascii."""
-    file = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+    file = content.open("rb", _READ_AHEAD) if isinstance(content, Path) else io.BytesIO(content)
     if not netascii:
         return file
     with file:
@@ -55,23 +52,76 @@ def _open(content: Path | bytes, netascii: bool) -> BinaryIO | None:
     return io.BytesIO(wire.to_netascii(text))
 
 
-async def _send_until_acked(client: DatagramClient, packet: bytes, block: int, timeout: int) -> None:
-    ack = wire.ack_packet(block)
-    for _ in range(SENDS_PER_PACKET):
-        await client.send(packet)
+class _Transfer:
+    """An ACK is answered in the reader's callback: to wake a task for each costs more than the block."""
+
+    def __init__(self, client: socket.socket, file: BinaryIO, terms: Terms) -> None:
+        self._client, self._file, self._terms = client, file, terms
+        self._loop = asyncio.get_running_loop()
+        self._end: asyncio.Future[None] = self._loop.create_future()
+        self._window = [terms.option_ack] if terms.option_ack else []  # sent, and not yet acknowledged
+        self._first = 0 if terms.option_ack else 1  # the number of its first block
+        self._is_all_read = False
+        self._sends, self._sent_at = 0, 0.0
+
+    async def run(self) -> None:
+        if not self._window:
+            self._fill_window()
+        self._send_window()
+        self._loop.add_reader(self._client, self._hear)
         try:
-            async with asyncio.timeout(timeout):
-                # Resending on an old ACK would double every packet from then on (RFC 1123 §4.2.3.1).
-                while not (answer := (await client.recv())[0]).startswith(ack):
-                    if wire.opcode_of(answer) == Opcode.ERROR:
-                        if block == 0:
-                            raise SizeProbe
-                        text = answer[4:104].partition(b"\0")[0].decode("ascii", "replace")
-                        raise TransferFailed(f"the client gave up at block {block}: {text}")
-                return
-        except TimeoutError:
-            continue
-    raise TransferFailed(f"block {block} was never acknowledged{_likely_cause(packet, block)}")
+            while not self._end.done():
+                if (left := self._sent_at + self._terms.timeout - self._loop.time()) > 0:
+                    await asyncio.wait([self._end], timeout=left)
+                elif self._sends < SENDS_PER_WINDOW:
+                    self._send_window()
+                else:
+                    cause = _likely_cause(self._window[0], self._first)
+                    raise TransferFailed(f"block {self._first} was never acknowledged{cause}")
+            self._end.result()
+        finally:
+            self._loop.remove_reader(self._client)
+
+    def _hear(self) -> None:
+        if self._end.done():
+            return
+        try:
+            self._take(self._client.recv(_MAX_ANSWER))
+        except BlockingIOError:  # as after a bad checksum, select(2)
+            return
+        except (TransferFailed, SizeProbe, OSError) as error:
+            self._end.set_exception(error)
+
+    def _take(self, answer: bytes) -> None:
+        if (block := wire.acked_block(answer)) is None:
+            if wire.opcode_of(answer) == Opcode.ERROR:
+                text = answer[4:].partition(b"\0")[0].decode("ascii", "replace")
+                problem = f"the client gave up at block {self._first}: {text}"
+                raise TransferFailed(problem) if self._first else SizeProbe
+        # Resending on an old ACK would double every packet from then on (RFC 1123 §4.2.3.1).
+        elif (count := (block - self._first) % 0x10000 + 1) <= len(self._window):
+            del self._window[:count]  # what is left was lost, and starts the next window (RFC 7440 §4)
+            self._first, self._sends = self._first + count, 0
+            self._fill_window()
+            if self._window:
+                self._send_window()
+            else:
+                self._end.set_result(None)
+
+    def _fill_window(self) -> None:
+        window, size = self._window, self._terms.block_size
+        while len(window) < self._terms.window and not self._is_all_read:
+            data = self._file.read(size)
+            window.append(wire.data_packet(self._first + len(window), data))
+            self._is_all_read = len(data) < size  # a short block, even an empty one, is the last
+
+    def _send_window(self) -> None:
+        self._sends, self._sent_at = self._sends + 1, self._loop.time()
+        try:
+            for packet in self._window:
+                self._client.send(packet)
+        except BlockingIOError:  # the link is full, which is a loss like any other
+            return
 
 
 def _likely_cause(packet: bytes, block: int) -> str:

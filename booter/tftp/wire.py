@@ -1,4 +1,4 @@
-"""TFTP packets (RFC 1350) and their options (RFC 2347 to 2349)."""
+"""TFTP packets (RFC 1350) and their options (RFC 2347 to 2349, and 7440)."""
 
 import os
 import struct
@@ -11,6 +11,7 @@ from booter.model.refusal import Malformed
 DEFAULT_BLOCK_SIZE = 512
 HEADERS_SIZE = 32  # IP, UDP and TFTP, around a block
 DEFAULT_TIMEOUT_SECONDS = 1
+MAX_WINDOW = 8  # blocks sent in one burst, which a switch must hold for a slower port
 
 _TWO_WORDS = struct.Struct("!HH")
 
@@ -22,6 +23,9 @@ class Opcode(IntEnum):
     ACK = 4
     ERROR = 5
     OPTION_ACK = 6  # RFC 2347
+
+
+_ACK, _DATA = Opcode.ACK.to_bytes(2), Opcode.DATA.to_bytes(2)
 
 
 class ErrorCode(IntEnum):  # RFC 1350, appendix
@@ -40,6 +44,7 @@ class ReadRequest(Struct, frozen=True):
 class Terms(Struct, frozen=True):
     block_size: int
     timeout: int
+    window: int
     option_ack: bytes | None
 
 
@@ -70,12 +75,15 @@ def negotiate(request: ReadRequest, file_size: int, max_block_size: int) -> Term
             agreed[key] = min(value, max_block_size)
         elif key == b"timeout" and 1 <= value <= 255:  # RFC 2349
             agreed[key] = value
+        elif key == b"windowsize" and 1 <= value <= 65535:  # RFC 7440
+            agreed[key] = min(value, MAX_WINDOW)
         elif key == b"tsize" and file_size:  # curl refuses a size of 0
             agreed[key] = file_size
     option_ack = Opcode.OPTION_ACK.to_bytes(2) + b"".join(b"%s\0%d\0" % pair for pair in agreed.items())
     return Terms(
         agreed.get(b"blksize", DEFAULT_BLOCK_SIZE),
         agreed.get(b"timeout", DEFAULT_TIMEOUT_SECONDS),
+        agreed.get(b"windowsize", 1),
         option_ack if agreed else None,
     )
 
@@ -85,7 +93,11 @@ def to_netascii(text: bytes) -> bytes:
 
 
 def data_packet(block: int, data: bytes) -> bytes:
-    return _TWO_WORDS.pack(Opcode.DATA, block & 0xFFFF) + data  # 0 follows 65535
+    return _DATA + (block & 0xFFFF).to_bytes(2) + data  # 0 follows 65535
+
+
+def acked_block(packet: bytes) -> int | None:
+    return int.from_bytes(packet[2:4]) if packet.startswith(_ACK) and len(packet) >= 4 else None
 
 
 def ack_packet(block: int) -> bytes:
