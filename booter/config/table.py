@@ -18,6 +18,7 @@ _MAX_SHOWN = 120
 _URL_PASSWORD = re.compile(r'[^\s"/:]*:[^\s"/]*@')
 _DATABASE_URL = re.compile(r"(postgres\w*\W+).*@", re.IGNORECASE)  # however its password is spelled
 _PASSWORD_KEY = re.compile(r"(password\W*[:=]).*", re.IGNORECASE)
+_BARE_KEY = re.compile(r"[\w-]{1,120}", re.ASCII)
 _ABSENT: Any = object()
 
 
@@ -28,7 +29,11 @@ class ConfigError(BooterError):
 
 
 def key_path(*keys: str) -> str:
-    return ".".join(key if re.fullmatch(r"[\w-]{1,120}", key, re.ASCII) else show_value(key) for key in keys)
+    return ".".join(map(_show_key, keys))
+
+
+def _show_key(key: str) -> str:
+    return key if _BARE_KEY.fullmatch(key) else show_value(key)
 
 
 def show_value(value: object) -> str:
@@ -99,7 +104,7 @@ class Table:
         return key in self._entries
 
     def place(self, key: str) -> str:
-        return f"{self.path}.{key_path(key)}" if self.path else key_path(key)
+        return f"{self.path}.{_show_key(key)}" if self.path else _show_key(key)
 
     def fault(self, key: str, problem: str, value: object = _ABSENT) -> None:
         self.faults.add(self.place(key), problem, value)
@@ -110,10 +115,10 @@ class Table:
     def get(self, key: str, parse: Parser[T], default: T) -> T: ...
     def get(self, key: str, parse: Parser[T], default: T | None = None) -> T | None:
         """The parsed value; the default if the key is absent or, with a fault recorded, wrong."""
-        self._known.add(key.lower())
-        if key.lower() not in self._entries:
+        self._known.add(name := key.lower())
+        if name not in self._entries:
             return default
-        value = self._entries[key.lower()][1]
+        value = self._entries[name][1]
         try:
             return parse(value)
         except ValueError as error:
@@ -188,6 +193,8 @@ class Table:
         return dict(entry for key, entry in self._entries.items() if key not in self._known)
 
     def finish(self) -> None:
+        if self._known.issuperset(self._entries):
+            return
         for key, value in self.unread().items():
             known = sorted(self._known)
             close = difflib.get_close_matches(key.lower()[:_MAX_SHOWN], known, n=1)

@@ -20,12 +20,15 @@ MAC_SPELLING = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
+_PLAIN_MAC = re.compile(r"[0-9a-f]{2}(?::[0-9a-f]{2}){5}")
 _IPV4_COUNT = 1 << 32
 _IPV6_ALL_ONES = (1 << 128) - 1
 
 
 def parse_mac(text: str) -> Mac:
     """Read any common spelling: colons, hyphens, spaces, Cisco's dots or bare hex."""
+    if is_plain_mac(text):  # netaddr would take seconds over a large site file
+        return Mac(text)
     spelling = ":".join(text.split())
     # netaddr pads eleven bare digits with a zero, which would turn a typo into another NIC.
     if re.fullmatch(r"\w{11}", spelling) or not netaddr.valid_mac(spelling):
@@ -35,7 +38,7 @@ def parse_mac(text: str) -> Mac:
 
 def is_plain_mac(text: str) -> bool:
     """Whether it is spelled as booter stores it."""
-    return re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", text) is not None
+    return _PLAIN_MAC.fullmatch(text) is not None
 
 
 def made_up_mac(first_byte: int, seed: str) -> Mac:
