@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
 from booter.bootfiles.files import BootFiles
@@ -34,6 +35,8 @@ RESTART_KEYS = (
     "http",
     "database",
 )
+
+_HANDOVER_SECONDS = 0.0001
 
 
 class Daemon:
@@ -116,7 +119,8 @@ class Daemon:
         """Returns warnings. On ConfigError the old site stays in force."""
         async with self._reloading:
             try:
-                site, warnings = await asyncio.to_thread(self._read_again)
+                with _quick_handovers():
+                    site, warnings = await asyncio.to_thread(self._read_again)
             except ConfigError as error:
                 for fault in error.faults:
                     self._journal.record(Event(kind="reload-refused", level=Level.ERROR, message=fault))
@@ -155,6 +159,17 @@ class Daemon:
 
     def _size(self) -> dict[str, int]:
         return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}
+
+
+@contextmanager
+def _quick_handovers() -> Iterator[None]:
+    """Beside a busy thread, DHCP waits this long for the interpreter's lock after each system call."""
+    usual = sys.getswitchinterval()  # 5 ms, which would leave it under 100 packets a second
+    sys.setswitchinterval(_HANDOVER_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _warnings(site: Site) -> list[str]:
