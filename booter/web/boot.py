@@ -12,7 +12,7 @@ from booter.ipxe.firmware import PROBE
 from booter.ipxe.node_paths import done_owner
 from booter.model.addresses import Ip
 
-MAX_CONNECTIONS = 4096
+MAX_CONNECTIONS = 12_288
 
 _DENIALS: dict[Denial, type[web.HTTPException]] = {
     Denial.NOT_FOUND: web.HTTPNotFound,

@@ -10,7 +10,7 @@ from aiohttp import web
 IDLE_SECONDS = 75
 STALLED_SECONDS = 120  # a client that stops reading, or vanishes, in mid-download
 STOP_GRACE_SECONDS = 1.0
-BACKLOG = 1024
+BACKLOG = 4096
 
 _FULL = b"HTTP/1.1 503 Too Many Connections\r\nRetry-After: 5\r\nContent-Length: 0\r\n\r\n"
 
