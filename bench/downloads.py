@@ -33,9 +33,10 @@ def _compare(rig, work, curls, size, repeats, start_peer, peer, at_most):
     with servers.booter(rig, HALL):
         ours, our_p99 = rig.on_the_floor(_measure(curls, size, repeats))
     with start_peer(rig), servers.kea(rig, HALL):
-        theirs, _ = rig.on_the_floor(_measure(curls, size, repeats))
+        theirs, their_p99 = rig.on_the_floor(_measure(curls, size, repeats))
     yield Figure(f"{work}: s", ours, theirs, peer, at_most=at_most)
     yield Figure(f"{work}: p99 of DHCP replies, ms", our_p99, at_most=20)
+    yield Figure(f"{work}: the same for Kea beside {peer}", their_p99)
 
 
 async def _measure(curls, size, repeats):
@@ -55,7 +56,8 @@ async def _download(curls, size, repeats):
     script = ""
     for words in curls:
         words = [f"-o /dev/null {each}" if "://" in each else each for each in words]
-        script += f"curl -sS --no-progress-meter --fail -w '%{{size_download}} ' {' '.join(words)} &\n"
+        # They stand for other machines, so they take the cores only when no server wants them.
+        script += f"chrt --idle 0 curl -sS --no-progress-meter --fail -w '%{{size_download}} ' {' '.join(words)} &\n"
     seconds = []
     for _ in range(repeats):
         began = time.perf_counter()
