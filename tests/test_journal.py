@@ -11,7 +11,7 @@ from booter.journal import journal as journal_module
 from booter.journal import timelines, unsaved
 from booter.journal.event import Event, Stage
 from booter.journal.journal import Journal
-from booter.journal.store import MAX_STEPS
+from booter.journal.store import MAX_STEPS, MAX_STORED_STEPS
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
 from tests.support.packets import mac
@@ -75,7 +75,7 @@ async def test_a_timeline_keeps_its_latest_steps(opened, tmp_path):
                 journal.record(step(f"e{40 * batch + index}", relay=None))
             latest = await story(journal, mac(1))
     assert latest == [(f"e{index}", 1) for index in range(120 - MAX_STEPS, 120)]
-    assert rows(tmp_path, "steps") == MAX_STEPS
+    assert MAX_STEPS <= rows(tmp_path, "steps") <= MAX_STORED_STEPS
 
 
 async def test_a_flood_of_strangers_and_relays_pushes_out_only_its_own(opened, tmp_path, monkeypatch):
