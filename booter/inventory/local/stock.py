@@ -1,6 +1,5 @@
 """A network's addresses with one set of tags, sorted by how soon each may be given. No disk, no clock."""
 
-import math
 import zlib
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Iterator
@@ -60,9 +59,10 @@ class Stock:
 
     def shelve(self, ip: Ip, row: Row | None) -> None:
         """Put an address where its row says that it belongs."""
-        if row and row.kind is Kind.LEASE and self._leased.get(ip, math.inf) <= row.at:  # a renewal
-            self._leased[ip] = row.at
-            self._leased.move_to_end(ip)
+        leased = self._leased
+        if row and row.kind is Kind.LEASE and ip in leased and row.at >= next(reversed(leased.values())):
+            leased[ip] = row.at  # a renewal
+            leased.move_to_end(ip)
             return
         if offered_to := self._offered_to.pop(ip, None):
             del self._offers[offered_to]
