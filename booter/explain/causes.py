@@ -1,4 +1,4 @@
-"""What it means that a node stopped at a step. docs/troubleshooting.md has a section for each cause."""
+"""What it means that a node stopped at a step. docs/troubleshooting.md has a row for each cause."""
 
 from collections.abc import Sequence
 from enum import StrEnum
