@@ -58,6 +58,7 @@ def main(parts, rounds):
             for part in parts or PARTS:
                 print(f"round {number} of {rounds}: {part}", file=sys.stderr)
                 for figure in PARTS[part](rig):
+                    print(f"  {figure}", file=sys.stderr)
                     results[figure.work].append(figure)
     print(f"Median (least-most) of {rounds}, on {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print(table(results.values()))

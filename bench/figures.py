@@ -19,6 +19,10 @@ class Figure:
     at_least: float | None = None
     at_most: float | None = None
 
+    def __str__(self):
+        beside = f", beside {_number(self.theirs)} for {self.beside}" if self.beside else ""
+        return f"{self.work}: {_number(self.ours)}{beside}"
+
     @property
     def judged(self):
         return self.ours / self.theirs if self.beside else self.ours

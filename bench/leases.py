@@ -8,7 +8,7 @@ from bench.figures import Figure
 from bench.hall import ONE_POOL, Hall
 from bench.perfdhcp import Search, load
 
-KNOWN_NODES = 20_000
+KNOWN_NODES, FIRST_BOOT_RATE = 10_000, 625
 KEA_THREADS = {"memfile": (1, 2), "PostgreSQL": (8, 1)}  # the likelier winner first
 
 _search = Search()
@@ -20,10 +20,12 @@ def new(rig):
     ours = yield from _beside_kea(rig, work, ONE_POOL, _new_nodes, at_least=1.0)
     with _new_nodes(rig, ONE_POOL, servers.dnsmasq) as trial:
         theirs = _search.best(("dnsmasq", work), trial, guess=500)
-    yield Figure("the same, a second", ours.rate, theirs.rate, "dnsmasq")
+    yield Figure("new leases, one pool: a second, again", ours.rate, theirs.rate, "dnsmasq")
     with _new_nodes(rig, ONE_POOL, servers.booter) as trial:
         flooded = trial(2 * ours.rate)
-    yield Figure("finished a second, at twice that load", flooded.rate, ours.rate, "its best rate", 0.8)
+    yield Figure(
+        "twice the load that it holds: finished a second", flooded.rate, ours.rate, "its best rate", 0.8
+    )
 
 
 def in_racks(rig):
@@ -42,11 +44,11 @@ def _beside_kea(rig, work, hall, trials, at_least, store="memfile"):
     """Yields its figures, and returns booter's best load."""
     on_postgres, theirs = store == "PostgreSQL", None
     with trials(rig, hall, partial(servers.booter, on_postgres=on_postgres)) as trial:
-        ours = _search.best(("booter", work), trial, guess=3000)
+        ours = _search.best(("booter", work), trial, guess=1500)
     for threads in [_kea_threads[work]] if work in _kea_threads else KEA_THREADS[store]:
         with trials(rig, hall, partial(servers.kea, threads=threads, on_postgres=on_postgres)) as trial:
             if theirs is None or _search.beats(trial, theirs):
-                guess = theirs.rate if theirs else 1500 if on_postgres else 5000
+                guess = theirs.rate if theirs else 1000 if on_postgres else 3000
                 theirs, _kea_threads[work] = _search.best((threads, work), trial, guess), threads
     beside = f"Kea, {store}, {_kea_threads[work]} thread{'s' * (_kea_threads[work] > 1)}"
     yield Figure(f"{work}: a second", ours.rate, theirs.rate, beside, at_least)
@@ -67,6 +69,6 @@ def _new_nodes(rig, hall, start):
 @contextmanager
 def _known_nodes(rig, hall, start):
     with start(rig, hall) as server:
-        first_boot = load(rig, hall, server, 2000, KNOWN_NODES // 2000, nodes=KNOWN_NODES, patience=1)
+        first_boot = load(rig, hall, server, FIRST_BOOT_RATE, KNOWN_NODES // FIRST_BOOT_RATE, patience=4)
         assert first_boot.finished >= 0.99 * KNOWN_NODES, first_boot
         yield partial(load, rig, hall, server, nodes=KNOWN_NODES)
