@@ -98,7 +98,8 @@ def test_dhclient_reboots_and_moves(replay):
 def test_ovmf_tftp_size_probe(replay):
     probe, _ = payloads(OURS / "uefi-pxe.pcap", 69)
     size = (replay.daemon.root / LOADER).stat().st_size
-    assert replay.exchange(probe, replay.daemon.tftp[1]) == b"\0\6tsize\0%d\0blksize\0%d\0" % (size, 1468)
+    agreed = b"tsize\0%d\0blksize\0%d\0windowsize\0%d\0" % (size, 1468, 4)
+    assert replay.exchange(probe, replay.daemon.tftp[1]) == b"\0\6" + agreed
 
 
 def test_a_capture_cut_at_every_length_does_not_stop_the_daemon(replay):
