@@ -13,6 +13,8 @@ from bench.hall import IMAGE, LOADER, SERVER, Hall
 
 HALL = Hall(racks=40)
 LEASE_EVERY_SECONDS = 0.01
+# The clients stand for other machines, so they take the cores only when no server wants them.
+CURL = "chrt --idle 0 curl -sS --no-progress-meter --fail -w '%{size_download} '"
 
 
 def http(rig):
@@ -56,8 +58,7 @@ async def _download(curls, size, repeats):
     script = ""
     for words in curls:
         words = [f"-o /dev/null {each}" if "://" in each else each for each in words]
-        # They stand for other machines, so they take the cores only when no server wants them.
-        script += f"chrt --idle 0 curl -sS --no-progress-meter --fail -w '%{{size_download}} ' {' '.join(words)} &\n"
+        script += f"{CURL} {' '.join(words)} &\n"
     seconds = []
     for _ in range(repeats):
         began = time.perf_counter()
