@@ -1,10 +1,14 @@
 """A hall's nodes are switched on together, and each boots as far as its script."""
 
 import asyncio
+import ctypes
 import gc
+import os
 import resource
+import socket
 import time
 from contextlib import closing
+from pathlib import Path
 
 from bench import servers
 from bench.figures import Figure
@@ -14,16 +18,30 @@ from bench.hall import Hall
 NODES, HALL = 10_000, Hall(racks=200)
 WITHIN_SECONDS = 1.0
 PATIENCE_SECONDS = 300
+BOOTERS_BUFFER = 8 << 20
 
 
 def measure(rig):
     with servers.booter(rig, HALL):
         ours, our_retries = rig.on_the_floor(_power_on())
-    with servers.kea(rig, HALL, boots=True), servers.nginx(rig):
-        theirs, their_retries = rig.on_the_floor(_power_on())
-    yield Figure("10,000 nodes powered on: s to the last script", ours, theirs, "Kea with nginx", at_most=1)
-    yield Figure("their retries with booter", our_retries)
-    yield Figure("their retries with Kea and nginx", their_retries)
+    yield Figure("10,000 nodes powered on: retries with booter", our_retries)
+    for buffer, size in (("the default buffer", None), ("booter's buffer", BOOTERS_BUFFER)):
+        with servers.kea(rig, HALL, boots=True) as kea, servers.nginx(rig):
+            if size:
+                _set_receive_buffer(kea, size)
+            theirs, their_retries = rig.on_the_floor(_power_on())
+        yield Figure(f"s to the last script, Kea with {buffer}", ours, theirs, "Kea and nginx", at_most=1)
+        yield Figure(f"retries, Kea with {buffer}", their_retries)
+
+
+def _set_receive_buffer(process, size):
+    """Kea has no setting for it, and net.core.rmem_default would reach beyond the namespace."""
+    handle = os.pidfd_open(process.pid)
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        if str(link.readlink()).startswith("socket:"):
+            with socket.socket(fileno=ctypes.CDLL(None).pidfd_getfd(handle, int(link.name), 0)) as sock:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
+    os.close(handle)
 
 
 async def _power_on():
