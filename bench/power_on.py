@@ -14,18 +14,18 @@ from bench import servers
 from bench.figures import Figure
 from bench.firmware import Relays, boot
 from bench.hall import Hall
+from booter.sockets import RECEIVE_BUFFER
 
 NODES, HALL = 10_000, Hall(racks=200)
 WITHIN_SECONDS = 1.0
 PATIENCE_SECONDS = 300
-BOOTERS_BUFFER = 8 << 20
 
 
 def measure(rig):
     with servers.booter(rig, HALL):
         ours, our_retries = rig.on_the_floor(_power_on())
     yield Figure("10,000 nodes powered on: retries with booter", our_retries)
-    for buffer, size in (("the default buffer", None), ("booter's buffer", BOOTERS_BUFFER)):
+    for buffer, size in (("the default buffer", None), ("booter's buffer", RECEIVE_BUFFER)):
         with servers.kea(rig, HALL, boots=True) as kea, servers.nginx(rig):
             if size:
                 _set_receive_buffer(kea, size)

@@ -15,12 +15,12 @@ from booter.model.addresses import NO_IP, Ip
 from booter.model.refusal import BooterError
 
 MAX_DATAGRAM = 4096
+RECEIVE_BUFFER = 8 << 20  # Linux cuts this down to net.core.rmem_max
 
 _IP_PKTINFO = 8  # ip(7); the socket module names it only from Python 3.12
 _SIOCGIFADDR = 0x8915  # netdevice(7)
 _PKTINFO = struct.Struct("=i4s4s")  # interface index, local address, header destination
 _PKTINFO_SPACE = socket.CMSG_SPACE(_PKTINFO.size)
-_RECEIVE_BUFFER = 8 << 20  # Linux cuts this down to net.core.rmem_max
 _READS_PER_WAKEUP = 256
 
 Endpoint = tuple[str, int]
@@ -31,7 +31,7 @@ def bind_udp(address: Endpoint, setting: str) -> socket.socket:
     sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     sock.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
     return _bind(sock, address, "UDP", setting)
 
 
