@@ -1,30 +1,46 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= dhcp option82 tftp
 
-.PHONY: demo test test-slow lint fuzz bench clean
+# Many tests wait on a timer or on another process, so two workers share each core.
+WORKERS ?= $(shell n=$$((2 * $$(nproc))); echo $$((n < 16 ? n : 16)))
+# An emulated guest needs a core to itself, or its firmware gives up waiting.
+LAB_WORKERS ?= $(shell n=$$(nproc); echo $$((n < 4 ? n : 4)))
+# Without cached bytecode, every Python that a test starts would compile booter again.
+PYTEST = env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --dist worksteal
 
-demo: .venv/.runtime
+.PHONY: demo test test-all test-postgres test-browser test-packaging test-lab lint fuzz bench clean
+.NOTPARALLEL:
+
+demo: $(VENV)/.runtime
 	$(BIN)/booter demo
 
-test: .venv/.dev
-	$(BIN)/pytest
+test: $(VENV)/.dev
+	$(PYTEST) -n $(WORKERS) -m quick
 
-test-slow: .venv/.dev
-	$(BIN)/pytest -m slow
+test-all: $(VENV)/.dev
+	$(PYTEST) -n $(WORKERS) -m 'not lab'
+	$(PYTEST) -n $(LAB_WORKERS) -m lab
 
-lint: .venv/.dev
+test-postgres test-browser test-packaging: test-%: $(VENV)/.dev
+	$(PYTEST) -n $(WORKERS) -m $*
+
+test-lab: $(VENV)/.dev
+	$(PYTEST) -n $(LAB_WORKERS) -m lab
+
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-fuzz: .venv/.dev
+fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
 	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz.run $$target $(FUZZ_SECONDS); done
 
-bench: .venv/.dev
+bench: $(VENV)/.dev
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench $(BENCH)
 
@@ -32,12 +48,12 @@ clean:
 	rm -rf .venv .cache dist
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.runtime: pyproject.toml | $(BIN)/pip
+$(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@ .venv/.runtime
+	touch $@ $(VENV)/.runtime

@@ -1,9 +1,11 @@
+import gc
 import signal
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import daemon as daemons
 from tests.support.cnapi import Cnapi
 from tests.support.daemon import Daemon
 from tests.support.head import Head
@@ -12,6 +14,8 @@ from tests.support.postgres import Postgres
 from tests.support.relay import Relay
 from tests.support.triton import Triton
 
+pytest_plugins = ["tests.tiers"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
@@ -19,6 +23,20 @@ settings.load_profile("seeded")
 
 # A script's background job ignores Ctrl-C, and so would every process that a test starts and interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="Start a new Python for every command and daemon.")
+
+
+def pytest_configure(config):
+    daemons.forking = not config.getoption("cold")
+
+
+def pytest_collection_finish():
+    """Otherwise the collector keeps looking through scapy, the other modules and every collected test."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

@@ -194,6 +194,7 @@ def test_a_backup_without_leases_does_not_replace_one_with(daemon, tmp_path):
     assert file.read_text() == FORMAT_1
 
 
+@pytest.mark.lab
 def test_a_restore_by_root_leaves_the_files_to_the_daemons_user(tmp_path):
     need_root()
     (tmp_path / "answers.j2").write_text(ANSWERS)

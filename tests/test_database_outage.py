@@ -15,6 +15,8 @@ from tests.support.packets import IPXE, mac
 from tests.support.postgres import PASSWORD, Postgres, sql
 from tests.support.sites import loopback_rack, loopback_site, ranges, with_database, write_site
 
+pytestmark = pytest.mark.postgres
+
 SITE = loopback_site(loopback_rack(100), platform=INSTALLER)
 PLAIN = loopback_site(loopback_rack(100))
 

@@ -47,6 +47,7 @@ def test_chrony_takes_every_admin_subnet(tmp_path):
         loopback_site(loopback_rack(1), "[relay]\ntrusted = []"),
     ],
 )
+@pytest.mark.lab
 def test_nft_takes_the_firewall(tmp_path, text):
     need_root()
     need_programs({"nft": "nftables"})

@@ -8,7 +8,7 @@ import pytest
 from tests.support.needs import REPOSITORY, need, need_programs
 from tests.support.sites import loopback_rack, loopback_site, with_database, write_site
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.packaging, pytest.mark.timeout(600)]
 
 
 def run(*command, cwd):

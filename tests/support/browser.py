@@ -9,7 +9,7 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
 from tests.support.daemon import wait_for
-from tests.support.needs import need_programs
+from tests.support.needs import need_programs, not_quick
 
 FLAGS = (
     "--headless",
@@ -24,6 +24,7 @@ FLAGS = (
 
 class Browser:
     def __init__(self):
+        not_quick("a browser", "browser")
         need_programs({"chromium": "chromium", "chromedriver": "chromium-driver"})
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium")

@@ -5,29 +5,48 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from tests.support.openapi import check_answer
 from tests.support.sites import with_database, write_site
+from tests.support.warm import Forked
 
 BOOTER = [sys.executable, "-m", "booter"]
 
+forking = False  # pytest turns this on. The benchmarks measure a Python that starts afresh.
+
+
+def _run_forked(args, cwd=None):
+    with ExitStack() as stack:
+        streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
+        process = Forked(args, streams, cwd)
+        stack.callback(process.kill)
+        process.wait(60)
+        for each in streams:
+            each.seek(0)
+        return subprocess.CompletedProcess(args, process.returncode, streams[1].read(), streams[2].read())
+
 
 def run_booter(*args, prefix=(), **keys):
-    result = subprocess.run(
-        [*prefix, *BOOTER, *map(str, args)], capture_output=True, text=True, timeout=60, **keys
-    )
+    """With a `prefix`, an `env` or an `input`, it starts a new Python. Otherwise it forks a warm one."""
+    args = list(map(str, args))
+    if forking and not prefix and keys.keys() <= {"cwd"}:
+        result = _run_forked(args, **keys)
+    else:
+        result = subprocess.run([*prefix, *BOOTER, *args], capture_output=True, text=True, timeout=60, **keys)
     assert "Traceback" not in result.stderr and "BOOTER_DEBUG" not in result.stderr, result.stderr
     return result
 
 
 def wait_for(condition, what, seconds=20):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.25, 0.02))
     return result
 
 
@@ -53,13 +72,16 @@ class Daemon:
         if self.site_file.suffix == ".json":
             self._site += ["--state-dir", str(self.state)]
         self._prefix = prefix
-        self._env = os.environ | (env or {})
+        self._env = None if env is None else os.environ | env
         self.start()
 
     def start(self):
-        with open(self.directory / "log", "w") as log:
-            command = [*self._prefix, *BOOTER, *self._site, "serve"]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
+        with open(self.directory / "log", "w") as log, open(os.devnull) as nothing:
+            if forking and not self._prefix and self._env is None:
+                self.process = Forked([*self._site, "serve"], (nothing, log, log))
+            else:
+                command = [*self._prefix, *BOOTER, *self._site, "serve"]
+                self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
         wait_for(lambda: "ready address=" in self.log or self.process.poll() is not None, lambda: self.log)
         assert self.process.poll() is None, self.log
         ready = dict(word.split("=") for word in self.logged("ready address=").split() if "=" in word)

@@ -9,13 +9,22 @@ import pytest
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / ".cache/tools"
 
+running_tier = None  # tests/tiers.py sets this before each test.
+
 
 def need(is_there, what):
     if not is_there:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
 
+def not_quick(what, tier):
+    """The quick tier must pass anywhere, so this fails even on a machine that has what the test needs."""
+    if running_tier == "quick":
+        pytest.fail(f"A test of the quick tier may not use {what}. Mark it with @pytest.mark.{tier}.")
+
+
 def need_root():
+    not_quick("root", "lab")
     need(os.geteuid() == 0, "root, to make namespaces")
 
 

@@ -1,6 +1,8 @@
 """Holds every answer that a test gets from the API against the OpenAPI document."""
 
+import json
 import re
+from functools import cache
 
 import jsonschema
 import yaml
@@ -22,7 +24,16 @@ def check_answer(method, path, status, document):
     assert operation or status in (404, 405), f"{method} {path} is not described"
     response = operation["responses"]["200"] if status == 200 else OPENAPI["components"]["responses"]["Error"]
     schema = response["content"]["application/json"]["schema"]
-    jsonschema.validate(document, _closed(schema | {"components": OPENAPI["components"]}))
+    _validator(json.dumps(schema)).validate(document)
+
+
+@cache
+def _validator(text):
+    """Checking a schema takes far longer than checking an answer, so each is checked once."""
+    schema = _closed(json.loads(text) | {"components": OPENAPI["components"]})
+    kind = jsonschema.validators.validator_for(schema)
+    kind.check_schema(schema)
+    return kind(schema)
 
 
 def _closed(schema):

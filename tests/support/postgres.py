@@ -14,7 +14,7 @@ from pathlib import Path
 import psycopg
 
 from tests.support.daemon import wait_for
-from tests.support.needs import need
+from tests.support.needs import need, not_quick
 
 PASSWORD = "s3cret-horse"
 
@@ -44,6 +44,7 @@ class Postgres:
     """On a Unix socket. In a namespace, whose command `prefix` is, it also takes TCP with a password."""
 
     def __init__(self, cleanup, prefix=(), fsync=False):
+        not_quick("PostgreSQL", "postgres")
         commands = program("initdb"), program("postgres")
         # Not under pytest's directory, which only we may enter, and whose path is too long for a socket.
         self.directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="booter-pg-")))
