@@ -71,8 +71,12 @@ class Surveyor:
             async with asyncio.TaskGroup() as group:
                 asking = group.create_task(self._cnapi.boot_params(server))
                 hardware = await self._hardware(nic, server)
-        except* UpstreamError as errors:
-            raise errors.exceptions[0] from None
+        except ExceptionGroup as errors:
+            # Callers catch a bare UpstreamError. `except*` cannot give them one before Python 3.11.4,
+            # which wraps whatever that clause raises in a new group, and Debian 12 has 3.11.2.
+            if all(isinstance(error, UpstreamError) for error in errors.exceptions):
+                raise errors.exceptions[0] from None
+            raise
         boot = asking.result()
         tags = await self._pool.tags(hardware.tag_names)
         return Survey(hardware, tags, self._pool.record, boot, await self._platforms.is_linux(boot.platform))
