@@ -11,7 +11,7 @@ from booter.model.refusal import Reason
 from booter.napi_client import service
 from tests.support.daemon import http
 from tests.support.head import RACK_100, RACK_222
-from tests.support.napi import ADMIN_UUID
+from tests.support.napi import ADMIN_UUID, POOL_UUID
 from tests.support.packets import UEFI, mac
 from tests.support.sites import loopback_site, site
 
@@ -41,7 +41,7 @@ async def test_new_nic_is_provisioned_from_the_pool_with_the_racks_tag(triton, n
         "nic_tag": "admin_rack_100",
         "nic_tags_provided": ["admin_rack_100"],
     }
-    assert napi.calls == [("GET", "/nics/525400000001", None), ("POST", "/networks/pool/nics", body)]
+    assert napi.calls == [("GET", "/nics/525400000001", None), ("POST", f"/networks/{POOL_UUID}/nics", body)]
 
 
 async def test_tag_goes_to_napi_as_napi_spells_it(head, napi):
@@ -68,7 +68,7 @@ async def test_nic_without_an_address_is_given_one_and_keeps_its_owner(triton, n
     )
     assert (await triton.lease(mac(1))).ip == "192.168.100.20"
     assert napi.calls[1:] == [
-        ("PUT", "/nics/525400000001", {"network_uuid": "pool", "nic_tag": "admin_rack_100"})
+        ("PUT", "/nics/525400000001", {"network_uuid": POOL_UUID, "nic_tag": "admin_rack_100"})
     ]
 
 

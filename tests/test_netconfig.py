@@ -9,15 +9,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from aiohttp import web
 
 from booter import netconfig
 from tests.support.daemon import run_booter
 from tests.support.packets import mac
 from tests.support.sites import MANTA_V6, site, two_racks, write_site
-from tests.support.stand_in import StandIn, missing
+from tests.support.vmapi import Vmapi
 
-SERVER, ZONE = "5e000000-0000-4000-8000-000000000001", "70000000-0000-4000-8000-000000000002"
+SERVER, ZONE = "5e000000-0000-4000-8000-000000000001", "7e000000-0000-4000-8000-000000000002"
 SYSINFO = {
     "UUID": SERVER,
     "Datacenter Name": "dc1",
@@ -58,18 +57,11 @@ VM = {
 }
 
 
-class Vmapi(StandIn):
-    def routes(self):
-        async def vm(request):
-            return web.json_response(VM) if request.match_info["uuid"] == ZONE else missing("VM")
-
-        return [web.get("/vms/{uuid}", vm)]
-
-
 @pytest.fixture
 def triton_site(tmp_path, napi, cnapi, cleanup):
     vmapi = Vmapi()
     cleanup.callback(vmapi.close)
+    vmapi.vms[ZONE] = VM
     napi.add_network("admin_rack_1", "10.65.1")
     napi.add_network("manta_rack_1", "172.20.1", in_pool=False, name="objects")
     napi.pools[SERVER] = {"uuid": SERVER, "name": "public", "nic_tags_present": ["other", "external_rack_2"]}
@@ -179,7 +171,7 @@ def test_auto_metadata():
 async def test_by_uuid_and_name_even_from_a_running_loop(triton_site, napi):
     services = netconfig.Services.from_site_file(triton_site)
     assert netconfig.node_ip(SERVER.upper(), "manta", services) == "172.20.5.7"
-    assert await asyncio.to_thread(netconfig.vm_mac, ZONE, "external", services) == mac(10)
+    assert await asyncio.to_thread(netconfig.vm_mac, ZONE.upper(), "external", services) == mac(10)
     things = {list(napi.networks)[1]: "manta", SERVER: "external", "objects": "manta", "public": "external"}
     things |= {mac(1): "manta", "unheard-of": None}
     assert {thing: netconfig.purpose_of(thing, services) for thing in things} == things
@@ -188,6 +180,16 @@ async def test_by_uuid_and_name_even_from_a_running_loop(triton_site, napi):
     napi.add_network("external", "203.0.113", in_pool=False, name="objects")
     with pytest.raises(netconfig.LookupFailed, match="give a UUID"):
         netconfig.purpose_of("objects", services)
+
+
+@pytest.mark.parametrize(
+    "name, purpose",
+    [("x" * 65, None), ("objects,other", None), ("objects, east (old)", "external"), ("a tenant's", None)],
+)
+def test_a_name_that_napi_cannot_filter_by_is_matched_exactly(triton_site, napi, name, purpose):
+    napi.add_network("external", "203.0.113", in_pool=False, name="objects, east (old)")
+    napi.add_network("manta", "192.168.0", in_pool=False, name="a tenant's", fabric=True)
+    assert netconfig.purpose_of(name, netconfig.Services.from_site_file(triton_site)) == purpose
 
 
 def test_the_module_is_documented_and_loads_no_http_client():

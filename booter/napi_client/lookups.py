@@ -1,12 +1,18 @@
 """Single look-ups in NAPI, CNAPI or VMAPI, for a caller that is not asynchronous."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from booter.napi_client.napi import NO_FABRICS
 from booter.napi_client.records import Verbatim
 from booter.napi_client.service import Rejection, Service
+
+# NAPI refuses a name filter of over 64 characters. It also puts the name in an LDAP filter unescaped,
+# where a comma means "or", a star is a wildcard and a bracket is syntax.
+_FILTERABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def look_up(service: str, url: str, paths: Sequence[str], name: str | None) -> list[Any]:
@@ -19,11 +25,7 @@ async def _look_up(service: str, url: str, paths: Sequence[str], name: str | Non
     client = Service(service, url, keep_alive=False, max_reads=1)
     try:
         if name is not None:
-            return [
-                each.document
-                for path in paths
-                for each in await client.get_all(path, Verbatim, {"name": name})
-            ]
+            return [document for path in paths for document in await _list_named(client, path, name)]
         for path in paths:
             try:
                 return [await client.get(path)]
@@ -33,3 +35,12 @@ async def _look_up(service: str, url: str, paths: Sequence[str], name: str | Non
         return []
     finally:
         await client.close()
+
+
+async def _list_named(napi: Service, path: str, name: str) -> list[dict[str, Any]]:
+    """Lists NAPI's networks or pools that have exactly this name."""
+    query = {"name": name} if _FILTERABLE_NAME.fullmatch(name) else {}
+    if path == "/networks":
+        query |= NO_FABRICS
+    records = await napi.get_all(path, Verbatim, query)
+    return [record.document for record in records if record.document.get("name") == name]

@@ -1,8 +1,11 @@
 """The NAPI calls that booter makes."""
 
+import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
+
+from msgspec.structs import replace
 
 from booter.meters import Meters
 from booter.model.addresses import Mac
@@ -15,13 +18,16 @@ from booter.napi_client.records import (
     NicRecord,
     PoolRecord,
     TagRecord,
-    Verbatim,
 )
 from booter.napi_client.service import MAX_READS_IN_FLIGHT, Client, Rejection, Service, UpstreamError
 
-V = TypeVar("V", bound=Verbatim)
+# NAPI takes any number of UUIDs in a filter, but Node.js takes only 8 KiB of request line and headers.
+MAX_UUIDS_IN_FILTER = 100
 
-MAX_VALUES_IN_FILTER = 100  # keeps a request's line under 4 KiB
+# A fabric is a tenant's overlay, and in no rack. There may be one for every account.
+NO_FABRICS = {"fabric": "false"}
+
+_FURTHER_POOL_NAME = re.compile(rf"{ADMIN}_[0-9]+")
 
 
 class NapiClient(Client):
@@ -37,20 +43,34 @@ class NapiClient(Client):
         return await self._service.get("/ping")
 
     async def admin_networks(self, *, with_tags: bool) -> AdminNetworks:
-        """`with_tags` adds every nic tag, and with them the admin networks outside the pool."""
-        pools = await self._service.get_all("/network_pools", PoolRecord, {"name": ADMIN})
-        if len(pools) > 1:
-            raise UpstreamError(f"NAPI has {len(pools)} pools named admin; rename all but one")
-        pool = pools[0] if pools else None
-        tags = await self.tags() if with_tags else []
-        admin_tags = [tag.name for tag in tags if is_admin_tag(tag.name)]
-        # Never /networks/admin: that crashes NAPI when no network has the name.
-        names = dict.fromkeys([ADMIN, *(pool.nic_tags_present if pool else ()), *admin_tags])
-        found = AdminNetworks(pool, await self._with_any("/networks", NetworkRecord, "nic_tag", names), tags)
-        return found if with_tags else AdminNetworks(pool, list(filter(found.takes_new_nics, found.networks)))
+        """Reads the admin pools and their networks.
+
+        `with_tags` adds every nic tag, and the networks that have an admin tag but are in no admin pool.
+        """
+        pools = await self._service.get_all("/network_pools", PoolRecord, {})
+        named_admin = [pool for pool in pools if pool.name == ADMIN]
+        if len(named_admin) > 1:
+            raise UpstreamError(
+                f"NAPI has {len(named_admin)} pools named admin; rename all but one, as admin_2 and so on"
+            )
+        found = AdminNetworks(
+            pool=named_admin[0] if named_admin else None,
+            tags=await self.tags() if with_tags else [],
+            further_pools=[pool for pool in pools if _FURTHER_POOL_NAME.fullmatch(pool.name)],
+        )
+
+        def is_wanted(network: NetworkRecord) -> bool:
+            if network.uuid in found.pool_uuids:
+                return True
+            return is_admin_tag(network.nic_tag) and (with_tags or network.name == ADMIN)
+
+        # The choice is made here, because NAPI refuses a nic_tag filter of over 64 characters, which is
+        # four racks. Nor can we ask for /networks/admin, which crashes NAPI when no network has that name.
+        return replace(found, networks=list(filter(is_wanted, await self.networks())))
 
     async def networks(self) -> list[NetworkRecord]:
-        return await self._service.get_all("/networks", NetworkRecord, {})
+        """Lists the networks of every purpose, without tenants' fabrics."""
+        return await self._service.get_all("/networks", NetworkRecord, NO_FABRICS)
 
     async def tags(self) -> list[TagRecord]:
         return await self._service.get_all("/nic_tags", TagRecord, {})
@@ -67,7 +87,11 @@ class NapiClient(Client):
             raise
 
     async def nics_on(self, network_uuids: Iterable[str]) -> list[NicRecord]:
-        return await self._with_any("/nics", NicRecord, "network_uuid", network_uuids)
+        uuids, nics = list(network_uuids), []
+        for start in range(0, len(uuids), MAX_UUIDS_IN_FILTER):
+            any_of = ",".join(uuids[start : start + MAX_UUIDS_IN_FILTER])
+            nics += await self._service.get_all("/nics", NicRecord, {"network_uuid": any_of})
+        return nics
 
     async def nics_of(self, server: str) -> list[NicRecord]:
         return await self._service.get_all("/nics", NicRecord, {"belongs_to_uuid": server})
@@ -112,13 +136,6 @@ class NapiClient(Client):
 
     def server_of(self, nic: NicRecord) -> str | None:
         return None if nic.belongs_to_uuid in ("", self._admin_uuid) else nic.belongs_to_uuid
-
-    async def _with_any(self, path: str, kind: type[V], key: str, values: Iterable[str]) -> list[V]:
-        wanted, found = list(values), []
-        for at in range(0, len(wanted), MAX_VALUES_IN_FILTER):
-            any_of = ",".join(wanted[at : at + MAX_VALUES_IN_FILTER])
-            found += await self._service.get_all(path, kind, {key: any_of})
-        return found
 
 
 def _nic_path(mac: Mac) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac, Subnet, parse_mac
 from booter.model.network import Network, Range, Route
-from booter.model.nic_tag import ADMIN, NicTag
+from booter.model.nic_tag import ADMIN, NicTag, is_admin_tag
 
 MAX_DOCUMENT_DEPTH = 16
 
@@ -60,6 +61,11 @@ class NicRecord(Verbatim, frozen=True):
     def address(self) -> Ip | None:
         return Ip.parse(self.ip) if self.ip else None
 
+    @property
+    def is_on_fabric(self) -> bool:
+        """Whether it is on a tenant's overlay. NAPI then adds a slash and the overlay's id to its tag."""
+        return "/" in (self.nic_tag or "")
+
 
 class AggregationRecord(Verbatim, frozen=True):
     name: str
@@ -75,6 +81,7 @@ class TagRecord(Verbatim, frozen=True):
 
 class PoolRecord(Verbatim, frozen=True):
     uuid: str
+    name: str = ""
     networks: list[str] = []
     nic_tags_present: list[str] = []
 
@@ -126,15 +133,28 @@ class NetworkRecord(Verbatim, frozen=True):
         )
 
 
-class AdminNetworks(Struct, frozen=True):
-    """The pool named admin, if there is one, and the networks that nodes boot on."""
+class AdminNetworks(Struct, frozen=True, dict=True):
+    """The admin pools, and the networks that nodes boot on. napi-cache.db stores these fields by name."""
 
-    pool: PoolRecord | None = None
+    pool: PoolRecord | None = None  # the one named admin
     networks: list[NetworkRecord] = []
     tags: list[TagRecord] = []
+    further_pools: list[PoolRecord] = []  # admin_2 and so on, since a pool holds only 64 networks
+
+    @cached_property
+    def pool_uuids(self) -> dict[str, str]:
+        """The UUID of each network's admin pool, by the network's UUID. The pool named admin wins."""
+        pools = [*self.further_pools, *([self.pool] if self.pool else [])]
+        return {network: pool.uuid for pool in pools for network in pool.networks}
+
+    @cached_property
+    def pool_tags(self) -> frozenset[str]:
+        """The nic tags that make a NIC a server's admin NIC, besides `admin` itself."""
+        further = [tag for pool in self.further_pools for tag in pool.nic_tags_present if is_admin_tag(tag)]
+        return frozenset([*(self.pool.nic_tags_present if self.pool else ()), *further])
 
     def takes_new_nics(self, network: NetworkRecord) -> bool:
-        return network.name == ADMIN or (self.pool is not None and network.uuid in self.pool.networks)
+        return network.name == ADMIN or network.uuid in self.pool_uuids
 
 
 class ServerRecord(Verbatim, frozen=True):

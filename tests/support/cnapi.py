@@ -4,7 +4,37 @@ import re
 
 from aiohttp import web
 
-from tests.support.stand_in import StandIn, missing
+from tests.support.stand_in import UUID, StandIn, missing
+
+MAX_LIMIT = 1000
+
+
+def _conflict(message):
+    return web.json_response({"code": "InvalidArgument", "message": message}, status=409)
+
+
+def _invalid(field, message, status=500):
+    """CNAPI answers a value that fails one of its rules with 500."""
+    errors = [{"field": field, "code": "Invalid", "message": message}]
+    body = {"code": "InvalidParameters", "message": "Request parameters failed validation", "errors": errors}
+    return web.json_response(body, status=status)
+
+
+def _refuse_query(request, **patterns):
+    """Returns CNAPI's answer to an unknown parameter or a bad value, or None for a good query."""
+    for name in request.query:
+        if name not in patterns:
+            return _conflict(f"{name} is not an explicitly defined parameter")
+    for name, value in request.query.items():
+        if not re.fullmatch(patterns[name], value):
+            return _invalid(name, f"Invalid value for param '{name}'")
+    return None
+
+
+def _refuse_server(uuid):
+    if re.fullmatch(f"default|(?i:{UUID})", uuid):
+        return None
+    return _conflict("Invalid server_uuid")
 
 
 class Cnapi(StandIn):
@@ -25,24 +55,36 @@ class Cnapi(StandIn):
 
     async def _boot(self, request):
         server = request.match_info["server"]
-        if not re.fullmatch(r"default|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", server):
-            return web.json_response(
-                {"code": "InvalidArgument", "message": "Invalid server_uuid"}, status=409
-            )
+        if (refusal := _refuse_server(server)) is not None:
+            return refusal
         return web.json_response(self.boot[server]) if server in self.boot else missing(f"Server {server}")
 
     async def _servers(self, request):
         query = request.query
-        assert query.keys() <= {"hostname", "limit", "offset"} and int(query.get("limit", 1)) <= 1000
+        refusal = _refuse_query(request, hostname=r"(\S(.*\S)?)?", limit="-?[0-9]+", offset="-?[0-9]+")
+        if refusal is not None:
+            return refusal
+        limit = int(query.get("limit", MAX_LIMIT))
+        if not 1 <= limit <= MAX_LIMIT:
+            return _invalid("limit", f"limit must be in the range 1-{MAX_LIMIT} (inclusive)", status=400)
         servers = [each for each in self.servers if query.get("hostname") in (None, each["hostname"])]
         page = sorted(servers, key=lambda each: each["uuid"])[int(query.get("offset", 0)) :]
-        return web.json_response(page[: int(query.get("limit", 1000))])
+        return web.json_response(page[:limit])
 
     async def _server(self, request):
         uuid = request.match_info["uuid"]
+        for refusal in (_refuse_server(uuid), _refuse_query(request)):
+            if refusal is not None:
+                return refusal
         found = next((each for each in self.servers if each["uuid"] == uuid), None)
         return web.json_response(found) if found else missing(f"Server {uuid}")
 
     async def _platforms(self, request):
-        assert dict(request.query) == {"os": "true"}
-        return web.json_response(self.platforms)
+        if (refusal := _refuse_query(request, os="(?i:true|false)")) is not None:
+            return refusal
+        if request.query.get("os", "").lower() == "true":
+            return web.json_response(self.platforms)
+        latest = max(self.platforms, default=None)
+        return web.json_response(
+            {stamp: {"latest": True} if stamp == latest else {} for stamp in self.platforms}
+        )

@@ -2,20 +2,29 @@
 
 import asyncio
 import ipaddress
+import re
 import uuid
 from collections import Counter
 
 from aiohttp import web
 
+from tests.support import napi_rules as rules
 from tests.support.stand_in import StandIn, missing
 
 ADMIN_UUID = "00000000-aaaa-4000-8000-000000000001"
+POOL_UUID = "00000000-bbbb-4000-8000-000000000001"  # of the pool named admin
 _FROM_NETWORK = ("gateway", "mtu", "netmask", "nic_tag", "resolvers", "vlan_id", "routes")
 COLLIDING = 16  # with more provisions than this in one network, NAPI starts to fail
 
 
+def rack_prefix(rack, net=10):
+    return f"{net}.{65 + rack // 256}.{rack % 256}"
+
+
 def _invalid(*errors):
-    body = {"code": "InvalidParameters", "message": "Invalid parameters", "errors": errors}
+    are_missing = all(error["code"] == "MissingParameter" for error in errors)
+    message = "Missing parameters" if are_missing else "Invalid parameters"
+    body = {"code": "InvalidParameters", "message": message, "errors": errors}
     return web.json_response(body, status=422)
 
 
@@ -24,17 +33,30 @@ def _bad(field, message, code="InvalidParameter", **more):
 
 
 def _mac(request):
-    return bytes.fromhex(request.match_info["mac"]).hex(":")
+    return bytes.fromhex(re.sub("[:-]", "", request.match_info["mac"])).hex(":")
+
+
+def _with_mac(handler):
+    async def checked(request):
+        errors = rules.errors_in(request.match_info, {"mac": rules.mac})
+        return _invalid(*errors) if errors else await handler(request)
+
+    return checked
 
 
 def _page(request, items, order):
-    for key in request.query.keys() - {"limit", "offset"}:
-        wanted = set(request.query[key].split(","))
-        items = [each for each in items if each.get(key) in wanted]
-    offset = int(request.query.get("offset", 0))
-    items = sorted(items, key=lambda each: each[order])
-    page = items[offset : offset + int(request.query.get("limit", 1000))]
-    return web.json_response(sorted(page, key=lambda each: "ip" in each))
+    query = request.query
+    if errors := rules.errors_in_listing(request.path, query):
+        return _invalid(*errors)
+    if "fabric" in query:
+        items = [item for item in items if bool(item.get("fabric")) == (query["fabric"] == "true")]
+    for key in set(query) - {"fabric", *rules.PAGING}:
+        wanted = set(",".join(query.getall(key)).split(","))
+        items = [item for item in items if item.get(key) in wanted]
+    offset = int(query.get("offset", 0))
+    items = sorted(items, key=lambda item: item[order])
+    page = items[offset : offset + int(query.get("limit", rules.MAX_LIMIT))]
+    return web.json_response(sorted(page, key=lambda item: "ip" in item))
 
 
 class Napi(StandIn):
@@ -53,13 +75,13 @@ class Napi(StandIn):
             web.get("/nic_tags", self._list(self.tags, "name")),
             web.get("/aggregations", self._list(self.aggregations, "id")),
             web.get("/network_pools", self._list(self.pools, "uuid")),
-            web.get("/networks", self._list(self.networks, "uuid")),
-            web.get("/networks/{uuid}", self._get(self.networks, "network")),
-            web.get("/network_pools/{uuid}", self._get(self.pools, "network pool")),
+            web.get("/networks", self._list(self.networks, "name")),
+            web.get("/networks/{uuid}", self._get_network),
+            web.get("/network_pools/{uuid}", self._get_pool),
             web.get("/nics", self._list(self.nics, "mac")),
-            web.get("/nics/{mac}", self._get_nic),
-            web.put("/nics/{mac}", self._give_address),
-            web.delete("/nics/{mac}", self._delete_nic),
+            web.get("/nics/{mac}", _with_mac(self._get_nic)),
+            web.put("/nics/{mac}", _with_mac(self._give_address)),
+            web.delete("/nics/{mac}", _with_mac(self._delete_nic)),
             web.post("/networks/{target}/nics", self._provision),
         ]
 
@@ -68,6 +90,7 @@ class Napi(StandIn):
         return f'[napi]\nurl = "{self.url}"\nadmin_uuid = "{ADMIN_UUID}"\n'
 
     def add_tag(self, name, mtu=1500):
+        assert re.fullmatch(rules.TAG_NAME, name), "NAPI would refuse this nic tag"
         self.tags.setdefault(name, {"mtu": mtu, "name": name, "uuid": str(uuid.UUID(int=len(self.tags)))})
 
     def add_network(self, tag, prefix, last=250, in_pool=True, **more):
@@ -86,10 +109,24 @@ class Napi(StandIn):
             "resolvers": [],
         } | (more or {"gateway": f"{prefix}.1"})
         if in_pool:
-            empty = {"uuid": "pool", "name": "admin", "networks": [], "nic_tags_present": []}
-            pool = self.pools.setdefault("pool", empty)
-            pool["networks"].append(key)
-            pool["nic_tags_present"] = sorted({*pool["nic_tags_present"], tag})
+            self.add_to_pool(key)
+        return key
+
+    def add_to_pool(self, network_uuid, number=1):
+        """Puts a network in the pool named admin or, with another number, in admin_NUMBER."""
+        key = str(uuid.UUID(int=uuid.UUID(POOL_UUID).int + number - 1))
+        name = "admin" if number == 1 else f"admin_{number}"
+        pool = self.pools.setdefault(key, {"uuid": key, "name": name, "networks": [], "nic_tags_present": []})
+        assert len(pool["networks"]) < rules.MAX_POOL_NETWORKS, "maximum 64 networks per network pool"
+        pool["networks"].append(network_uuid)
+        pool["nic_tags_present"] = sorted({*pool["nic_tags_present"], self.networks[network_uuid]["nic_tag"]})
+
+    def add_racks(self, numbers, net=10):
+        """Gives rack N the Nth /24 from NET.65.0.0, and fills the admin pools one after another."""
+        for rack in numbers:
+            key = self.add_network(f"admin_rack_{rack}", rack_prefix(rack, net), in_pool=False)
+            pooled = sum(len(pool["networks"]) for pool in self.pools.values())
+            self.add_to_pool(key, 1 + pooled // rules.MAX_POOL_NETWORKS)
 
     async def _ping(self, _):
         config = {"fabrics_enabled": False, "subnet_alloc_enabled": False}
@@ -103,12 +140,15 @@ class Napi(StandIn):
 
         return handler
 
-    def _get(self, table, what):
-        async def handler(request):
-            found = table.get(request.match_info["uuid"])
-            return web.json_response(found) if found else missing(what)
+    async def _get_network(self, request):
+        found = self.networks.get(request.match_info["uuid"])
+        return web.json_response(found) if found else missing("network")
 
-        return handler
+    async def _get_pool(self, request):
+        if errors := rules.errors_in(request.match_info, {"uuid": rules.uuid}):
+            return _invalid(*errors)
+        found = self.pools.get(request.match_info["uuid"])
+        return web.json_response(found) if found else missing("network pool")
 
     async def _get_nic(self, request):
         nic = self.nics.get(_mac(request))
@@ -121,6 +161,8 @@ class Napi(StandIn):
         nic, body = self.nics.get(_mac(request)), await request.json()
         if nic is None:
             return missing("nic")
+        if errors := rules.errors_in(body, rules.NIC_FIELDS):
+            return _invalid(*errors)
         if "ip" in body:
             return self._move(nic, body)
         return (
@@ -142,12 +184,17 @@ class Napi(StandIn):
         network = self.networks[network_uuid]
         copied = {key: network[key] for key in _FROM_NETWORK if key in network}
         placed = nic | {"ip": ip} | copied | {"network_uuid": network_uuid}
+        if network.get("fabric"):
+            placed["nic_tag"] += f"/{network.get('vnet_id', 1)}"
         if "nic_tags_provided" in placed:  # NAPI's order, which networking.json keeps
             placed["nic_tags_provided"] = placed.pop("nic_tags_provided")
         return placed
 
     async def _provision(self, request):
         body = await request.json()
+        values = body | {"network_uuid": request.match_info["target"]}
+        if errors := rules.errors_in(values, rules.NIC_FIELDS, required=rules.NIC_OWNER):
+            return _invalid(*errors)
         tag = body["nic_tag"]
         fault = self.provision_faults.pop(0) if self.provision_faults else None
         self._in_flight[tag] += 1

@@ -6,6 +6,9 @@ import threading
 
 from aiohttp import web
 
+UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+MAX_HEADER_BYTES = 8192  # Node.js 6.17, which all three services run on, counts the request line in this
+
 
 def missing(what):
     return web.json_response({"code": "ResourceNotFound", "message": f"{what} not found"}, status=404)
@@ -34,7 +37,7 @@ class StandIn:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         sock.bind(("127.0.0.1", self.port))
         self.port = sock.getsockname()[1]
-        self._runner = web.AppRunner(app, shutdown_timeout=0.05)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.05, max_line_size=1 << 20)
         self._run(self._runner.setup())
         self._run(web.SockSite(self._runner, sock).start())
 
@@ -63,6 +66,10 @@ class StandIn:
             (request.method, request.path, await request.json() if request.can_read_body else None)
         )
         self.last_headers = request.headers
+        header_bytes = sum(len(name) + len(value) + len(": \r\n") for name, value in request.raw_headers)
+        if len(request.raw_path) + header_bytes > MAX_HEADER_BYTES:
+            request.transport.close()  # Node.js gives no answer
+            return web.Response()
         await asyncio.sleep(self.delays.get(request.path, self.delay))
         faults = [fault for start, fault in self.faults.items() if request.path.startswith(start)]
         fault = self.outage or next(iter(faults), None)

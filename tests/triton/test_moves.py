@@ -3,6 +3,7 @@
 import pytest
 from aiohttp import web
 
+from tests.support.napi import POOL_UUID
 from tests.support.packets import mac
 
 READDRESS = {"leases": {"on_move": "readdress"}}
@@ -32,7 +33,7 @@ def test_move_that_fails_leaves_the_nic_as_it_was(dc, trouble):
     if trouble == "pool-exhausted":
         dc.boot(2, rack=3)
     else:
-        dc.napi.faults = {"/networks/pool": lambda: web.Response(status=500)}
+        dc.napi.faults = {f"/networks/{POOL_UUID}": lambda: web.Response(status=500)}
     before = dict(dc.napi.nics[mac(1)])
     assert f"reason={trouble}" in dc.refusal(1, rack=3)
     assert dc.napi.nics[mac(1)] == before and "hostname=cn1," in dc.boot(1)

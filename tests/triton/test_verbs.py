@@ -10,6 +10,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.daemon import run_booter
+from tests.support.napi import POOL_UUID
 from tests.support.packets import mac
 from tests.support.sites import two_racks, write_site
 from tests.support.triton import SMARTOS, bootfs
@@ -52,7 +53,7 @@ def test_bootparams(dc, with_daemon):
         ("aggrs", []),
         ("bootParams", params),
         ("nics", [nic, dc.napi.nics[mac(2)]]),
-        ("adminPool", dc.napi.pools["pool"]),
+        ("adminPool", dc.napi.pools[POOL_UUID]),
         ("nictags", [dc.napi.tags["admin_rack_1"], dc.napi.tags["external"]]),
         ("platforms", dc.cnapi.platforms),
     ]

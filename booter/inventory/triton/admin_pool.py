@@ -1,7 +1,8 @@
-"""The admin pool, its networks and the nic tags: asked for seldom, and never forgotten."""
+"""The admin pools, their networks and the nic tags: asked for seldom, and never forgotten."""
 
 import asyncio
 import time
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -21,6 +22,8 @@ EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknow
 ANEW_SECONDS = 1.0  # the same, when a new node depends on the answer
 PATIENCE_SECONDS = 2.0
 TAG_PATIENCE_SECONDS = 15.0
+
+NO_ADMIN_NETWORK = "NAPI has no network named admin and no pool of that name, so no node can boot"
 
 _POOL = "admin"
 
@@ -55,6 +58,10 @@ class AdminPool:
     @property
     def record(self) -> PoolRecord | None:
         return self._answer.pool
+
+    @property
+    def pool_tags(self) -> frozenset[str]:
+        return self._answer.pool_tags
 
     @property
     def uuids(self) -> list[str]:
@@ -92,13 +99,15 @@ class AdminPool:
             raise UpstreamError(self.failure or f"NAPI does not list the nic tag {missing[0]}")
         return [self._tags[name] for name in names]
 
-    def target(self, place: Place) -> str | None:
-        """What to provision from: the pool for a rack, so that NAPI tries each of its networks."""
+    def targets(self, place: Place) -> list[str]:
+        """The UUIDs to provision from, in order. A rack's are pools, so that NAPI tries their networks."""
+        targets = []
         for network in place.networks:
             record = self._records.get(network.name)
             if record and record.uuid and self._answer.takes_new_nics(record):
-                return self.record.uuid if self.record and place.rack else record.uuid
-        return None
+                pool_uuid = self._answer.pool_uuids.get(record.uuid) if place.rack else None
+                targets.append(pool_uuid or record.uuid)
+        return list(dict.fromkeys(targets))
 
     async def _refresh_forever(self, seconds: float) -> None:
         while True:
@@ -126,6 +135,7 @@ class AdminPool:
 
     def _adopt(self, answer: AdminNetworks) -> None:
         networks: list[Network] = []
+        by_address: list[Network] = []
         self._answer, self._records = answer, {}
         self._tags = {tag.name: tag for tag in answer.tags}
         names = Counter(record.name for record in answer.networks)
@@ -133,14 +143,22 @@ class AdminPool:
             name = record.name if names[record.name] == 1 else record.uuid or record.subnet
             try:
                 network = record.to_boot_network(name)
-                if other := next((each for each in networks if each.subnet.overlaps(network.subnet)), None):
-                    raise ValueError(f"it overlaps {other}")
+                _insert_by_address(by_address, network)
             except ValueError as error:
                 self._warn(f"NAPI's network {name} ({record.nic_tag}) is left out: {error}")
                 continue
             networks.append(network)
             self._records[name] = record
         if not networks:
-            self._warn("NAPI has no network named admin and no pool of that name, so no node can boot")
+            self._warn(NO_ADMIN_NETWORK)
         self.networks = tuple(networks)
         self._on_change()
+
+
+def _insert_by_address(networks: list[Network], new: Network) -> None:
+    """Adds a network to a list that is sorted by address. Raises ValueError if it overlaps one there."""
+    index = bisect(networks, new.subnet.first, key=lambda network: network.subnet.first)
+    for neighbour in networks[max(index - 1, 0) : index + 1]:
+        if neighbour.subnet.overlaps(new.subnet):
+            raise ValueError(f"it overlaps {neighbour}")
+    networks.insert(index, new)

@@ -1,6 +1,6 @@
 """Has NAPI give a NIC an address in a place: its first, or a new one after a move."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from booter.inventory.protocol import InventoryUnavailable
@@ -67,17 +67,18 @@ class Enrolment:
         # Either another copy of this DISCOVER got here first, or the NIC is elsewhere and is to stay there.
         if nic and (address := nic.address) and (place.network_of(address) or not may_move):
             return nic
-        target, tag = await self._target(place), str(place.tag)
+        targets, tag = await self._targets(place), str(place.tag)
         if nic and nic.ip:
             nic = await self._client.get_nic(mac)  # never move a NIC on the cache's word
         if self._boots:
             await self._boots.require_cnapi()
         if nic is None or (address := nic.address) is None:
-            nic = await self._provisioner.provision(mac, target, tag, exists=nic is not None)
+            provision = partial(self._provisioner.provision, mac, nic_tag=tag, exists=nic is not None)
+            nic = await _in_first_with_room(targets, provision)
         elif not place.network_of(address):
             if obstacle := await obstacle_to_move(nic, tag, self._client):
                 raise _Refused(Reason.MOVED_RACK, obstacle)
-            nic = await self._provisioner.move(nic, target, tag)
+            nic = await _in_first_with_room(targets, partial(self._provisioner.move, nic, nic_tag=tag))
             self._warn(
                 f"{mac} has moved from {address} to {nic.ip} in {tag}; its other NICs keep their addresses"
             )
@@ -85,14 +86,26 @@ class Enrolment:
             self._boots.end(mac)  # anything that this boot had learnt was for the old address
         return nic
 
-    async def _target(self, place: Place) -> str:
-        if self._pool.target(place) is None:
+    async def _targets(self, place: Place) -> list[str]:
+        if not self._pool.targets(place):
             await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
-        if target := self._pool.target(place):
-            return target
+        if targets := self._pool.targets(place):
+            return targets
         if self._pool.failure:
             raise UpstreamError(self._pool.failure)
         raise _Refused(
             Reason.UNKNOWN_RACK,
-            f"{place} is not in NAPI's pool named admin, so it takes no new node; add it there",
+            f"{place} is not in NAPI's pool named admin, so it takes no new node; add it there or, once "
+            "that has NAPI's limit of 64 networks, to a pool named admin_2, admin_3 and so on",
         )
+
+
+async def _in_first_with_room(targets: list[str], write: Callable[[str], Awaitable[NicRecord]]) -> NicRecord:
+    """Tries a write on each pool or network in turn, until one is not full."""
+    for target in targets[:-1]:
+        try:
+            return await write(target)
+        except Rejection as rejection:
+            if not rejection.is_full:
+                raise
+    return await write(targets[-1])

@@ -18,8 +18,6 @@ class Networks:
 
     def __init__(self, records: Sequence[NetworkRecord], site: Site) -> None:
         self._listed = {each.uuid for each in records}
-        # A fabric is a tenant's overlay, and in no rack.
-        records = [each for each in records if not each.document.get("fabric")]
         names = Counter(each.name for each in records)
         self.by_uuid: dict[str, Network] = {}
         for record in records:
@@ -42,7 +40,8 @@ class Networks:
         return [uuids[each.name] for each in networks]
 
     def knows(self, nic: NicRecord) -> bool:
-        return nic.network_uuid in self._listed
+        """Whether a newer listing could say nothing more of this NIC's network. Fabrics are never listed."""
+        return nic.network_uuid in self._listed or nic.is_on_fabric
 
     def address_of(self, nic: NicRecord) -> Address | None:
         network, ip = self.by_uuid.get(nic.network_uuid or ""), nic.address

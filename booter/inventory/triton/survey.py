@@ -31,17 +31,14 @@ class Hardware(Struct, frozen=True):
 class Survey(Struct, frozen=True):
     hardware: Hardware  # the boot NIC first
     tags: Sequence[TagRecord]
-    pool: PoolRecord | None
+    pool: PoolRecord | None  # the one named admin
+    pool_tags: frozenset[str]  # of all the admin pools
     boot: BootRecord
     is_linux: bool
 
     @property
     def nic(self) -> NicRecord:
         return self.hardware.nics[0]
-
-    @property
-    def pool_tags(self) -> Sequence[str]:
-        return self.pool.nic_tags_present if self.pool else ()
 
 
 def unset_hostname(nic: NicRecord) -> str:
@@ -79,7 +76,8 @@ class Surveyor:
             raise
         boot = asking.result()
         tags = await self._pool.tags(hardware.tag_names)
-        return Survey(hardware, tags, self._pool.record, boot, await self._platforms.is_linux(boot.platform))
+        is_linux = await self._platforms.is_linux(boot.platform)
+        return Survey(hardware, tags, self._pool.record, self._pool.pool_tags, boot, is_linux)
 
     async def _hardware(self, nic: NicRecord, server: str | None) -> Hardware:
         listed = await hardware_of(server, self._napi) if server else Hardware([], [])
