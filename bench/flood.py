@@ -25,7 +25,8 @@ RELAY = "192.168.100.1"
 
 def start_booter(directory):
     server = f'listen = "{SERVER}"\napi = "{SERVER}:8067"'
-    file = write_site(directory, site(network("admin_rack_100", "192.168.100"), server=server))
+    no_ping = "[leases]\nping_check = false"  # dnsmasq runs with --no-ping.
+    file = write_site(directory, site(network("admin_rack_100", "192.168.100"), no_ping, server=server))
     return [sys.executable, "-m", "booter", "-c", file, "serve"]
 
 

@@ -18,6 +18,7 @@ LEASE_SECONDS = 86400
 def write_site(rig, hall, directory, database=None):
     lines = ["[server]", f'address = "{SERVER}"', f'root = "{rig.root}"', 'state_dir = "state"']
     lines += [f'database = "{database}"'] if database else []
+    lines += ["[leases]", "ping_check = false"]  # Kea pings nothing either, unless it is given a hook.
     lines += ["[platforms.linux]", f'kernel = "{IMAGE}"', f'initrd = ["{IMAGE}"]']
     for rack, subnet in enumerate(hall.subnets):
         lines += [

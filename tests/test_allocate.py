@@ -184,7 +184,8 @@ async def test_an_allocated_address_keeps_its_node_in_the_rack(head, owner):
 
 
 async def test_an_allocation_in_flight_wins_over_a_move(head):
-    await head.start(site(node("cn1", CN1, f'interfaces = [{{ name = "eth1", mac = "{mac(11)}" }}]')))
+    cn1 = node("cn1", CN1, f'interfaces = [{{ name = "eth1", mac = "{mac(11)}" }}]')
+    await head.start(site(cn1, "[leases]\nping_check = false"))  # It is in flight only after its ping.
     await head.lease(CN1)
     given, reply = await asyncio.gather(
         head.allocate(mac(11), "manta"), head.select(CN1, "192.168.222.9", **RACK_222)

@@ -73,7 +73,7 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
         source=file.absolute(),
         included=tuple(each.absolute() for each in included),
         server=server,
-        leases=_read_leases(top.table("leases"), napi),
+        leases=_read_leases(top.table("leases"), server, napi),
         relay=_read_relay(top.table("relay"), napi, cnapi),
         napi=napi,
         cnapi=cnapi,
@@ -146,14 +146,18 @@ def _read_server(table: Table, state_dir: Path | None, node_files: NodeFiles) ->
     return server
 
 
-def _read_leases(table: Table, napi: Napi | None) -> Leases:
+def _read_leases(table: Table, server: Server, napi: Napi | None) -> Leases:
     leases = Leases(
         seconds=table.get("seconds", values.integer(1, 0xFFFFFFFF), 86400),
         on_move=table.get("on_move", values.choice(OnMove), OnMove.REFUSE if napi else OnMove.READDRESS),
         reclaim_after_days=table.get("reclaim_after_days", values.days),
         enroll=table.get("enroll", values.boolean, True),
+        # On loopback this host answers for every address. NAPI chooses addresses itself.
+        ping_check=table.get("ping_check", values.boolean, not (napi or server.listen.is_loopback)),
     )
     table.finish()
+    if napi and leases.ping_check:
+        table.fault("ping_check", "has no effect with [napi]; remove it", leases.ping_check)
     if napi and leases.reclaim_after_days is not None:
         table.fault("reclaim_after_days", "has no effect with [napi]; remove it", leases.reclaim_after_days)
     return leases

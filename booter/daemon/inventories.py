@@ -9,6 +9,7 @@ from booter.inventory.protocol import Inventory
 from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
 from booter.model.site import Site
+from booter.ping import IcmpPinger, Pinger
 
 
 async def open_inventory(
@@ -17,7 +18,7 @@ async def open_inventory(
     """With the journal, and with its warnings. `stack` closes both."""
     stack.push_async_callback(journal.close)
     await journal.open(site.server.state_dir)
-    inventory = inventory_for(site, journal, is_head=is_head)
+    inventory = inventory_for(site, journal, IcmpPinger(), is_head=is_head)
     stack.push_async_callback(inventory.close)
     warnings = await inventory.open()
     if is_head and inventory.heads and (url := site.server.database):
@@ -35,13 +36,13 @@ async def open_inventory(
     return inventory, warnings
 
 
-def inventory_for(site: Site, journal: Journal, *, is_head: bool = True) -> Inventory:
+def inventory_for(site: Site, journal: Journal, pinger: Pinger, *, is_head: bool = True) -> Inventory:
     if site.napi:
         return TritonInventory(site, site.napi, journal.warn, meters=journal.meters)
     if (url := site.server.database) is None:
-        return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock)
+        return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock, pinger)
     need_driver()
     from booter.postgres.store import PostgresStore
 
     store = PostgresStore(site, url, journal, is_head=is_head)
-    return LocalInventory(site, store, journal.warn, journal.clock)
+    return LocalInventory(site, store, journal.warn, journal.clock, pinger)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from booter.dhcp.request import Ask, Request
 from booter.model.addresses import Ip
-from booter.model.place import Assignment, Origin, Place, Standing, held_back, moved_rack
+from booter.model.place import Assignment, Origin, Place, Standing, former_addresses, held_back, moved_rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import OnMove, Site
 
@@ -15,6 +15,14 @@ def current_address(held: Sequence[Assignment], place: Place) -> Assignment | No
     if len(here) < 2:
         return here[0] if here else None
     return max(here, key=lambda each: (each.standing is Standing.PIN, each.origin is Origin.DHCP))
+
+
+def address_for(request: Request, held: Sequence[Assignment], place: Place) -> Assignment | None:
+    """Returns the node's address here. A former one is given back when it starts over, not at a renewal."""
+    for former in former_addresses(held, place):
+        if asks_for(request, former.ip):
+            return former
+    return current_address(held, place)
 
 
 def asks_for(request: Request, ip: Ip) -> bool:

@@ -24,7 +24,7 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     site = inventory.site
     if isinstance(claimant := claimant_of(request, place, held, inventory), Refusal):
         return Decision(site, place, refusal=claimant)
-    current, platform = claims.current_address(claimant.held, place), None
+    current, platform = claims.address_for(request, claimant.held, place), None
     refusal = _unwelcome(request, place, claimant, current, site)
     if request.firmware and place.tag.purpose == ADMIN and site.cnapi is None:
         machine = claimant.machine or inventory.machines.get(request.mac)
@@ -96,7 +96,10 @@ async def _confirm(
         refusal = claims.objection(request, held, current, place, site)
         if claimant.changes_seat and inventory.seats and not refusal:
             so_far = replace(so_far, handover=await inventory.seats.take(request.mac, claimant.seat))
-        if refusal := refusal or await inventory.commit(request.mac, place, ip):
+        is_renewal, link = request.ask in (Ask.RENEW, Ask.REBIND), request.evidence.link
+        if refusal := refusal or await inventory.commit(
+            request.mac, place, ip, is_renewal=is_renewal, link=link
+        ):
             nak = MessageType.NAK if claims.earns_nak(request, refusal) else None
             return replace(so_far, reply=nak, refusal=refusal)
         _note_lease(request, site, inventory)

@@ -243,8 +243,14 @@ class Inventory(Protocol):
     def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
         """What `offer` would give, as far as is known without asking anyone. Nothing is set aside."""
 
-    async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
-        """Make `ip` the NIC's address. Once this returns None it is stored, and may be ACKed."""
+    async def commit(
+        self, mac: Mac, place: Place, ip: Ip, *, is_renewal: bool = False, link: Ip | None = None
+    ) -> Refusal | None:
+        """Make `ip` the NIC's address. Once this returns None it is stored, and may be ACKed.
+
+        `is_renewal` says that the client is using the address already. `link` is the address by which
+        its relay named the link.
+        """
 
     def withdraw_offer(self, mac: Mac, place: Place) -> None: ...
 

@@ -40,7 +40,7 @@ class Standing(Enum):
     PIN = auto()
     STATIC = auto()  # in good order, but not for DHCP to give
     MISFIT = auto()  # kept, but the site file no longer allows it
-    RETIRED = auto()  # kept until the node takes up its pin
+    RETIRED = auto()  # kept until the node takes up its pin, or takes this again
     DECLINED = auto()  # the node found it in use, and gave it up
 
 
@@ -67,6 +67,14 @@ class Assignment(Struct, frozen=True):
     def is_usable(self) -> bool:
         """By DHCP."""
         return self.standing is Standing.LEASE or self.standing is Standing.PIN
+
+
+def former_addresses(held: Sequence[Assignment], place: Place) -> list[Assignment]:
+    """Returns the addresses here that a node lost to a slip in the site file, and that fit it again."""
+    retired = [old for old in held if old.standing is Standing.RETIRED and place.network_of(old.ip)]
+    if retired and any(pin.standing is Standing.PIN and pin.tag.purpose == place.tag.purpose for pin in held):
+        return []
+    return retired
 
 
 def moved_rack(old: Assignment, place: Place, remedy: str) -> Refusal:

@@ -86,6 +86,7 @@ class Leases:
     on_move: OnMove
     reclaim_after_days: float | None
     enroll: bool
+    ping_check: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ def test_life_of_the_service(lab, inside, tmp_path):
     assert inside("systemctl start booter").returncode == 0, log()
     assert inside("/opt/booter/bin/booter racks").returncode == 0, "start returns only once it is ready"
     status = inside(f"cat /proc/{show('MainPID')}/status").stdout
-    assert re.search(r"Uid:\s+[1-9]", status) and re.search(r"CapEff:\s+0+400\n", status)
+    assert re.search(r"Uid:\s+[1-9]", status) and re.search(r"CapEff:\s+0+2400\n", status)
 
     lease = udhcpc(lab, machine := lab.plug_in(100, mac(1))).lease()
     assert udhcpc(lab, lab.plug_in("core", mac(2))).lease()["ip"].startswith("10.64.0.")

@@ -28,6 +28,23 @@ def _outcome(grant):
     return grant.reason if isinstance(grant, Refusal) else [str(each.ip) for each in grant.addresses]
 
 
+class FakePinger:
+    """Sends nothing. The addresses in its head's `answering` answer at once, and the others never do."""
+
+    def __init__(self, head):
+        self._head = head
+
+    def open(self):
+        pass
+
+    async def answers(self, ip):
+        self._head.pinged.append(str(ip))
+        return str(ip) in self._head.answering
+
+    def close(self):
+        pass
+
+
 class Head:
     def __init__(self, directory, database=None):
         self.database = database
@@ -35,6 +52,9 @@ class Head:
         self.now = 1_800_000_000.0
         self.inventory = None
         self.event = None
+        self.answering = set()
+        self.pinged = []
+        self.pinger = FakePinger(self)
 
     async def start(self, text):
         await self.stop()
@@ -42,7 +62,7 @@ class Head:
         site = self._load(text)
         site.server.state_dir.mkdir(exist_ok=True)
         self.warnings = []
-        self.inventory = inventory_for(site, Journal(self._log, lambda: self.now))
+        self.inventory = inventory_for(site, Journal(self._log, lambda: self.now), self.pinger)
         self.warnings += await self.inventory.open()
         self._responder = Responder(self.inventory)
 

@@ -34,6 +34,10 @@ def choose(holdings: Holdings, mac: Mac, place: Place, wanted: Ip | None, now: f
     )
 
 
+def answers_pings(ip: Ip) -> Refusal:
+    return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is in use: it answers a ping")
+
+
 def if_reclaimable(holdings: Holdings, ip: Ip | None, moment: float) -> Ip | None:
     """`ip`, if at that moment its lease is over and its node has been away long enough."""
     days, row = holdings.site.leases.reclaim_after_days, holdings.ledger.rows.get(ip) if ip else None

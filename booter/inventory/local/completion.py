@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.interfaces import Interfaces
 from booter.inventory.local.picker import Picker
+from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.rows import Kind, Nic, Row
 from booter.inventory.protocol import InventoryUnavailable
@@ -17,16 +19,40 @@ from booter.turns import in_turns
 
 
 class Completion:
-    def __init__(self, holdings: Callable[[], Holdings], clock: Callable[[], float]) -> None:
+    def __init__(
+        self, holdings: Callable[[], Holdings], pings: PingCheck, clock: Callable[[], float]
+    ) -> None:
         self._holdings = holdings
+        self._pings = pings
         self._clock = clock
+        self._in_background: dict[Mac, asyncio.Task[None]] = {}
 
     async def complete(self, mac: Mac, *, has_moved: bool = False) -> list[Refusal]:
         """As far as there is room. Returns why the rest is missing, the declared networks first."""
-        problems = await carry_out(self._holdings, mac, partial(self._plan_declared, mac, has_moved))
+        declared = partial(self._plan_declared, mac, has_moved)
+        problems = await carry_out(self._holdings, mac, declared, self._pings)
         for nic in _waiting(self._holdings(), mac):
-            problems += await carry_out(self._holdings, nic, partial(self._plan_deferred, nic))
+            problems += await carry_out(self._holdings, nic, partial(self._plan_deferred, nic), self._pings)
         return problems
+
+    async def complete_without_waiting(self, mac: Mac) -> None:
+        """Does the same for a known node. If that may take a ping, it goes on in the background."""
+        node = _interfaces(holdings := self._holdings(), mac)
+        if not (self._pings.is_on and node and (node.missing or _waiting(holdings, mac))):
+            await self.complete(mac)
+        elif mac not in self._in_background:
+            self._in_background[mac] = asyncio.create_task(self._complete_quietly(mac))
+
+    async def _complete_quietly(self, mac: Mac) -> None:
+        try:
+            with suppress(InventoryUnavailable):  # Its documents will say what is missing.
+                await self.complete(mac)
+        finally:
+            del self._in_background[mac]
+
+    def close(self) -> None:
+        for task in self._in_background.values():
+            task.cancel()
 
     async def evict(self, mac: Mac) -> None:
         """It has lost its admin address, so what it had for its interfaces goes too."""
@@ -73,7 +99,8 @@ class Completion:
         picker = Picker(holdings.stocks, node.spot, now := self._clock())
         picks = [picker.pick(node.mac, want, Kind.INTERFACE) for want in node.missing]
         freed = [row.disowned(now) for row in node.left_behind]
-        return Plan([each for each in picks if isinstance(each, Refusal)], [*freed, *picker.rows])
+        problems = [pick for pick in picks if isinstance(pick, Refusal)]
+        return Plan(problems, [*freed, *picker.rows], picked=picker.rows)
 
     def _plan_deferred(self, mac: Mac, holdings: Holdings) -> Plan[list[Refusal]]:
         if (spot := holdings.spot_of(mac)) is None:
@@ -82,7 +109,7 @@ class Completion:
         picks = [(each, picker.pick(mac, each.want, Kind.ALLOCATED)) for each in nic.deferred]
         filled = [(order, rows) for order, rows in picks if not isinstance(rows, Refusal)]
         problems = [each for _, each in picks if isinstance(each, Refusal)]
-        return Plan(problems, picker.rows, [nic.placed(spot, filled)] if filled else [])
+        return Plan(problems, picker.rows, [nic.placed(spot, filled)] if filled else [], picker.rows)
 
 
 def _interfaces(holdings: Holdings, mac: Mac, *, has_moved: bool = False) -> Interfaces | None:

@@ -1,7 +1,7 @@
 """What the stored rows mean under one site: whose they are, whether they fit, and where a node is."""
 
 from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
+from booter.inventory.local.rows import OWNED, Kind, Row
 from booter.inventory.local.stock import Stock
 from booter.inventory.local.stocks import Stocks
 from booter.model.addresses import Mac
@@ -18,7 +18,8 @@ _ORIGINS = {Kind.ALLOCATED: Origin.ALLOCATED, Kind.INTERFACE: Origin.INTERFACE}
 
 def main_first(row: Row) -> tuple[bool, bool, float, int]:
     """An order that renewals and restarts leave alone."""
-    return not row.is_booted_on, row.kind is not Kind.INTERFACE, 0 if row.kind in BY_DHCP else row.at, row.ip
+    since = 0 if row.kind in (Kind.LEASE, Kind.PIN) else row.at
+    return not row.is_booted_on, row.kind is not Kind.INTERFACE, since, row.ip
 
 
 class Holdings:
@@ -30,7 +31,21 @@ class Holdings:
     def assignment(self, mac: Mac, row: Row) -> Assignment:
         stock = self.stocks.at(row.ip)
         tag, origin = stock.network.tag if stock else row.tag, _ORIGINS.get(row.kind, Origin.DHCP)
-        return Assignment(mac, row.ip, tag, _standing(row, stock), origin=origin, was_acked=row.expires > 0)
+        return Assignment(
+            mac, row.ip, tag, self._standing_of(row, stock), origin=origin, was_acked=row.expires > 0
+        )
+
+    def _standing_of(self, row: Row, stock: Stock | None) -> Standing:
+        """Judges a row. One that was retired with no pin to replace it is a misfit until it fits again."""
+        if (
+            row.kind is Kind.RETIRED
+            and row.mac
+            and stock
+            and not (stock.gives_leases and row.ip in stock.leasable)
+        ):
+            is_pinned = any(other.kind is Kind.PIN for other in self.ledger.rows_of(row.mac))
+            return Standing.RETIRED if is_pinned else Standing.MISFIT
+        return _standing(row, stock)
 
     def address(self, row: Row) -> Address | None:
         """None if it may not be used."""
@@ -38,7 +53,7 @@ class Holdings:
         return Address(row.ip, stock.network) if stock and _standing(row, stock) in _GOOD else None
 
     def is_misfit(self, row: Row) -> bool:
-        return _standing(row, self.stocks.at(row.ip)) is Standing.MISFIT
+        return self._standing_of(row, self.stocks.at(row.ip)) is Standing.MISFIT
 
     def tag_of(self, row: Row) -> NicTag:
         network = self.site.topology.network_at(row.ip)
@@ -68,9 +83,12 @@ class Holdings:
         return Spot(self.site.topology.racks.get(name.lower()) or Rack(name), host)
 
 
-def _place_rank(row: Row) -> int:
-    """A node is on its lease until it takes up its pin, but not on a former pin that it never took."""
-    return 1 if row.kind is Kind.PIN else 0 if row.expires else 2
+def _place_rank(row: Row) -> tuple[int, float]:
+    """A node is on its lease until it takes up its pin, but not on a former pin that it never took.
+
+    Of two addresses that it has been ACKed, it is on the later.
+    """
+    return (1 if row.kind is Kind.PIN else 0 if row.expires else 2), -row.expires
 
 
 def _standing(row: Row, stock: Stock | None) -> Standing:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from booter.inventory.archive import LedgerArchive
-from booter.inventory.local.availability import choose, if_reclaimable, taken_by
+from booter.inventory.local.availability import answers_pings, choose, if_reclaimable, taken_by
 from booter.inventory.local.completion import Completion
 from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.ledger import Ledger
+from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.local.pools import LocalPools
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
@@ -20,9 +21,10 @@ from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Overtaken, Usage, again_if_overtaken
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
-from booter.model.place import Assignment, Origin, Place, Standing, held_back
+from booter.model.place import Assignment, Origin, Place, Standing, former_addresses, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
+from booter.ping import Pinger
 from booter.turns import in_turns
 
 MAX_MISFITS_LISTED = 100
@@ -35,11 +37,18 @@ class LocalInventory:
     _holdings: Holdings  # once it is open
 
     def __init__(
-        self, site: Site, store: Store, warn: Callable[[str], None], clock: Callable[[], float] = time.time
+        self,
+        site: Site,
+        store: Store,
+        warn: Callable[[str], None],
+        clock: Callable[[], float] = time.time,
+        pinger: Pinger | None = None,
     ) -> None:
+        """Without a `pinger` no address is pinged, whatever the site file says."""
         self.site = site
-        self._completion = Completion(lambda: self._holdings, clock)
-        self.pools = LocalPools(lambda: self._holdings, self._completion, clock)
+        self._pings = PingCheck(lambda: self._holdings, pinger, clock)
+        self._completion = Completion(lambda: self._holdings, self._pings, clock)
+        self.pools = LocalPools(lambda: self._holdings, self._completion, self._pings, clock)
         self._warn = warn
         self._clock = clock
         self.heads = store.heads if isinstance(store, SharedStore) else None
@@ -59,7 +68,10 @@ class LocalInventory:
 
     async def apply(self, site: Site) -> list[str]:
         site.roll.seat_all(self._ledger.machines.values())
-        self.site, self._holdings = site, Holdings(site, self._ledger)
+        holdings = Holdings(site, self._ledger)
+        if hasattr(self, "_holdings"):
+            holdings.stocks.carry_over(self._holdings.stocks)
+        self.site, self._holdings = site, holdings
         if self.heads:
             self.heads.announce(site)
             self._keep_peers_out()
@@ -71,9 +83,17 @@ class LocalInventory:
             unmet[MAX_MISFITS_LISTED:] = [
                 f"{len(left_out)} more warnings about declared or deferred addresses"
             ]
-        return [*waiting_pins(site, self._ledger), *self._misfits(), *unmet, *of_machines]
+        return [
+            *self._pings.warnings(),
+            *waiting_pins(site, self._ledger),
+            *self._misfits(),
+            *unmet,
+            *of_machines,
+        ]
 
     async def close(self) -> None:
+        self._completion.close()
+        self._pings.close()
         await self._ledger.close()
 
     async def catch_up(self) -> None:
@@ -108,14 +128,25 @@ class LocalInventory:
         row = self._ledger.rows.get(ip)
         return row.mac if row and row.kind in OWNED else None
 
+    async def answers_ping(self, ip: Ip) -> bool:
+        """Pings an address, or returns False if the check is off. Raises InventoryUnavailable."""
+        return await self._pings.answers(ip)
+
     async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
         if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
             raise InventoryUnavailable(failure)
         mac = self.site.lead(mac)
-        ip = choose(self._holdings, mac, place, wanted, self._clock())
-        if not isinstance(ip, Refusal) and (stock := self._holdings.stocks.at(ip)):
-            stock.hold(mac, ip, self._clock())
-        return ip
+        while True:
+            ip = choose(self._holdings, mac, place, wanted, self._clock())
+            if isinstance(ip, Refusal):
+                return ip
+            if stock := self._holdings.stocks.at(ip):
+                stock.hold(mac, ip, self._clock())  # Others choose other addresses during the ping.
+            if await self._pings.clear(mac, ip):
+                return ip
+            for held in self.known(mac):  # An earlier request of its own may have been ACKed meanwhile.
+                if held.is_usable and place.network_of(held.ip):
+                    return held.ip
 
     def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
         return choose(self._holdings, self.site.lead(mac), place, None, self._clock())
@@ -124,12 +155,14 @@ class LocalInventory:
         for stock in self._holdings.stocks.plain(place.networks):
             stock.withdraw(self.site.lead(mac))
 
-    async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
+    async def commit(
+        self, mac: Mac, place: Place, ip: Ip, *, is_renewal: bool = False, link: Ip | None = None
+    ) -> Refusal | None:
         mac = self.site.lead(mac)
         if not (self.site.layouts or mac in self._ledger.nics):
-            return await self._commit(mac, place, ip)
+            return await self._commit(mac, place, ip, is_renewal, link)
         before, evicted = self._holdings.boot_row(mac), self.holder(ip)
-        if refusal := await self._commit(mac, place, ip):
+        if refusal := await self._commit(mac, place, ip, is_renewal, link):
             return refusal
         # A node that lacks another network's address still boots; its documents will say what is wrong.
         is_new = (
@@ -138,6 +171,9 @@ class LocalInventory:
         try:
             if evicted and evicted != mac:
                 await self._completion.evict(evicted)
+            if evicted == mac and not is_new:
+                await self._completion.complete_without_waiting(mac)
+                return None
             problems = [each.message for each in await self._completion.complete(mac, has_moved=is_new)]
         except InventoryUnavailable as error:
             problems = [f"the declared networks of {mac} have no addresses yet: {error}"]
@@ -145,19 +181,17 @@ class LocalInventory:
             self._warn(problem)
         return None
 
-    async def _commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
+    async def _commit(
+        self, mac: Mac, place: Place, ip: Ip, is_renewal: bool, link: Ip | None
+    ) -> Refusal | None:
         await self._ledger.settle(ip, *self.site.macs_of(mac))
         now, row = self._clock(), self._ledger.rows.get(ip)
         held = self.known(mac)
-        # A NIC has one lease per purpose, so the others go once it takes this one.
-        outdated = [
-            self._ledger.rows[each.ip].disowned(now)
-            for each in held
-            if each.ip != ip
-            and each.tag.purpose == place.tag.purpose
-            and each.origin is Origin.DHCP
-            and each.standing is not Standing.PIN
-        ]
+        outdated = self._outdated(held, place, ip, link, now)
+        if row and any(former.ip == ip for former in former_addresses(held, place)):
+            lease = self._granted(replace(row, kind=Kind.LEASE), now)
+            await self._ledger.write([*outdated, lease]).stored()
+            return None
         if row and any(each.ip == ip and each.is_usable for each in held):
             await self._renew(row, outdated, now)
             return None
@@ -171,10 +205,43 @@ class LocalInventory:
             return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is {holder}")
         if stock is None or stock.tags or ip not in stock.leasable:
             return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which is outside the ranges of {place}")
+        # A client that renews has the address already, so it would answer the ping itself.
+        if not (is_renewal and self.holder(ip) is None):
+            stock.catch_up(now)
+            if ip in stock.answering:
+                return answers_pings(ip)
+            if not self._pings.is_cleared(mac, ip):
+                await self._pings.clear(mac, ip)
+                return await self._commit(mac, place, ip, is_renewal, link)  # Much may have changed.
         self.withdraw_offer(mac, place)
         lease = self._granted(Row.on(stock.network, ip, Kind.LEASE, mac, now), now)
         await self._ledger.write([*outdated, lease]).stored()
         return None
+
+    def _outdated(
+        self, held: Sequence[Assignment], place: Place, ip: Ip, link: Ip | None, now: float
+    ) -> list[Row]:
+        """Returns what becomes of a NIC's other leases when it takes `ip`, as it has one per purpose.
+
+        They are freed. But a slip in the site file must cost no address, so one that does not fit the file
+        is retired, and stays the NIC's until it takes that again or takes a pin. It is no slip if the
+        link itself is in another subnet now.
+        """
+        row, rows = self._ledger.rows.get(ip), []
+        takes_pin = row is not None and row.kind is Kind.PIN
+        formers = former_addresses(held, place)
+        still_awaited = [] if any(former.ip == ip for former in formers) else formers
+        for other in held:
+            is_lease = other.origin is Origin.DHCP and other.standing is not Standing.PIN
+            if other.ip == ip or other.tag.purpose != place.tag.purpose or not is_lease:
+                continue
+            old = self._ledger.rows[other.ip]
+            is_off_link = link and place.network_of(link) and not place.network_of(old.ip)
+            if takes_pin or is_off_link or not (other.standing is Standing.MISFIT or other in still_awaited):
+                rows.append(old.disowned(now))
+            elif old.kind is Kind.LEASE:
+                rows.append(replace(old, kind=Kind.RETIRED, at=now))
+        return rows
 
     async def _renew(self, row: Row, outdated: list[Row], now: float) -> None:
         """Waits for no write, unless a crash that lost it could give the address to a second node."""

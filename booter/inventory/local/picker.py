@@ -22,11 +22,13 @@ class Picker:
             return no_such_network(want, self._spot)
         for stock in stocks:
             stock.catch_up(self._now)
+        being_pinged = self._stocks.being_pinged
         spare = (
             (stock.network, ip)
+            for is_contested in (False, True)
             for stock in sorted(stocks, key=lambda each: each.free < want.count)  # one subnet, if any will do
             for ip in stock.spare(mac)
-            if ip not in self._taken
+            if ip not in self._taken and (being_pinged.get(ip, mac) != mac) == is_contested
         )
         chosen = list(islice(spare, want.count))
         if len(chosen) < want.count:

@@ -46,7 +46,12 @@ def _beside(pin: Row | None, row: Row, held: list[Row], site: Site, now: float) 
     stays_pinned = any(
         each.subnet == row.subnet and each.kind is Kind.PIN and is_pinned(site, each) for each in held
     )
-    return None if row.kind is Kind.LEASE or stays_pinned else replace(row, kind=Kind.LEASE, at=now)
+    # A MAC has one lease in a subnet, and it may have several retired addresses there.
+    unpinned = [other for other in held if other.subnet == row.subnet and other.kind is not Kind.PIN]
+    latest = max(unpinned, key=lambda other: (other.kind is Kind.LEASE, other.expires), default=row)
+    if row.kind is Kind.LEASE or stays_pinned or row is not latest:
+        return None
+    return replace(row, kind=Kind.LEASE, at=now)
 
 
 def is_pinned(site: Site, row: Row) -> bool:

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from booter.inventory.local.holdings import Holdings
+from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.rows import Record, Row
 from booter.inventory.protocol import again_if_overtaken
 from booter.model.addresses import Ip, Mac
@@ -17,24 +18,39 @@ class Plan(Struct, Generic[T], frozen=True):
     result: T
     rows: Sequence[Row] = ()
     records: Sequence[Record] = ()
+    picked: Sequence[Row] = ()  # those of the rows whose addresses booter chose from the free ones
 
 
 async def carry_out(
-    holdings: Callable[[], Holdings], mac: Mac, make_plan: Callable[[Holdings], Plan[T]]
+    holdings: Callable[[], Holdings],
+    mac: Mac,
+    make_plan: Callable[[Holdings], Plan[T]],
+    pings: PingCheck | None = None,
 ) -> T:
-    """Nothing yields between a plan and its write, so no two callers choose one address."""
-    return await again_if_overtaken(lambda: _try(holdings, mac, make_plan))
+    """Stores a plan. Nothing yields between a plan and its write, so no two callers choose one address.
+
+    A plan that picks free addresses needs `pings`. It is made anew until all that it picks are silent.
+    """
+    return await again_if_overtaken(lambda: _try(holdings, mac, make_plan, pings))
 
 
-async def _try(holdings: Callable[[], Holdings], mac: Mac, make_plan: Callable[[Holdings], Plan[T]]) -> T:
+async def _try(
+    holdings: Callable[[], Holdings],
+    mac: Mac,
+    make_plan: Callable[[Holdings], Plan[T]],
+    pings: PingCheck | None,
+) -> T:
     ledger = holdings().ledger
     while True:
         await ledger.settle(*holdings().site.macs_of(mac))
         plan = make_plan(holdings())
         keys: list[Ip | Mac] = [*(row.ip for row in plan.rows), *(each.mac for each in plan.records)]
-        if not (busy := list(filter(ledger.is_unsettled, keys))):
+        if busy := list(filter(ledger.is_unsettled, keys)):
+            await ledger.settle(*busy)  # they are changing, which may yet fail
+        elif pings and not all(pings.is_cleared(mac, row.ip) for row in plan.picked):
+            await pings.clear_all(mac, [row.ip for row in plan.picked])
+        else:
             break
-        await ledger.settle(*busy)  # they are changing, which may yet fail
     if plan.rows or any(each != (ledger.stored_for(each) or type(each)(each.mac)) for each in plan.records):
         await ledger.write(plan.rows, plan.records).stored()
     return plan.result

@@ -9,6 +9,7 @@ from booter.inventory.local.completion import Completion
 from booter.inventory.local.holdings import Holdings, main_first
 from booter.inventory.local.interfaces import Interfaces
 from booter.inventory.local.picker import Picker
+from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.rows import Kind, Nic, Order, Row
 from booter.inventory.protocol import Guest, Usage
@@ -26,10 +27,15 @@ MAX_ORDERS = 256  # on one NIC: those that are deferred, or have a key
 
 class LocalPools:
     def __init__(
-        self, holdings: Callable[[], Holdings], completion: Completion, clock: Callable[[], float]
+        self,
+        holdings: Callable[[], Holdings],
+        completion: Completion,
+        pings: PingCheck,
+        clock: Callable[[], float],
     ) -> None:
         self._holdings = holdings
         self._completion = completion
+        self._pings = pings
         self._clock = clock
 
     async def topology(self) -> Topology:
@@ -64,9 +70,11 @@ class LocalPools:
             if isinstance(filled := _fill(picker, nic, due), Refusal):
                 return Plan(filled)
             own = next(rows for each, rows in filled if each is order)
-            return Plan(_grant(holdings, mac, spot, own), picker.rows, [nic.placed(spot, filled)])
+            return Plan(
+                _grant(holdings, mac, spot, own), picker.rows, [nic.placed(spot, filled)], picker.rows
+            )
 
-        return await carry_out(self._holdings, mac, plan)
+        return await carry_out(self._holdings, mac, plan, self._pings)
 
     async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
         def plan(holdings: Holdings) -> _Outcome:
@@ -78,9 +86,11 @@ class LocalPools:
             if isinstance(filled := _fill(picker, nic, nic.deferred), Refusal):
                 return Plan(filled)
             rows = sorted([*holdings.ledger.rows_of(mac), *picker.rows], key=main_first)
-            return Plan(_grant(holdings, mac, spot, rows), picker.rows, [nic.placed(spot, filled)])
+            return Plan(
+                _grant(holdings, mac, spot, rows), picker.rows, [nic.placed(spot, filled)], picker.rows
+            )
 
-        return await carry_out(self._holdings, mac, plan)
+        return await carry_out(self._holdings, mac, plan, self._pings)
 
     async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
         await self._holdings().ledger.settle(mac)

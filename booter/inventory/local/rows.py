@@ -19,7 +19,7 @@ from booter.model.nic_tag import NicTag
 class Kind(StrEnum):
     LEASE = "lease"
     PIN = "pin"
-    RETIRED = "retired"  # its node has a pin now, but may still be using this
+    RETIRED = "retired"  # its node has a pin now, or was given another while this did not fit the site file
     DECLINED = "declined"
     EQUIPMENT = "equipment"  # seen in use by a relay or a head node
     FREED = "freed"

@@ -14,6 +14,7 @@ from booter.model.network import Network
 OFFER_SECONDS = 60.0
 MAX_OFFERS = 16_384  # per network
 DECLINE_SECONDS = 3600.0
+ANSWER_SECONDS = 600.0  # A server that answered a ping may be silent this long while it reboots.
 
 Shelf = OrderedDict[Ip, float]  # with the row's time, oldest first
 
@@ -56,6 +57,8 @@ class Stock:
         self._waiting: set[Ip] = set()  # those that are withheld
         self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # oldest first
         self._offered_to: dict[Ip, Mac] = {}
+        self.answering: OrderedDict[Ip, float] = OrderedDict()  # when each answered a ping, oldest first
+        self._answering_leases: dict[Ip, float] = {}  # those of them that are leases, with the row's time
 
     def shelve(self, ip: Ip, row: Row | None) -> None:
         """Put an address where its row says that it belongs."""
@@ -69,6 +72,8 @@ class Stock:
         self._never_used.discard(ip)
         self._owned.discard(ip)
         self._waiting.discard(ip)
+        self.answering.pop(ip, None)
+        self._answering_leases.pop(ip, None)
         for shelf in self._shelves.values():
             shelf.pop(ip, None)
         if row and row.kind in OWNED:
@@ -87,11 +92,35 @@ class Stock:
                 shelf.move_to_end(ip, last=not is_oldest)
 
     def catch_up(self, now: float) -> None:
-        """End the offers and declines whose time is over."""
+        """End the offers, declines and answers to pings whose time is over."""
         while self._offers and self._offers[oldest := next(iter(self._offers))].expires <= now:
             self.withdraw(oldest)
         while self._declined and self._declined[ip := next(iter(self._declined))] + DECLINE_SECONDS <= now:
             self._freed[ip] = self._declined.pop(ip)
+        while self.answering and self.answering[ip := next(iter(self.answering))] + ANSWER_SECONDS <= now:
+            self._take_back(ip)
+
+    def set_aside(self, ip: Ip, now: float) -> None:
+        """Keep out an address that could have been given, since it has answered a ping."""
+        if offered_to := self._offered_to.get(ip):
+            self.withdraw(offered_to)
+        if ip in self._leased:
+            self._answering_leases[ip] = self._leased.pop(ip)
+        elif not (self.if_free(ip) or ip in self.answering):
+            return
+        self._never_used.discard(ip)
+        self._freed.pop(ip, None)
+        self.answering[ip] = now
+        self.answering.move_to_end(ip)
+
+    def _take_back(self, ip: Ip) -> None:
+        """Let an address that answered be tried again. A free one comes after all the other free ones."""
+        answered_at = self.answering.pop(ip)
+        if ip in self._answering_leases:
+            self._leased[ip] = self._answering_leases.pop(ip)
+            self._leased.move_to_end(ip, last=False)
+        else:
+            self._freed[ip] = answered_at
 
     def withdraw(self, mac: Mac) -> None:
         if (offer := self._offers.pop(mac, None)) is None:
@@ -158,5 +187,6 @@ class Stock:
 
     def describe_use(self) -> str:
         declined = f", {len(self._declined)} declined" if self._declined else ""
+        declined += f", {len(self.answering)} kept out for answering a ping" if self.answering else ""
         waiting = f", and {len(self._waiting)} freed wait for a head node (see 'booter heads')"
         return f"{self.network} has {self.used} in use{declined}{waiting if self._waiting else ''}"

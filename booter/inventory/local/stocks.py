@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from booter.inventory.local.rows import Row
 from booter.inventory.local.stock import Stock
 from booter.inventory.protocol import Usage
-from booter.model.addresses import Ip
+from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Want
 from booter.model.network import Network, Rack
 from booter.model.site import Site
@@ -15,6 +15,7 @@ from booter.model.site import Site
 class Stocks:
     def __init__(self, site: Site, rows: Iterable[Row], withheld: Container[Ip]) -> None:
         self.site = site
+        self.being_pinged: dict[Ip, Mac] = {}  # and for whom
         reserved = defaultdict(list)
         for ip in site.reserved:
             if network := site.topology.network_at(ip):
@@ -43,6 +44,14 @@ class Stocks:
     def shelve(self, ip: Ip, row: Row | None) -> None:
         if stock := self.at(ip):
             stock.shelve(ip, row)
+
+    def carry_over(self, earlier: "Stocks") -> None:
+        """Keep out what answered a ping before the site was reloaded, unless the check is off now."""
+        stocks = [stock for of_network in earlier._by_network.values() for stock in of_network]
+        answers = [(at, ip) for stock in stocks for ip, at in stock.answering.items()]
+        for at, ip in sorted(answers) if self.site.leases.ping_check else ():
+            if stock := self.at(ip):
+                stock.set_aside(ip, at)
 
     def plain(self, networks: Sequence[Network]) -> list[Stock]:
         return [self._by_network[each.name][0] for each in networks if each.name in self._by_network]

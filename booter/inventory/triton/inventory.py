@@ -166,7 +166,9 @@ class TritonInventory:
                 )
         return await self._give_address(mac, place, may_move=True)
 
-    async def commit(self, mac: Mac, place: Place, ip: Ip) -> Refusal | None:
+    async def commit(
+        self, mac: Mac, place: Place, ip: Ip, *, is_renewal: bool = False, link: Ip | None = None
+    ) -> Refusal | None:
         if any(each.ip == ip for each in await self.find(mac)):
             return None
         return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which NAPI has not given to this MAC")
