@@ -48,13 +48,15 @@ def _mac(text: str) -> Mac:
 
 @_verb("ping-napi")
 def ping_napi(options: Options) -> None:
-    """Print NAPI's health."""
+    """Print NAPI's health, and check that its admin networks can be read."""
     from booter.tools import triton
 
-    answer = asyncio.run(triton.ping_napi(options.load_site()))
+    site = options.load_site()
+    answer = asyncio.run(triton.ping_napi(site))
     output.print_json(answer)
     if not answer.get("healthy"):
         raise BooterError("NAPI is not healthy")
+    asyncio.run(triton.check_admin_networks(site, lambda text: output.print_warnings([text])))
 
 
 @_verb("get-nic", "mac")

@@ -7,6 +7,7 @@ from typing import Any
 from booter.daemon import state_dir
 from booter.hostnet.networking import render_networking
 from booter.inventory.protocol import BootSource
+from booter.inventory.triton.admin_pool import NO_ADMIN_NETWORK, UNREADABLE, usable_networks
 from booter.inventory.triton.boot_params import links_of
 from booter.inventory.triton.inventory import TritonInventory
 from booter.inventory.triton.networks import Networks
@@ -20,6 +21,7 @@ from booter.model.triton import Cnapi, Napi
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
+from booter.napi_client.service import UpstreamError
 
 Say = Callable[[str], None]
 
@@ -27,6 +29,17 @@ Say = Callable[[str], None]
 async def ping_napi(site: Site) -> dict[str, Any]:
     async with NapiClient(_napi(site)) as napi:
         return await napi.ping()
+
+
+async def check_admin_networks(site: Site, warn: Say) -> None:
+    """Reads the admin networks as the daemon does. Raises BooterError unless a node could boot on one."""
+    async with NapiClient(_napi(site)) as napi:
+        try:
+            answer = await napi.admin_networks(with_tags=site.cnapi is not None)
+        except UpstreamError as error:
+            raise BooterError(f"{UNREADABLE}: {error}") from error
+    if not usable_networks(answer, warn):
+        raise BooterError(NO_ADMIN_NETWORK)
 
 
 async def get_nic(site: Site, mac: Mac) -> dict[str, Any]:

@@ -23,7 +23,8 @@ ANEW_SECONDS = 1.0  # the same, when a new node depends on the answer
 PATIENCE_SECONDS = 2.0
 TAG_PATIENCE_SECONDS = 15.0
 
-NO_ADMIN_NETWORK = "NAPI has no network named admin and no pool of that name, so no node can boot"
+UNREADABLE = "the admin networks cannot be read"
+NO_ADMIN_NETWORK = "NAPI has no usable network named admin or in a pool of that name, so no node can boot"
 
 _POOL = "admin"
 
@@ -54,6 +55,14 @@ class AdminPool:
         self._flights: Flights[None] = Flights()
         self._asked_at = float("-inf")
         self._refresher: asyncio.Task[None] | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        """Tells the operator why the networks are missing or may be out of date. None if all is well."""
+        if self.failure is None:
+            return None if self.networks else NO_ADMIN_NETWORK
+        outcome = "those last heard of stay in force" if self.networks else "no node can boot"
+        return f"{UNREADABLE}, so {outcome}: {self.failure}"
 
     @property
     def record(self) -> PoolRecord | None:
@@ -134,25 +143,33 @@ class AdminPool:
             self._adopt(answer)
 
     def _adopt(self, answer: AdminNetworks) -> None:
-        networks: list[Network] = []
-        by_address: list[Network] = []
-        self._answer, self._records = answer, {}
+        usable = usable_networks(answer, self._warn)
+        self._answer = answer
         self._tags = {tag.name: tag for tag in answer.tags}
-        names = Counter(record.name for record in answer.networks)
-        for record in sorted(answer.networks, key=answer.takes_new_nics, reverse=True):
-            name = record.name if names[record.name] == 1 else record.uuid or record.subnet
-            try:
-                network = record.to_boot_network(name)
-                _insert_by_address(by_address, network)
-            except ValueError as error:
-                self._warn(f"NAPI's network {name} ({record.nic_tag}) is left out: {error}")
-                continue
-            networks.append(network)
-            self._records[name] = record
-        if not networks:
+        self._records = {network.name: record for network, record in usable}
+        self.networks = tuple(network for network, _ in usable)
+        if not usable:
             self._warn(NO_ADMIN_NETWORK)
-        self.networks = tuple(networks)
         self._on_change()
+
+
+def usable_networks(
+    answer: AdminNetworks, warn: Callable[[str], None]
+) -> list[tuple[Network, NetworkRecord]]:
+    """Lists the networks that nodes can boot on, each with its record, and warns of the others."""
+    usable = []
+    by_address: list[Network] = []
+    names = Counter(record.name for record in answer.networks)
+    for record in sorted(answer.networks, key=answer.takes_new_nics, reverse=True):
+        name = record.name if names[record.name] == 1 else record.uuid or record.subnet
+        try:
+            network = record.to_boot_network(name)
+            _insert_by_address(by_address, network)
+        except ValueError as error:
+            warn(f"NAPI's network {name} ({record.nic_tag}) is left out: {error}")
+            continue
+        usable.append((network, record))
+    return usable
 
 
 def _insert_by_address(networks: list[Network], new: Network) -> None:

@@ -11,7 +11,7 @@ from booter.inventory.local.sqlite_store import SqliteStore
 from booter.inventory.local.unwritten import Unwritten
 from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Usage
-from booter.inventory.triton.admin_pool import AdminPool
+from booter.inventory.triton.admin_pool import PATIENCE_SECONDS, AdminPool
 from booter.inventory.triton.boots import Boots
 from booter.inventory.triton.enrolment import Enrolment, pool_exhausted
 from booter.inventory.triton.headcount import Headcount
@@ -85,7 +85,11 @@ class TritonInventory:
             self.boots = Boots(upstream, warn)
         provisioner = Provisioner(self._client)
         self._enrolment = Enrolment(self._client, provisioner, self._pool, self._nics, self.boots, warn)
-        self.pools = NapiPools(lambda: self.site, self._client, provisioner, self._nics, self.usage)
+        self.pools = NapiPools(lambda: self.site, self._client, provisioner, self._nics, self._kept_usage)
+
+    @property
+    def network_trouble(self) -> str | None:
+        return self._pool.trouble
 
     async def open(self) -> list[str]:
         await self._last_known.open()
@@ -213,6 +217,14 @@ class TritonInventory:
 
     async def recent_usage(self) -> Mapping[str, Usage]:
         return await self._headcount.usage()
+
+    async def _kept_usage(self) -> Mapping[str, Usage]:
+        """Counts the admin networks that are kept for an outage, once a listing has failed."""
+        # Otherwise `network_trouble` would not tell of the outage until the next regular read.
+        await self._pool.refresh_anew(PATIENCE_SECONDS)
+        if not self._pool.networks:
+            raise InventoryUnavailable(self._pool.trouble)
+        return await self.usage()
 
     async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
         return await self._enrolment.give_address(mac, place, may_move=may_move)
