@@ -53,11 +53,14 @@ def nodes(options: Options, rack: str | None, everyone: bool, follows: bool, can
 @with_options
 def racks(options: Options, network: str | None, **query: object) -> None:
     """List racks, their networks and their free addresses."""
-    found = ask(find_state_dir(options), "GET", with_query("/v1/racks", network=network, **query))
+    state_dir = find_state_dir(options)
+    found = ask(state_dir, "GET", with_query("/v1/racks", network=network, **query))
     if options.json:
         output.print_json_list(found)
     else:
         output.print_racks(found, network and network.strip().lower())
+    if trouble := ask(state_dir, "GET", "/v1/status").get("network_trouble"):
+        output.print_warnings([trouble])
 
 
 @click.command()

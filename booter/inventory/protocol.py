@@ -193,6 +193,10 @@ class Inventory(Protocol):
         """The site in force, with the inventory's networks. Read it once per request."""
 
     @property
+    def network_trouble(self) -> str | None:
+        """Says why the admin networks of `site` are missing or may be out of date. It may quote NAPI."""
+
+    @property
     def boots(self) -> BootSource | None: ...
 
     @property

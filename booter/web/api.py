@@ -80,6 +80,7 @@ class Api:
                 "ports": {"dhcp": server.dhcp_port, "tftp": server.tftp_port, "http": server.http_port},
                 "events": dict(self._journal.events),
                 "refusals": dict(self._journal.refusals),
+                "network_trouble": self._inventory.network_trouble,
             }
         )
 

@@ -2,15 +2,14 @@
 
 from aiohttp import web
 
-from booter.explain.node import explain_node, never_heard
+from booter.explain.node import Document, explain_node, never_heard
 from booter.explain.rack import explain_rack
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
-from booter.model.lookup import find_rack
 from booter.model.refusal import NotFound, Reason
 from booter.web.api_protocol import json_response
 from booter.web.names import mac_of
-from booter.web.racks import leases_left
+from booter.web.racks import known_rack, leases_left
 from booter.web.views import ALLOCATED, node_document, node_documents
 
 
@@ -22,17 +21,26 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         if not (steps or held):  # NAPI may have it, though it has not booted from here
             held = [each for each in await inventory.assignments() if each.mac == mac]
         if not (steps or held or site.node_of(mac) or inventory.machines.get(mac).install):
-            raise NotFound(Reason.UNKNOWN_NODE, never_heard(mac, site))
-        return json_response(
-            explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
-        )
+            message = "; ".join([never_heard(mac, site), *_network_warnings(inventory)])
+            raise NotFound(Reason.UNKNOWN_NODE, message)
+        explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
+        return _with_network_warnings(explained, inventory)
 
     async def rack(request: web.Request) -> web.Response:
-        rack = find_rack(request.match_info["rack"], inventory.site.topology)
+        rack = known_rack(request.match_info["rack"], inventory)
         listed = await node_documents(inventory, journal, strangers=True, rack=rack)
         nodes = [each for each in listed if each["stage"] != ALLOCATED]  # those are not meant to boot
         usage = await inventory.usage()
         free = leases_left(rack, inventory.site, usage)
-        return json_response(await explain_rack(rack, nodes, free, inventory, journal))
+        return _with_network_warnings(await explain_rack(rack, nodes, free, inventory, journal), inventory)
 
     return [web.get("/v1/nodes/{node}/explain", node), web.get("/v1/racks/{rack}/explain", rack)]
+
+
+def _network_warnings(inventory: Inventory) -> list[str]:
+    return [inventory.network_trouble] if inventory.network_trouble else []
+
+
+def _with_network_warnings(document: Document, inventory: Inventory) -> web.Response:
+    """Adds them here, since they may quote NAPI and the open status page shares `explain_node`."""
+    return json_response(document | {"warnings": [*document["warnings"], *_network_warnings(inventory)]})

@@ -42,13 +42,16 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [version, address, ports, events, refusals]
+                required: [version, address, ports, events, refusals, network_trouble]
                 properties:
                   version: &text {type: string}
                   address: *text
                   ports: &counts {type: object, additionalProperties: {type: integer}}
                   events: *counts
                   refusals: *counts
+                  network_trouble:
+                    type: [string, "null"]
+                    description: Why NAPI's admin networks are missing or may be out of date
         default: *error
   /:
     get:

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from booter.inventory.protocol import Inventory, Usage
+from booter.inventory.protocol import Inventory, InventoryUnavailable, Usage
 from booter.model.allocation import Want
-from booter.model.lookup import find_want, natural_order
+from booter.model.lookup import find_rack, find_want, natural_order
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN
+from booter.model.refusal import NotFound
 from booter.model.site import Site
 from booter.model.topology import Topology
 from booter.web.api_protocol import json_response, read_query
@@ -39,6 +40,16 @@ def rack_routes(inventory: Inventory) -> list[web.RouteDef]:
         return json_response(_rack_documents(topology, usage, want))
 
     return [web.get("/v1/racks", racks)]
+
+
+def known_rack(name: str, inventory: Inventory) -> Rack:
+    """Finds a rack by name. While the networks cannot be read, it does not claim that there is none."""
+    try:
+        return find_rack(name, inventory.site.topology)
+    except NotFound:
+        if trouble := inventory.network_trouble:
+            raise InventoryUnavailable(f"rack {name!r} is not known; {trouble}") from None
+        raise
 
 
 def leases_left(rack: Rack, site: Site, usage: Mapping[str, Usage]) -> int:

@@ -33,6 +33,7 @@ MIN_EQUIPMENT = 4  # a network keeps this many out, or an eighth of its addresse
 
 class LocalInventory:
     boots = None  # the site file says what each node boots
+    network_trouble = None  # the networks come from the site file
 
     _holdings: Holdings  # once it is open
 

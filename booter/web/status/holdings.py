@@ -34,6 +34,11 @@ class Holdings:
 
     @property
     def notices(self) -> list[str]:
+        if self._inventory.network_trouble:  # Its text may quote NAPI, and the page needs no token.
+            return [
+                "The admin networks cannot be read from NAPI, so racks may be missing or out of date. "
+                "Run 'booter ping-napi' for the cause."
+            ]
         if not (self._has_failed or self._listing.busy_seconds > LATE_SECONDS):
             return []
         source = "NAPI" if self._is_remote else "The inventory"
