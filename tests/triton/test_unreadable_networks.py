@@ -79,6 +79,9 @@ def test_racks_lists_the_kept_racks_and_warns_before_the_next_regular_read(dc):
     assert [rack["rack"] for rack in json.loads(result.stdout)] == ["1", "2"]
     assert f"warning: {UNREADABLE}, so those last heard of stay in force" in result.stderr
 
+    dc.napi.faults.clear()
+    wait_for(lambda: not trouble(dc.daemon), "a good read, long before the regular one")
+
 
 @pytest.mark.parametrize("subject", [["--rack", "1"], [mac(1)]])
 def test_explain_warns_until_napi_is_mended(dc, subject):

@@ -119,10 +119,14 @@ class AdminPool:
         return list(dict.fromkeys(targets))
 
     async def _refresh_forever(self, seconds: float) -> None:
+        due_at = time.monotonic() + seconds
         while True:
-            await asyncio.sleep(min(seconds, EARLY_REFRESH_SECONDS) if self.failure else seconds)
-            self._recent.clear()
-            await self.refresh()
+            # It wakes early, since a read that someone else asked for may have failed meanwhile.
+            await asyncio.sleep(min(due_at - time.monotonic(), EARLY_REFRESH_SECONDS))
+            if self.failure or time.monotonic() >= due_at:
+                self._recent.clear()
+                await self.refresh()
+                due_at = time.monotonic() + seconds
 
     async def _fetch(self) -> None:
         self._asked_at = time.monotonic()
