@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from unittest.mock import ANY
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_release(daemon, relay_for):
     first, second = relay.lease(mac(1)), relay.lease(mac(2))
     assert daemon.run("release", mac(1), "--address", second.ip).returncode == 1
     assert daemon.run("release", mac(1), "--address", "x").returncode == 2
-    assert daemon.json("release", "CN1") == {"mac": mac(1), "released": [first.ip]}
+    assert daemon.json("release", "CN1") == {"mac": mac(1), "released": [first.ip], "warnings": [ANY]}
     assert second.ip in daemon.run("release", "5254.0000.0002", "--address", second.ip).stdout
     for gone in (mac(2), "nobody"):
         result = daemon.run("release", gone)

@@ -1,5 +1,7 @@
 """Two daemons on one PostgreSQL database, both active."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from tests.support.cluster import FIRST, SECOND, Helpers, at, start_head
@@ -67,7 +69,7 @@ def test_boot_replace_and_release_reach_the_other_head(start, relay_for):
     assert (new.boot(), new.listed["hostname"]) == ("disk", "cn1")
     assert relay.ask("request", mac(1), ciaddr=old.ip).kind == "nak"
 
-    assert first.json("release", "cn1") == {"mac": mac(2), "released": [old.ip]}
+    assert first.json("release", "cn1") == {"mac": mac(2), "released": [old.ip], "warnings": [ANY]}
     wait_for(lambda: relay.ask("request", mac(3), ip=old.ip, server=SECOND).kind == "ack", "its reuse")
 
 

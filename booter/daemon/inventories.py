@@ -1,5 +1,7 @@
 """The one place that chooses the inventory."""
 
+import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from booter.config.warnings import need_driver
@@ -36,13 +38,22 @@ async def open_inventory(
     return inventory, warnings
 
 
-def inventory_for(site: Site, journal: Journal, pinger: Pinger, *, is_head: bool = True) -> Inventory:
+def inventory_for(
+    site: Site,
+    journal: Journal,
+    pinger: Pinger,
+    *,
+    is_head: bool = True,
+    steady_clock: Callable[[], float] = time.monotonic,
+) -> Inventory:
     if site.napi:
         return TritonInventory(site, site.napi, journal.warn, meters=journal.meters)
     if (url := site.server.database) is None:
-        return LocalInventory(site, SqliteStore(site.server.state_dir), journal.warn, journal.clock, pinger)
+        return LocalInventory(
+            site, SqliteStore(site.server.state_dir), journal.warn, journal.clock, pinger, steady_clock
+        )
     need_driver()
     from booter.postgres.store import PostgresStore
 
     store = PostgresStore(site, url, journal, is_head=is_head)
-    return LocalInventory(site, store, journal.warn, journal.clock, pinger)
+    return LocalInventory(site, store, journal.warn, journal.clock, pinger, steady_clock)

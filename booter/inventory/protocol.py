@@ -42,6 +42,8 @@ class Usage(Struct, frozen=True):
     free: int  # in the ranges without tags
     used: int
     free_by_tag: Mapping[str, int] = {}
+    answering: int = 0  # kept out for answering a ping, and so neither free nor used
+    answers_every_ping: bool = False
 
 
 class BootSummary(Struct, frozen=True, gc=False):

@@ -37,9 +37,19 @@ def _used(counted: Counted) -> Metric:
     return family
 
 
+def _answering(counted: Counted) -> Metric:
+    family = GaugeMetricFamily(
+        "booter_network_answering_addresses", "Kept out because they answered a ping.", labels=_LABELS
+    )
+    for network, usage in counted:
+        if usage.answering:  # Most networks have none, and a scrape of many racks is large already.
+            family.add_metric(_labels(network), usage.answering)
+    return family
+
+
 def _labels(network: Network) -> list[str]:
     # The key, since two networks of one rack may spell its id differently.
     return [network.name, network.tag.rack_key or "", network.tag.purpose, str(network.family)]
 
 
-NETWORK_FAMILIES = (_free, _free_by_tag, _used)
+NETWORK_FAMILIES = (_free, _free_by_tag, _used, _answering)

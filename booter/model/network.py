@@ -84,3 +84,13 @@ class Rack:
     @property
     def key(self) -> str:
         return self.id.lower()
+
+
+def router_answers_pings(network: Network) -> str:
+    """Words the warning for a network where a ping cannot tell a free address from one in use."""
+    router = f"the router at {network.gateways[0]}" if network.gateways else "a router"
+    return (
+        f"every address of {network} answers pings, even the network address, so booter cannot tell which "
+        f"are in use and gives them out unchecked; most likely {router} answers for them, so look at its "
+        "proxy ARP, NAT and local routes"
+    )

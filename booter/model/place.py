@@ -58,6 +58,7 @@ class Assignment(Struct, frozen=True):
     is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
     origin: Origin = Origin.DHCP
     was_acked: bool = True
+    expires: float = 0.0  # the end of its lease in Unix time, if booter keeps that
 
     @property
     def is_booted_on(self) -> bool:

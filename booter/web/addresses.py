@@ -5,6 +5,7 @@ from typing import Any, Literal
 from aiohttp import web
 from msgspec import Struct
 
+from booter.explain.pings import running_leases
 from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
@@ -109,6 +110,7 @@ class AddressRoutes:
         macs = macs_of(body.node, inventory)
         was_on_record = ip is None and any(mac in inventory.pools.guests() for mac in macs)
         addresses, refusals = list[str](), list[Refusal]()
+        held = [assignment for mac in macs for assignment in inventory.known(mac)]
         for mac in macs:
             if isinstance(freed := await inventory.release(mac, ip), Refusal):
                 refusals.append(freed)
@@ -120,7 +122,12 @@ class AddressRoutes:
         if not (addresses or was_on_record):
             message = f"{macs[0]} does not hold {ip or 'an address'}; see 'booter nodes'"
             granted(refusals[0] if refusals else Refusal(Reason.UNKNOWN_NODE, message))
-        warnings = {"warnings": notices} if (notices := notices_of(inventory)) else {}
+        released = {assignment.ip: assignment for assignment in held if str(assignment.ip) in addresses}
+        notices = [
+            *running_leases(released.values(), inventory.site, self._journal.clock()),
+            *notices_of(inventory),
+        ]
+        warnings = {"warnings": notices} if notices else {}
         return json_response({"mac": macs[0], "released": addresses, **warnings})
 
     async def _move(self, request: web.Request) -> web.Response:

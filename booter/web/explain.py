@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from booter.explain.node import Document, explain_node, never_heard
+from booter.explain.pings import ping_warnings
 from booter.explain.rack import explain_rack
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
@@ -24,6 +25,8 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
             message = "; ".join([never_heard(mac, site), *_network_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
         explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
+        networks = [network for network in site.networks if network.name == explained["network"]]
+        explained["warnings"] += await ping_warnings(networks, inventory)
         return _with_network_warnings(explained, inventory)
 
     async def rack(request: web.Request) -> web.Response:
@@ -32,7 +35,9 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         nodes = [each for each in listed if each["stage"] != ALLOCATED]  # those are not meant to boot
         usage = await inventory.usage()
         free = leases_left(rack, inventory.site, usage)
-        return _with_network_warnings(await explain_rack(rack, nodes, free, inventory, journal), inventory)
+        explained = await explain_rack(rack, nodes, free, inventory, journal)
+        explained["warnings"] += await ping_warnings(inventory.site.topology.networks_in(rack), inventory)
+        return _with_network_warnings(explained, inventory)
 
     return [web.get("/v1/nodes/{node}/explain", node), web.get("/v1/racks/{rack}/explain", rack)]
 

@@ -5,10 +5,12 @@ import asyncio
 import pytest
 
 from booter.config.site_file import load_site
+from booter.explain.pings import ping_warnings
 from booter.inventory.local.stock import ANSWER_SECONDS
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
-from tests.support.head import RACK_100
+from booter.ping import CannotPing
+from tests.support.head import RACK_100, RACK_222
 from tests.support.napi import ADMIN_UUID
 from tests.support.packets import mac
 from tests.support.sites import (
@@ -25,6 +27,8 @@ from tests.support.sites import (
 )
 
 NET = "192.168.100"
+DAY = 86400
+RECLAIM = "[leases]\nreclaim_after_days = 30"
 
 
 def addresses(first, last, prefix=NET):
@@ -182,3 +186,187 @@ async def test_a_pin_that_comes_and_goes_leaves_a_node_its_former_address(head):
 
     assert head.warnings == [] and (await renew(head, mac(1), stopgap)).kind == "ack"
     assert (await head.lease(mac(1))).ip == old
+
+
+async def test_case_21_a_released_address_is_not_given_out_while_it_answers(head):
+    await head.start(with_range(50, 50))
+    ip = (await head.lease(mac(1))).ip
+    head.answering = {ip}
+    await renew(head, mac(1), ip)
+    head.now += 1
+
+    assert await head.inventory.release(mac(1), None) == [Ip.parse(ip)]
+
+    for _ in range(3):
+        assert await head.ask("discover", mac(2), **RACK_100) is None
+        assert (await head.select(mac(2), ip, **RACK_100)).kind == "nak"
+        assert await head.allocate(mac(3), "admin", rack=100) == Reason.POOL_EXHAUSTED
+        head.now += ANSWER_SECONDS
+    head.answering = set()
+    assert (await head.lease(mac(2))).ip == ip
+
+
+def test_case_21_release_warns_of_a_lease_that_is_still_running(start_daemon, relay_for):
+    daemon = start_daemon(loopback_site(loopback_rack(100)))
+    ip = relay_for(daemon, 100).lease(mac(1)).ip
+    assert daemon.run("allocate", mac(2), "--network", "admin", "--rack", "100").returncode == 0
+
+    warning = daemon.run("release", mac(1)).stderr
+
+    assert f"the lease of {mac(1)} on {ip} runs for another 23 h" in warning
+    assert "leases.ping_check is off" in warning
+    assert daemon.run("release", mac(2)).stderr == ""
+
+
+async def test_a_silence_from_before_an_address_was_used_does_not_count_afterwards(head):
+    await head.start(with_range(50, 50))
+    ip = (await head.ask("discover", mac(2), **RACK_100)).ip
+    assert (await head.lease(mac(1))).ip == ip
+    head.answering = {ip}
+
+    await head.inventory.release(mac(1), None)
+
+    assert (await head.select(mac(2), ip, **RACK_100)).kind == "nak"
+
+
+async def is_reclaimed(head):
+    await head.inventory.catch_up()  # On PostgreSQL, only what it has read of the other heads counts.
+    await head.inventory.catch_up()
+    return await head.ask("discover", mac(9), **RACK_100) is not None
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+async def test_case_24_a_step_of_the_clock_does_not_age_a_lease(head, is_restarted):
+    await head.start(with_range(50, 50, RECLAIM))
+    head.now += 50 * DAY
+    await head.lease(mac(1))
+    head.now += 5
+
+    head.step_clock(40 * DAY)
+    if is_restarted:
+        await head.restart()
+
+    assert not await is_reclaimed(head) and "the clock was set" in head.event.message
+    head.now += 29 * DAY
+    assert not await is_reclaimed(head)
+    head.now += DAY
+    assert await is_reclaimed(head)
+
+
+async def test_case_24_a_lease_that_was_renewed_while_the_clock_was_behind_is_not_old(head):
+    await head.start(with_range(50, 50, RECLAIM))
+    head.now += 2 * DAY
+    head.step_clock(-40 * DAY)
+    await head.lease(mac(1))
+
+    head.step_clock(40 * DAY)
+
+    assert not await is_reclaimed(head)
+
+
+async def test_case_24_a_restart_does_not_make_a_step_look_like_time_that_has_passed(head):
+    await head.start(with_range(50, 50, RECLAIM))
+    await head.lease(mac(1))
+    head.step_clock(40 * DAY)
+    await head.lease(mac(2), **RACK_222)
+
+    await head.restart()
+
+    assert not await is_reclaimed(head)
+
+
+async def test_a_restart_does_not_start_a_nodes_time_away_anew(head):
+    await head.start(with_range(50, 50, RECLAIM))
+    await head.lease(mac(1))
+    head.now += 29.5 * DAY
+    await head.lease(mac(2), **RACK_222)
+
+    await head.restart()
+    head.now += DAY
+
+    assert await is_reclaimed(head)
+
+
+async def test_an_old_lease_is_not_reclaimed_while_it_answers(head):
+    await head.start(with_range(50, 51, RECLAIM))
+    static = (await head.lease(mac(1))).ip
+    head.now += 1
+    gone = (await head.lease(mac(2))).ip
+    head.answering = {static}
+    head.now += 40 * DAY
+
+    assert await is_reclaimed(head) and (await head.lease(mac(9))).ip == gone
+    assert (await renew(head, mac(3), static)).kind == "nak"
+    assert (await head.lease(mac(1))).ip == static
+
+
+async def test_a_router_that_answers_every_ping_does_not_drain_a_network(head):
+    await head.start(two_racks())
+    head.answering = addresses(0, 255)
+
+    assert len({(await head.lease(mac(number))).ip for number in range(1, 41)}) == 40
+
+    (warning,) = head.warnings
+    assert f"the router at {NET}.1" in warning
+    await head.reload(head.text)
+    assert await ping_warnings(head.inventory.site.networks, head.inventory) == [warning]
+    assert (await head.inventory.usage())["admin_rack_100"].free == 253 - 40
+
+    head.answering = set()
+    await head.lease(mac(41))
+    assert await ping_warnings(head.inventory.site.networks, head.inventory) == []
+
+
+@pytest.mark.parametrize("answering", [addresses(1, 254), addresses(0, 100)], ids=["full", "larger-link"])
+async def test_many_hosts_are_not_taken_for_such_a_router(head, answering):
+    await head.start(with_range(10, 100))
+    head.answering = answering
+
+    assert await head.ask("discover", mac(1), **RACK_100) is None
+    assert "91 kept out" in head.event.message and "a router that answers every ping" in head.event.message
+
+
+async def test_a_head_that_cannot_ping_says_so_and_serves_only_known_nodes(head):
+    def refuse(*_):
+        raise CannotPing("booter cannot open an ICMP socket")
+
+    await head.start(two_racks())
+    known = (await head.lease(mac(1))).ip
+    head.pinger.open = head.pinger.answers = refuse
+
+    await head.restart()
+
+    assert any("no new address is given out" in warning for warning in head.warnings)
+    assert await head.ask("discover", mac(2), **RACK_100) is None
+    assert "cannot open an ICMP socket" in head.event.message and "ping_check = false" in head.event.message
+    assert (await head.lease(mac(1))).ip == known
+
+
+async def test_a_known_node_does_not_wait_for_the_ping_of_an_address_that_it_lacks(head):
+    text = two_racks(manta_rack(100, ranges("172.20.100", 10, 10)), node("cn1", mac(1), BONDED))
+    await head.start(text)
+    head.answering = {"172.20.100.10"}
+    ip = (await head.lease(mac(1))).ip
+    head.now += ANSWER_SECONDS
+    timed_out = asyncio.Event()
+
+    async def answers(_):
+        return not await timed_out.wait()
+
+    head.pinger.answers = answers
+    assert (await renew(head, mac(1), ip)).kind == "ack"
+
+    timed_out.set()
+    while (await head.held())[mac(1)] != {ip, "172.20.100.10"}:
+        await asyncio.sleep(0.01)
+
+
+async def test_callers_of_allocate_ping_different_freed_addresses_at_once(head):
+    await head.start(two_racks(manta_rack(100, ranges("172.20.100", 10, 17))))
+    await head.allocate(mac(100), "manta", count=8, rack=100)
+    await head.inventory.release(mac(100), None)
+    head.pinged.clear()
+
+    given = await asyncio.gather(*(head.allocate(mac(number), "manta", rack=100) for number in range(1, 9)))
+
+    assert sorted(head.pinged) == sorted(ip for (ip,) in given)

@@ -52,6 +52,7 @@ class Head:
         self.now = 1_800_000_000.0
         self.inventory = None
         self.event = None
+        self._stepped = 0.0
         self.answering = set()
         self.pinged = []
         self.pinger = FakePinger(self)
@@ -62,7 +63,10 @@ class Head:
         site = self._load(text)
         site.server.state_dir.mkdir(exist_ok=True)
         self.warnings = []
-        self.inventory = inventory_for(site, Journal(self._log, lambda: self.now), self.pinger)
+        journal = Journal(self._log, lambda: self.now)
+        self.inventory = inventory_for(
+            site, journal, self.pinger, steady_clock=lambda: self.now - self._stepped
+        )
         self.warnings += await self.inventory.open()
         self._responder = Responder(self.inventory)
 
@@ -82,6 +86,11 @@ class Head:
         relay = Relay(sock.getsockname(), "127.65.100.1")
         cleanup.enter_context(relay.sock)
         return server, journal, relay
+
+    def step_clock(self, seconds):
+        """Sets the wall clock while no time passes. Adding to `now` lets time pass."""
+        self.now += seconds
+        self._stepped += seconds
 
     async def restart(self):
         await self.start(self.text)

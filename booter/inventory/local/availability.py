@@ -20,18 +20,30 @@ def choose(holdings: Holdings, mac: Mac, place: Place, wanted: Ip | None, now: f
         lambda stock: stock.never_used(mac),
         lambda stock: stock.longest_freed(),
         lambda stock: stock.oldest_offer(of_lease=False),
-        lambda stock: if_reclaimable(holdings, stock.longest_unseen(), min(now, holdings.ledger.horizon)),
+        lambda stock: if_reclaimable(holdings, stock.longest_unseen(), holdings.listened_until),
         lambda stock: stock.oldest_offer(of_lease=True),
     )
     for choice in choices:
         for stock in stocks:
             if ip := choice(stock):
                 return ip
-    return Refusal(
-        Reason.POOL_EXHAUSTED,
-        f"no address is free: {'; '.join(stock.describe_use() for stock in stocks)}; "
-        "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days",
-    )
+    return Refusal(Reason.POOL_EXHAUSTED, _why_full(holdings, stocks, now))
+
+
+def _why_full(holdings: Holdings, stocks: list[Stock], now: float) -> str:
+    uses = "; ".join(stock.describe_use() for stock in stocks)
+    remedy = "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days"
+    if any(
+        if_reclaimable(holdings, stock.longest_unseen(), min(now, holdings.ledger.horizon))
+        for stock in stocks
+    ):
+        remedy = (
+            "a lease looks old enough to reclaim, but booter has not listened for its node that long since "
+            "it started or the clock was set; free one with 'booter release MAC', or widen the ranges"
+        )
+    if any(stock.answering for stock in stocks):
+        remedy += "; if no hosts have the addresses that answer, look for a router that answers every ping"
+    return f"no address is free: {uses}; {remedy}"
 
 
 def answers_pings(ip: Ip) -> Refusal:
@@ -63,7 +75,7 @@ def taken_by(holdings: Holdings, mac: Mac, place: Place, ip: Ip, now: float) -> 
         return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
     if row.kind is Kind.EQUIPMENT:
         return "a relay's or a head node's"
-    is_reclaimable = if_reclaimable(holdings, ip, min(now, ledger.horizon))
+    is_reclaimable = if_reclaimable(holdings, ip, holdings.listened_until)
     if is_reclaimable and not any(stock.free for stock in holdings.stocks.plain(place.networks)):
         return None
     return f"held by {row.mac}"

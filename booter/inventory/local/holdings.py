@@ -4,6 +4,7 @@ from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.rows import OWNED, Kind, Row
 from booter.inventory.local.stock import Stock
 from booter.inventory.local.stocks import Stocks
+from booter.inventory.local.watch import Watch
 from booter.model.addresses import Mac
 from booter.model.allocation import Address, Spot
 from booter.model.network import Rack
@@ -23,16 +24,28 @@ def main_first(row: Row) -> tuple[bool, bool, float, int]:
 
 
 class Holdings:
-    def __init__(self, site: Site, ledger: Ledger) -> None:
+    def __init__(self, site: Site, ledger: Ledger, watch: Watch) -> None:
         self.site = site
         self.ledger = ledger
         self.stocks = Stocks(site, ledger.expected_rows(), ledger.withheld)
+        self._watch = watch
+
+    @property
+    def listened_until(self) -> float:
+        """The moment up to which no renewal can have been missed, here or by another head."""
+        return min(self._watch.listened_until(self.site.leases), self.ledger.horizon)
 
     def assignment(self, mac: Mac, row: Row) -> Assignment:
         stock = self.stocks.at(row.ip)
         tag, origin = stock.network.tag if stock else row.tag, _ORIGINS.get(row.kind, Origin.DHCP)
         return Assignment(
-            mac, row.ip, tag, self._standing_of(row, stock), origin=origin, was_acked=row.expires > 0
+            mac,
+            row.ip,
+            tag,
+            self._standing_of(row, stock),
+            origin=origin,
+            was_acked=row.expires > 0,
+            expires=row.expires,
         )
 
     def _standing_of(self, row: Row, stock: Stock | None) -> Standing:

@@ -17,6 +17,7 @@ from booter.inventory.local.pools import LocalPools
 from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
 from booter.inventory.local.seats import LocalSeats
 from booter.inventory.local.shared_ledger import SharedLedger, SharedStore
+from booter.inventory.local.watch import Watch
 from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Overtaken, Usage, again_if_overtaken
 from booter.model.addresses import Ip, Mac
@@ -44,10 +45,13 @@ class LocalInventory:
         warn: Callable[[str], None],
         clock: Callable[[], float] = time.time,
         pinger: Pinger | None = None,
+        steady_clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """Without a `pinger` no address is pinged, whatever the site file says."""
         self.site = site
-        self._pings = PingCheck(lambda: self._holdings, pinger, clock)
+        self._watch = Watch(clock, steady_clock)
+        clock = self._watch.now
+        self._pings = PingCheck(lambda: self._holdings, pinger, clock, warn)
         self._completion = Completion(lambda: self._holdings, self._pings, clock)
         self.pools = LocalPools(lambda: self._holdings, self._completion, self._pings, clock)
         self._warn = warn
@@ -65,11 +69,12 @@ class LocalInventory:
 
     async def open(self) -> list[str]:
         await self._ledger.open()
+        self._watch.resume_from(max((row.at for row in self._ledger.rows.values()), default=None))
         return await self.apply(self.site)
 
     async def apply(self, site: Site) -> list[str]:
         site.roll.seat_all(self._ledger.machines.values())
-        holdings = Holdings(site, self._ledger)
+        holdings = Holdings(site, self._ledger, self._watch)
         if hasattr(self, "_holdings"):
             holdings.stocks.carry_over(self._holdings.stocks)
         self.site, self._holdings = site, holdings

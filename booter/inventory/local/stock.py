@@ -98,7 +98,7 @@ class Stock:
         while self._declined and self._declined[ip := next(iter(self._declined))] + DECLINE_SECONDS <= now:
             self._freed[ip] = self._declined.pop(ip)
         while self.answering and self.answering[ip := next(iter(self.answering))] + ANSWER_SECONDS <= now:
-            self._take_back(ip)
+            self.take_back(ip)
 
     def set_aside(self, ip: Ip, now: float) -> None:
         """Keep out an address that could have been given, since it has answered a ping."""
@@ -106,14 +106,15 @@ class Stock:
             self.withdraw(offered_to)
         if ip in self._leased:
             self._answering_leases[ip] = self._leased.pop(ip)
-        elif not (self.if_free(ip) or ip in self.answering):
+        elif not (self.if_free(ip) or ip in self.answering or ip in self._declined):
             return
         self._never_used.discard(ip)
         self._freed.pop(ip, None)
+        self._declined.pop(ip, None)
         self.answering[ip] = now
         self.answering.move_to_end(ip)
 
-    def _take_back(self, ip: Ip) -> None:
+    def take_back(self, ip: Ip) -> None:
         """Let an address that answered be tried again. A free one comes after all the other free ones."""
         answered_at = self.answering.pop(ip)
         if ip in self._answering_leases:

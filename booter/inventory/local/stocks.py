@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from booter.inventory.local.rows import Row
 from booter.inventory.local.stock import Stock
 from booter.inventory.protocol import Usage
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.allocation import Want
 from booter.model.network import Network, Rack
 from booter.model.site import Site
@@ -16,6 +16,7 @@ class Stocks:
     def __init__(self, site: Site, rows: Iterable[Row], withheld: Container[Ip]) -> None:
         self.site = site
         self.being_pinged: dict[Ip, Mac] = {}  # and for whom
+        self.answered_for: set[Subnet] = set()  # where a router answers every ping
         reserved = defaultdict(list)
         for ip in site.reserved:
             if network := site.topology.network_at(ip):
@@ -47,11 +48,21 @@ class Stocks:
 
     def carry_over(self, earlier: "Stocks") -> None:
         """Keep out what answered a ping before the site was reloaded, unless the check is off now."""
+        if not self.site.leases.ping_check:
+            return
+        self.answered_for = earlier.answered_for
         stocks = [stock for of_network in earlier._by_network.values() for stock in of_network]
         answers = [(at, ip) for stock in stocks for ip, at in stock.answering.items()]
-        for at, ip in sorted(answers) if self.site.leases.ping_check else ():
+        for at, ip in sorted(answers):
             if stock := self.at(ip):
                 stock.set_aside(ip, at)
+
+    def note_router(self, network: Network) -> None:
+        """A router answers every ping there, so the answers so far were no sign of a host."""
+        self.answered_for.add(network.subnet)
+        for stock in self._by_network.get(network.name, ()):
+            for ip in list(stock.answering):
+                stock.take_back(ip)
 
     def plain(self, networks: Sequence[Network]) -> list[Stock]:
         return [self._by_network[each.name][0] for each in networks if each.name in self._by_network]
@@ -85,5 +96,11 @@ class Stocks:
                 stock.catch_up(now)
                 for tag in stock.tags:
                     tagged[tag] = tagged.get(tag, 0) + stock.free
-            usage[name] = Usage(stocks[0].free, sum(stock.used for stock in stocks), tagged)
+            usage[name] = Usage(
+                stocks[0].free,
+                sum(stock.used for stock in stocks),
+                tagged,
+                answering=sum(len(stock.answering) for stock in stocks),
+                answers_every_ping=stocks[0].network.subnet in self.answered_for,
+            )
         return usage

@@ -1,0 +1,34 @@
+"""Warnings about addresses that may be in use though booter counts them as free."""
+
+from collections.abc import Iterable
+
+from booter.inventory.protocol import Inventory
+from booter.model.durations import span
+from booter.model.network import Network, router_answers_pings
+from booter.model.place import Assignment
+from booter.model.site import Site
+
+
+async def ping_warnings(networks: Iterable[Network], inventory: Inventory) -> list[str]:
+    """Names those of the networks where a router answers every ping."""
+    usage = await inventory.recent_usage() if inventory.site.leases.ping_check else {}
+    return [
+        router_answers_pings(network)
+        for network in networks
+        if network.name in usage and usage[network.name].answers_every_ping
+    ]
+
+
+def running_leases(released: Iterable[Assignment], site: Site, now: float) -> list[str]:
+    """Warns of each released address whose holder still has a lease on it."""
+    outlook = (
+        "booter gives it to nobody else while it answers pings"
+        if site.leases.ping_check
+        else "leases.ping_check is off, so the next new node may be given it too"
+    )
+    return [
+        f"the lease of {lease.mac} on {lease.ip} runs for another {span(lease.expires - now)}, so it may "
+        f"still be using that address; {outlook}"
+        for lease in released
+        if lease.expires > now
+    ]
