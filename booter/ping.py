@@ -18,9 +18,9 @@ from booter.model.refusal import BooterError
 WAIT_SECONDS = 1.0
 ECHOES = 2  # A router may drop the first while it resolves the address.
 MAX_IN_FLIGHT = 2048
-SEND_PATIENCE_SECONDS = 5.0
+SEND_PATIENCE_SECONDS = 15.0
 
-_SEND_RETRY_SECONDS = 0.25
+_SEND_RETRY_SECONDS = 0.05
 _BUFFER_BYTES = 8 << 20  # Linux cuts this down to net.core.rmem_max and wmem_max.
 _READS_PER_WAKEUP = 256
 _HEADER = struct.Struct("!BBHHH")  # type, code, checksum, identifier, sequence number
@@ -53,6 +53,7 @@ class IcmpPinger:
         self._pings: dict[Ip, asyncio.Task[bool]] = {}
         self._replies: dict[Ip, tuple[bytes, asyncio.Event]] = {}
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
+        self._sending = asyncio.Lock()  # Those who wait for the send buffer keep their order.
         self._identifier = secrets.randbits(16)
 
     def open(self) -> None:
@@ -93,21 +94,22 @@ class IcmpPinger:
         if (sock := self._socket(family)) is None:
             return False
         request = _echo_request(family, self._identifier, sequence, token)
-        for _ in range(round(SEND_PATIENCE_SECONDS / _SEND_RETRY_SECONDS)):
-            try:
-                sock.sendto(request, (str(ip), 0))
-                return True
-            except OSError as error:
-                if error.errno in _NO_WAY_THERE:
-                    return False
-                if error.errno not in (errno.EAGAIN, errno.ENOBUFS):
-                    raise CannotPing(
-                        f"booter cannot ping {ip}: {error.strerror}; let ICMP echoes through this "
-                        "host's firewall"
-                    ) from error
-            # Requests to absent neighbours fill the send buffer until ARP gives up on them.
-            await asyncio.sleep(_SEND_RETRY_SECONDS)
-        raise CannotPing(f"booter cannot ping {ip}, since the send buffer is full; raise net.core.wmem_max")
+        try:
+            async with asyncio.timeout(SEND_PATIENCE_SECONDS), self._sending:
+                # Requests to absent neighbours fill the send buffer until ARP gives up on them, after 3 s.
+                while not _try_to_send(sock, request, ip):
+                    await asyncio.sleep(_SEND_RETRY_SECONDS)
+        except TimeoutError:
+            raise CannotPing(
+                f"booter cannot ping {ip}: its send buffer is full; raise net.core.wmem_max"
+            ) from None
+        except OSError as error:
+            if error.errno in _NO_WAY_THERE:
+                return False
+            raise CannotPing(
+                f"booter cannot ping {ip}: {error.strerror}; let ICMP echoes through this host's firewall"
+            ) from error
+        return True
 
     def _socket(self, family: socket.AddressFamily) -> socket.socket | None:
         """Returns the socket for that IP version, or None on a host that lacks the version."""
@@ -148,6 +150,17 @@ class IcmpPinger:
                 token, replied = self._replies[Ip.parse(source[0])]
                 if message[_HEADER.size :].startswith(token):
                     replied.set()
+
+
+def _try_to_send(sock: socket.socket, request: bytes, ip: Ip) -> bool:
+    """Sends the request, or returns False if the kernel has no room for it now."""
+    try:
+        sock.sendto(request, (str(ip), 0))
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.ENOBUFS):
+            return False
+        raise
+    return True
 
 
 def _echo_request(family: socket.AddressFamily, identifier: int, sequence: int, data: bytes) -> bytes:

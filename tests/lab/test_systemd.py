@@ -8,12 +8,13 @@ import pytest
 
 from tests.lab.clients import udhcpc
 from tests.lab.systemd import UNIT, start_systemd
+from tests.lab.test_ping_check import NET, static_hosts
 from tests.lab.triton import lab_triton
 from tests.support.daemon import wait_for
 from tests.support.needs import REPOSITORY, need_programs
 from tests.support.packets import mac
 from tests.support.postgres import PASSWORD, Postgres, sql
-from tests.support.sites import network
+from tests.support.sites import network, ranges, two_racks
 from tests.support.triton import script_name
 
 pytestmark = pytest.mark.timeout(600)
@@ -70,6 +71,16 @@ def test_life_of_the_service(lab, inside, tmp_path):
 
     assert inside("systemctl stop booter").returncode == 0
     assert (show("Result"), show("ExecMainStatus")) == ("success", "0") and log().endswith("stopped\n")
+
+
+def test_the_service_pings_before_it_offers(lab, inside, tmp_path):
+    static_hosts(lab, 10, 29)
+    (tmp_path / "site/booter.toml").write_text(
+        two_racks(rack_100=ranges(NET, 10, 30)).replace('root = "root"\nstate_dir = "state"', "")
+    )
+    assert inside("systemctl start booter").returncode == 0, inside("cat /run/booter.log").stdout
+
+    assert udhcpc(lab, lab.plug_in(100, mac(1))).lease()["ip"] == f"{NET}.30"
 
 
 def test_service_reads_config_json_and_with_a_drop_in_writes_for_other_servers(
