@@ -64,12 +64,6 @@ async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | De
         await inventory.catch_up()  # another head may know that its disks are in use by now
         if inventory.machines.get(mac) != subject.machine:
             return await fetch_script(mac, fetch, inventory)
-        if (
-            inventory.heads
-            and not subject.machine.order
-            and (loss := inventory.heads.lost_install(subject.machine.mac))
-        ):
-            return Denied(Denial.UNAVAILABLE, f"it was installed, but {loss}")
     inventory.end_boot(mac)
     if fetch.is_look or not is_from(mac, fetch.client, inventory):
         return script
