@@ -18,6 +18,30 @@ Migration = Sequence[str]  # statements; a released migration is never edited
 
 ROWS_PER_STATEMENT = 100
 
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_IOERR_SHORT_READ")
+_LOST_SCHEMA = ("no such table", "no such column", "already exists")
+
+
+class Damaged(sqlite3.DatabaseError):
+    """A check of the file has found this."""
+
+
+class Disturbed(sqlite3.DatabaseError):
+    """Something other than this connection has deleted, replaced or written to the file."""
+
+
+def is_damage(failure: BooterError) -> bool:
+    """Says whether a transaction failed for what is in the file, and not for a lock, a right or the disk."""
+    cause = failure.__cause__
+    if isinstance(cause, Damaged | ValueError | MsgspecError):
+        return True
+    name = getattr(cause, "sqlite_errorname", "")
+    return name.startswith(_DAMAGE) or (name != "" and any(words in str(cause) for words in _LOST_SCHEMA))
+
+
+def is_disturbance(failure: BooterError) -> bool:
+    return isinstance(failure.__cause__, Disturbed)
+
 
 def execute_rows(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
     """The rows stand where the statement has {rows}.
@@ -39,8 +63,16 @@ class Database:
         *,
         read_only: bool = False,
         durable: bool = True,
+        watched: bool = False,
     ) -> None:
-        """Without `durable`, a power cut may lose the last commits, but leaves the file whole."""
+        """Without `durable`, a power cut may lose the last commits, but leaves the file whole.
+
+        With `watched`, a transaction fails once something else has deleted or overwritten the file. SQLite
+        would carry on from its cache and its open descriptors.
+        """
+        self._watched = watched
+        self._as_left: tuple[int, int, int] | None = None
+        self._log_inode: int | None = None
         self._failure = failure
         self._durable = durable
         self._path = path
@@ -49,28 +81,47 @@ class Database:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._connection: sqlite3.Connection | None = None
 
-    async def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def transact(self, work: Callable[[sqlite3.Connection], T], *, only_reads: bool = False) -> T:
         """Run `work` in one transaction, which is on disk when this returns."""
+        loop = asyncio.get_running_loop()
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+            return await loop.run_in_executor(self._thread, self._transact, work, only_reads)
         except (sqlite3.Error, OSError, ValueError, MsgspecError) as error:  # the last two: an edited row
             raise self._failure(
                 f"cannot use {self._path}: {error}; check the file, its permissions and the disk's free space"
             ) from error
+
+    def has_own_log(self) -> bool:
+        """Says whether the write-ahead log that this connection writes to still has its name."""
+        return self._log_inode == _inode(f"{self._path}-wal")
 
     async def close(self) -> None:
         if self._connection:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
         self._thread.shutdown()
 
-    def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _transact(self, work: Callable[[sqlite3.Connection], T], only_reads: bool) -> T:
         if self._connection is None:
             self._connection = self._connect_read_only() if self._read_only else self._connect()
-        with self._connection as connection:
-            connection.execute("BEGIN" if self._read_only else "BEGIN IMMEDIATE")
-            if self._read_only:
-                self._version(connection)
-            return work(connection)
+        elif self._watched and _status(self._path) != self._as_left:
+            raise Disturbed("something else has deleted or changed the file")
+        try:
+            with self._connection as connection:
+                connection.execute("BEGIN" if self._read_only or only_reads else "BEGIN IMMEDIATE")
+                if self._read_only:
+                    self._version(connection)
+                return work(connection)
+        finally:
+            if self._watched:
+                self._note_status()
+
+    def _note_status(self) -> None:
+        """Takes in what a checkpoint of ours did to the file, but not another file under its name."""
+        status = _status(self._path)
+        if self._as_left is None:
+            self._as_left, self._log_inode = status or (0, 0, 0), _inode(f"{self._path}-wal")
+        elif status and status[0] == self._as_left[0]:
+            self._as_left = status
 
     def _connect_read_only(self) -> sqlite3.Connection:
         # Unless the file is declared immutable, even a reader leaves a log and its index beside it.
@@ -107,3 +158,15 @@ class Database:
                     for statement in migration:
                         connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {latest}")
+
+
+def _status(path: Path | str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _inode(path: str) -> int | None:
+    return status[0] if (status := _status(path)) else None

@@ -58,6 +58,7 @@ def restore(options: Options, file: Path, force: bool) -> None:
     """Put a backup in the database, SQLite or PostgreSQL.
 
     All of it or nothing. Without --force, only into a database with no lease, allocation or order.
+    After a loss of state, it frees no address and ends the report of the loss.
     """
     try:
         data = _read_backup(file)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from booter.bootfiles.files import BootFiles
 from booter.bootfiles.trial import try_templates
@@ -37,6 +38,7 @@ RESTART_KEYS = (
 )
 
 _HANDOVER_SECONDS = 0.0001
+_PUBLISH_SECONDS = 1.0
 
 
 class Daemon:
@@ -106,6 +108,7 @@ class Daemon:
         )
         stack.push_async_callback(listener.close)
         await listener.start(management)
+        stack.callback(asyncio.create_task(_stay_reachable(server.state_dir, token, api_url)).cancel)
         ports = {"dhcp_port": server.dhcp_port, "tftp_port": server.tftp_port, "http_port": server.http_port}
         journal.record(
             Event(kind="ready", details={"address": server.address, **ports, "api": api_url, **self._size()})
@@ -159,6 +162,12 @@ class Daemon:
 
     def _size(self) -> dict[str, int]:
         return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}
+
+
+async def _stay_reachable(directory: Path, token: str, url: str) -> None:
+    while True:
+        await asyncio.sleep(_PUBLISH_SECONDS)
+        await asyncio.to_thread(state_dir.publish_again, directory, token, url)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack
 
 from booter.config.warnings import need_driver
 from booter.inventory.local.inventory import LocalInventory
-from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
+from booter.inventory.local.sqlite_store import DATABASE_NAME
+from booter.inventory.local.watched_sqlite import WatchedSqlite
 from booter.inventory.protocol import Inventory
 from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
@@ -49,9 +50,8 @@ def inventory_for(
     if site.napi:
         return TritonInventory(site, site.napi, journal.warn, meters=journal.meters)
     if (url := site.server.database) is None:
-        return LocalInventory(
-            site, SqliteStore(site.server.state_dir), journal.warn, journal.clock, pinger, steady_clock
-        )
+        own = WatchedSqlite(site.server.state_dir, journal.warn, journal.clock)
+        return LocalInventory(site, own, journal.warn, journal.clock, pinger, steady_clock)
     need_driver()
     from booter.postgres.store import PostgresStore
 

@@ -58,6 +58,6 @@ def _left_to_its_owner(directory: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             owner = directory.stat()
-            for file in directory.iterdir():
+            for file in directory.rglob("*"):
                 if file.lstat().st_uid == os.geteuid() != owner.st_uid:
                     os.chown(file, owner.st_uid, owner.st_gid, follow_symlinks=False)

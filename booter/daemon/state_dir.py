@@ -56,6 +56,17 @@ def publish_api_url(state_dir: Path, url: str) -> None:
     _store(state_dir / URL_FILE, url)
 
 
+def publish_again(state_dir: Path, token: str, url: str) -> None:
+    """Lets the command reach this daemon after its directory has been emptied.
+
+    A token that has gone by itself stays away, since that is how an operator asks for a new one.
+    """
+    if not (state_dir / URL_FILE).exists():
+        with suppress(BooterError):  # The snapshots report a directory that cannot be written.
+            _store(state_dir / TOKEN_FILE, token)
+            _store(state_dir / URL_FILE, url)
+
+
 def _read(file: Path) -> str:
     with _writing(file.parent), suppress(FileNotFoundError):
         return file.read_text(encoding="utf-8-sig", errors="replace").strip()

@@ -6,12 +6,15 @@ from booter.config.warnings import need_driver
 from booter.inventory.backup_file import encode_backup
 from booter.inventory.local.rows import Stored
 from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
+from booter.inventory.loss.snapshots import Snapshots
+from booter.inventory.protocol import InventoryUnavailable
 from booter.journal.progress import Progress
 from booter.journal.store import JournalUnavailable, Store
 from booter.model.addresses import Mac
 from booter.model.backup import ONLY_A_CACHE
 from booter.model.refusal import BooterError
 from booter.model.site import Server, Site
+from booter.sqlite import is_damage
 
 
 async def backup_as_stored(site: Site) -> bytes:
@@ -27,12 +30,22 @@ async def _contents(server: Server) -> Stored:
 
         return await read_only(server.database)
     if not (file := server.state_dir / DATABASE_NAME).exists():
-        raise BooterError(f"there is nothing to back up: no daemon is running, and {file} does not exist")
+        raise BooterError(
+            f"there is nothing to back up: no daemon is running, and {file} does not exist{_remedy(server)}"
+        )
     store = SqliteStore(server.state_dir, read_only=True)
     try:
         return await store.load()
+    except InventoryUnavailable as error:
+        raise BooterError(f"{error}{_remedy(server) if is_damage(error) else ''}") from error
     finally:
         await store.close()
+
+
+def _remedy(server: Server) -> str:
+    if Snapshots(server.state_dir).latest() is None:
+        return ""
+    return "; start booter, which puts back what its snapshots have"
 
 
 async def _stages(server: Server) -> dict[Mac, Progress]:

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from booter.inventory.backup_file import decode_backup, encode_backup
 from booter.inventory.local.ledger import Ledger
+from booter.inventory.local.results import result_of
 from booter.inventory.local.rows import OWNED, Kind, Record, Row, Stored
+from booter.inventory.local.watched_ledger import WatchedLedger
+from booter.inventory.loss.recovery import FROM_THE_SITE_FILE, differences, recovered
 from booter.inventory.protocol import Restored, again_if_overtaken
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.refusal import Reason, Refusal
-
-_FROM_THE_SITE_FILE = (Kind.PIN, Kind.INTERFACE)
 
 
 class LedgerArchive:
@@ -22,6 +23,10 @@ class LedgerArchive:
     ) -> None:
         """`reapply` holds the site against the new contents, as a start would."""
         self._ledger, self._reapply, self._clock = ledger, reapply, clock
+        self._lookout = ledger.lookout if isinstance(ledger, WatchedLedger) else None
+
+    def losses(self) -> list[str]:
+        return self._lookout.evidence.notices() if self._lookout else []
 
     async def backup(self, journal: Journal) -> bytes:
         """Of one moment: the ledger has only whole commits, and nothing yields while it is copied."""
@@ -30,12 +35,42 @@ class LedgerArchive:
 
     async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:
         stored, progress = await asyncio.to_thread(decode_backup, data)
-        if isinstance(before := await again_if_overtaken(lambda: self._replace(stored, force)), Refusal):
-            return before
         holders = {row.mac for row in stored.rows if row.mac and row.kind in OWNED}
-        await journal.restore(progress, {*before, *holders})
+        if (lookout := self._lookout) and self.losses():
+            is_put_back = await lookout.run(lambda: lookout.evidence.has(data))
+            if refusal := await again_if_overtaken(lambda: self._mend(stored, force, is_put_back)):
+                return refusal
+            await lookout.run(lookout.evidence.close_all)
+            unheard = {mac: stage for mac, stage in progress.items() if journal.progress(mac) is None}
+            await journal.restore(unheard, ())
+        else:
+            if isinstance(before := await again_if_overtaken(lambda: self._replace(stored, force)), Refusal):
+                return before
+            await journal.restore(progress, {*before, *holders})
         addresses = sum(row.kind in OWNED for row in stored.rows)
         return Restored(addresses, len(holders), await self._reapply())
+
+    async def _mend(self, stored: Stored, force: bool, is_put_back: bool) -> Refusal | None:
+        """Merges the backup in, since the nodes that came after it are running and must keep their addresses.
+
+        `is_put_back` says that the database has had its contents since the loss, so it is the newer one.
+        """
+        ledger = self._ledger
+        await ledger.catch_up()
+        await ledger.settle_all()
+        current, now = ledger.everything(), self._clock()
+        if not (force or is_put_back):
+            clashes = differences(recovered(Stored(), current, now), recovered(current, stored, now)).records
+            if count := sum(old is not None for old, _ in clashes):
+                return Refusal(
+                    Reason.NOT_EMPTY,
+                    f"the database and the backup differ in {count} records of NICs and machines; "
+                    "give --force to take the backup's",
+                )
+        older, newer = (stored, current) if is_put_back else (current, stored)
+        changed = result_of([differences(current, recovered(older, newer, now))])
+        await ledger.write(changed.rows, changed.records).stored()
+        return None
 
     async def _replace(self, stored: Stored, force: bool) -> Collection[Mac] | Refusal:
         """In one commit. Returns the MACs that had an address."""
@@ -43,8 +78,9 @@ class LedgerArchive:
         await ledger.catch_up()
         await ledger.settle_all()
         old, now = ledger.everything(), self._clock()
+        stored = recovered(Stored(), stored, now)
         given = sum(
-            row.kind in OWNED and (row.expires > 0 or row.kind not in _FROM_THE_SITE_FILE) for row in old.rows
+            row.kind in OWNED and (row.expires > 0 or row.kind not in FROM_THE_SITE_FILE) for row in old.rows
         )
         if (given or old.records) and not force:
             return Refusal(

@@ -1,21 +1,27 @@
 """The backup file: one JSON document. docs/operations.md describes it."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from booter.config.values import dns_name
-from booter.inventory.local.contents import Contents
+from booter.inventory.local.contents import Contents, PlainRow
 from booter.inventory.local.rows import OWNED, Kind, Stored
 from booter.journal.progress import Progress
 from booter.model.addresses import Mac, Subnet, is_plain_mac
 from booter.model.backup import BACKUP_FORMAT, BadBackup, is_backup
 from booter.model.machine import Machine
 from booter.model.nic_tag import NicTag
+from booter.turns import in_turns
+
+_release = cache(version)  # It searches the disk.
 
 
 class _Label(Struct):
@@ -30,9 +36,21 @@ class _Backup(_Label):
 
 
 def encode_backup(stored: Stored, progress: Mapping[Mac, Progress]) -> bytes:
+    return _encode(Contents.of(stored), progress)
+
+
+async def encode_backup_in_turns(stored: Stored) -> bytes:
+    """Makes a backup without stages. Converting the rows on a thread would hold DHCP up."""
+    addresses: list[PlainRow] = []
+    async for rows in in_turns(stored.rows):
+        addresses += map(PlainRow.of, rows)
+    contents = replace(Contents.of(Stored((), stored.records)), addresses=addresses)
+    return await asyncio.to_thread(_encode, contents, {})
+
+
+def _encode(contents: Contents, progress: Mapping[Mac, Progress]) -> bytes:
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    backup = _Backup(BACKUP_FORMAT, version("booter"), now, Contents.of(stored), dict(progress))
-    return msgspec.json.encode(backup)
+    return msgspec.json.encode(_Backup(BACKUP_FORMAT, _release("booter"), now, contents, dict(progress)))
 
 
 def decode_backup(data: bytes) -> tuple[Stored, dict[Mac, Progress]]:

@@ -7,12 +7,10 @@ from pathlib import Path
 from booter.inventory.local.replica import Replica
 from booter.inventory.local.rows import Row, Stored
 from booter.inventory.protocol import InventoryUnavailable
-from booter.postgres.loss import Loss
 
 
 class Fallback:
     def __init__(self, state_dir: Path, source: str, warn: Callable[[str], None]) -> None:
-        self.loss = Loss(state_dir, warn)
         self._source, self._warn = source, warn
         self._replica = Replica(state_dir)
         self._is_kept = False
@@ -24,6 +22,12 @@ class Fallback:
                 return await self._replica.load()
         return None
 
+    async def of_any_database(self) -> Stored:
+        """Returns what the replica holds, even if server.database has changed since."""
+        async with self._or_discard():
+            return await self._replica.load()
+        return Stored()
+
     async def renewals(self) -> list[Row]:
         await self.save()
         async with self._or_discard():
@@ -31,8 +35,6 @@ class Fallback:
         return []
 
     async def become(self, stored: Stored) -> None:
-        async with self._or_discard():
-            await self.loss.compare(await self._replica.load(), stored)
         async with self._or_discard():
             await self._replica.become(self._source, stored)
             self._is_kept = True

@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -14,30 +14,30 @@ from booter.inventory.protocol import InventoryUnavailable
 from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.meters import SharedDatabase
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Ip
 from booter.model.durations import ago
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.model.wording import choices
 from booter.postgres.link import Link
-from booter.postgres.loss import Loss
 
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 5.0
 
 HEADS = """(SELECT coalesce(json_agg(h ORDER BY address::inet), '[]')::text FROM (
-    SELECT address, run, release, site::json, confirmed, saved_at, has_stopped,
+    SELECT address, run, release, site::json, confirmed, saved_at, has_stopped, has_loss,
     extract(epoch FROM now() - heard) AS silence FROM booter_heads) h)"""
 # The lock puts a new head either before a commit, which then sees it, or after, and then it sees the commit.
 _BEAT = """WITH latest AS (SELECT version FROM booter_state FOR UPDATE),
     pruned AS (DELETE FROM booter_changes WHERE version IN (
         SELECT version FROM booter_changes WHERE at < now() - interval '1 min' FOR UPDATE SKIP LOCKED))
-    INSERT INTO booter_heads AS h (address, run, release, site, confirmed, saved_at, has_stopped)
+    INSERT INTO booter_heads AS h (address, run, release, site, confirmed, saved_at, has_stopped,
+        has_witness, has_loss)
     SELECT %(address)s, %(run)s, %(release)s, %(site)s, coalesce(%(confirmed)s::bigint, version),
-        %(saved_at)s, %(has_stopped)s FROM latest
+        %(saved_at)s, %(has_stopped)s, true, %(has_loss)s FROM latest
     ON CONFLICT (address) DO UPDATE SET run = excluded.run, release = excluded.release, site = excluded.site,
         confirmed = coalesce(%(confirmed)s::bigint, h.confirmed), saved_at = excluded.saved_at,
-        has_stopped = excluded.has_stopped, heard = now()"""
+        has_stopped = excluded.has_stopped, has_witness = true, has_loss = excluded.has_loss, heard = now()"""
 
 
 class Head(Struct, frozen=True):
@@ -48,6 +48,7 @@ class Head(Struct, frozen=True):
     confirmed: int  # it knows of every commit up to this one, even after a crash
     saved_at: float
     has_stopped: bool
+    has_loss: bool
     silence: float
 
     @property
@@ -56,11 +57,13 @@ class Head(Struct, frozen=True):
 
 
 class HeadNodes:
-    def __init__(self, site: Site, url: str, journal: Journal, loss: Loss, *, is_one: bool) -> None:
+    def __init__(
+        self, site: Site, url: str, journal: Journal, losses: Callable[[], list[str]], *, is_one: bool
+    ) -> None:
         """Without `is_one` this is a command at work while no daemon runs, and it leaves no trace here."""
         self.failure: str | None = None
         self._url, self._record = url, journal.record
-        self._loss = loss
+        self._losses = losses
         self._address, self._is_one = str(site.server.address), is_one
         self._run, self._release = secrets.token_hex(8), version("booter")
         self._site: Mapping[str, str] = site.fingerprints
@@ -95,9 +98,6 @@ class HeadNodes:
     def is_beat_due(self) -> bool:
         return time.monotonic() >= self._next_beat
 
-    def lost_install(self, mac: Mac) -> str | None:
-        return self._loss.about_install(mac)
-
     def beat_soon(self) -> None:
         self._next_beat = 0.0
 
@@ -112,6 +112,7 @@ class HeadNodes:
         if self._is_one:
             who = {"address": self._address, "run": self._run, "release": self._release}
             state = {"confirmed": confirmed, "saved_at": saved_at, "has_stopped": is_last}
+            state["has_loss"] = bool(self._losses())
             await link.run(_BEAT, who | state | {"site": msgspec.json.encode(self._site).decode()})
 
     def hear(self, heads: Sequence[Head]) -> None:
@@ -140,7 +141,7 @@ class HeadNodes:
     def notices(self) -> list[str]:
         if self.failure:
             return [f"new nodes get no address, and nothing can be changed: {self.failure}"]
-        return [*filter(None, [self._loss.notice]), *self._troubles().values()]
+        return list(self._troubles().values())
 
     def documents(self) -> list[dict[str, Any]]:
         age = self._heard.age_seconds
@@ -188,6 +189,11 @@ class HeadNodes:
                 f"another head node has server.address {self._address} too; give each its own address"
             )
         for head in self._others.values():
+            if head.has_loss:
+                troubles[head.address, "loss"] = (
+                    f"the head node {head.address} has found that the database lost state, and has put back "
+                    "what it knew; run 'booter heads' there for the command that mends it"
+                )
             if head.state != "up":
                 troubles[head.address, head.state] = (
                     f"the head node {head.address} is {head.state}, and was last heard {ago(head.silence)}; "

@@ -69,6 +69,39 @@ MIGRATIONS = [
         RETURN latest.version + 1;
     END $$;
     """,
+    """
+    -- Versions are used again after a rollback, so a head asks for its commit by author too.
+    CREATE TABLE booter_authors (author text PRIMARY KEY, version bigint NOT NULL);
+    CREATE FUNCTION booter_note_author() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO booter_authors VALUES (NEW.author, NEW.version)
+            ON CONFLICT (author) DO UPDATE SET version = excluded.version;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER booter_note_author AFTER INSERT ON booter_changes
+        FOR EACH ROW EXECUTE FUNCTION booter_note_author();
+    ALTER TABLE booter_state ADD covered bigint NOT NULL DEFAULT 0;
+    ALTER TABLE booter_heads ADD has_witness boolean NOT NULL DEFAULT false,
+        ADD has_loss boolean NOT NULL DEFAULT false;
+
+    -- Commits what a head knew, unless the database has changed since the head read it at `known`.
+    -- The version jumps past every one that the head has seen, and so all other heads read everything.
+    CREATE FUNCTION booter_put_back(
+        its_schema integer, its_author text, known bigint, its_keys text[], its_body text,
+        believed jsonb, records jsonb, above bigint, its_covered bigint
+    ) RETURNS bigint LANGUAGE plpgsql AS $$
+    DECLARE
+        start bigint := greatest(known, above) + 1;
+    BEGIN
+        UPDATE booter_state SET version = start, covered = greatest(covered, its_covered)
+            WHERE version = known AND schema = its_schema;
+        IF NOT FOUND THEN
+            RETURN NULL;
+        END IF;
+        DELETE FROM booter_changes WHERE version > known;
+        RETURN booter_commit(its_schema, its_author, start, its_keys, its_body, believed, records);
+    END $$;
+    """,
 ]
 LATEST = len(MIGRATIONS)
 
@@ -83,6 +116,8 @@ class NewerSchema(InventoryUnavailable):
 
 
 async def migrate(link: Link) -> None:
+    if await _has_table(link, "booter_state") and not await link.run("SELECT 1 FROM booter_state"):
+        await _refill(link)
     if await version_of(link) == LATEST:
         return
     await link.run("BEGIN; SET LOCAL lock_timeout = 0")
@@ -93,10 +128,24 @@ async def migrate(link: Link) -> None:
 
 
 async def version_of(link: Link) -> int:
-    tables = "SELECT FROM pg_tables WHERE tablename = 'booter_state' AND schemaname = current_schema()"
-    if not (await link.run(f"SELECT EXISTS ({tables})"))[0][0]:
+    if not await _has_table(link, "booter_state"):
         return 0
-    ((version,),) = await link.run("SELECT schema FROM booter_state")
+    ((version,),) = await link.run("SELECT coalesce(max(schema), 0) FROM booter_state")
     if version > LATEST:
         raise NewerSchema(link, version)
     return int(version)
+
+
+async def _has_table(link: Link, name: str) -> bool:
+    tables = "SELECT 1 FROM pg_tables WHERE tablename = %(name)s AND schemaname = current_schema()"
+    return bool(await link.run(tables, {"name": name}))
+
+
+async def _refill(link: Link) -> None:
+    """Gives tables that were emptied by hand the rows that a migration starts them with."""
+    version = LATEST if await _has_table(link, "booter_authors") else 1
+    await link.run(
+        f"""SELECT pg_advisory_xact_lock({_SETUP_LOCK});
+        INSERT INTO booter_journal_size SELECT 0 WHERE NOT EXISTS (SELECT FROM booter_journal_size);
+        INSERT INTO booter_state SELECT {version}, 0 WHERE NOT EXISTS (SELECT FROM booter_state)"""
+    )

@@ -5,9 +5,13 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from booter.inventory.local.results import latest_of, result_of
 from booter.inventory.local.rows import OWNED, Behind, Row, Stored, Write
 from booter.inventory.local.shared_ledger import News
-from booter.inventory.protocol import InventoryUnavailable
+from booter.inventory.loss.lookout import Lookout
+from booter.inventory.loss.verdict import Found
+from booter.inventory.loss.witness import Stamp
+from booter.inventory.protocol import InventoryUnavailable, Overtaken, again_if_overtaken
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.site import Site
@@ -15,7 +19,7 @@ from booter.postgres.fallback import Fallback
 from booter.postgres.heads import HeadNodes
 from booter.postgres.link import Duplicate, Link, Rejected, Unanswered
 from booter.postgres.schema import NewerSchema, migrate
-from booter.postgres.tables import Reading, Tables, result_of
+from booter.postgres.tables import Reading, Tables
 
 RETRY_SECONDS = 0.5
 
@@ -26,13 +30,17 @@ class PostgresStore:
         self._link, self._commits = Link(url), journal.meters.upstreams["postgresql"]
         self._tables = Tables(self._link)
         self._fallback = Fallback(site.server.state_dir, self._link.where, journal.warn)
-        self.heads = HeadNodes(site, url, journal, self._fallback.loss, is_one=is_head)
+        self.lookout = Lookout(site.server.state_dir, journal.warn, journal.clock)
+        self.heads = HeadNodes(site, url, journal, self.lookout.evidence.notices, is_one=is_head)
+        self._address = str(site.server.address)
         self._known: int | None = None  # the version up to which the ledger has been told everything
         self._saved_at = 0.0
         self._next_try = 0.0
 
     async def load(self) -> Stored:
-        await self._fallback.loss.open()
+        await self.lookout.open()
+        if not self.lookout.has_snapshot:
+            self.lookout.assume(await self._fallback.of_any_database())
         try:
             return (await self._everything()).commits[0].changed
         except NewerSchema:
@@ -57,6 +65,8 @@ class PostgresStore:
                     for commit in reading.commits:
                         self._fallback.add(commit.changed, commit.seen)
                     await self._withhold(reading.unowned)
+                    changed = latest_of(commit.changed for commit in reading.commits)
+                    await self.lookout.note(reading.stamp, changed, is_own=False)
                     return self._news_of(reading, is_everything=False)
             return await self._everything()
         except InventoryUnavailable as error:
@@ -85,6 +95,7 @@ class PostgresStore:
         if version is None:
             raise Behind
         self._fallback.add(stored := result_of(changes), seen)
+        await self.lookout.note(Stamp(version, self._tables.author), stored, is_own=True)
         await self._withhold(unowned := {row.ip: version for row in stored.rows if row.kind not in OWNED})
         if unowned and await self._is_alone():
             for ip in unowned:
@@ -103,20 +114,45 @@ class PostgresStore:
             if self._known is not None:
                 await self.heads.beat(self._link, self._known, self._saved_at, is_last=True)
         await self._link.close()
+        await self.lookout.close()
 
     async def _everything(self) -> News:
         self._known = None
         await self._link.connect()
         self._tables = Tables(self._link)
         await migrate(self._link)
+        expects_witness = await self._tables.expects_witness(self._address)
+        await self.heads.beat(self._link, None, self._saved_at)
+        reading = await again_if_overtaken(lambda: self._examined(expects_witness))
         if renewals := await self._fallback.renewals():
             await self._tables.save_renewals(renewals)
-        await self.heads.beat(self._link, None, self._saved_at)
-        reading = await self._tables.everything()
+            reading = await self._tables.everything()
         await self._fallback.become(reading.commits[0].changed)
+        await self.lookout.begin(reading.stamp, reading.commits[0].changed)
         self.withheld.update(dict.fromkeys(self.withheld, 0) | reading.unowned)
         self.heads.beat_soon()
         return self._news_of(reading, is_everything=True)
+
+    async def _examined(self, expects_witness: bool) -> Reading:
+        """Reads everything, after putting back whatever the database has lost."""
+        reading, witnessed = await self._tables.everything(), self.lookout.stamp
+        found = Found(
+            name=self._link.where,
+            stored=reading.commits[0].changed,
+            stamp=reading.stamp,
+            has_witnessed=witnessed is None or reading.has(witnessed),
+            expects_witness=expects_witness,
+            covered=reading.covered,
+        )
+        return (
+            await self._tables.everything() if await self.lookout.examine(found, self._put_back) else reading
+        )
+
+    async def _put_back(self, write: Write, above: int, covered: int) -> None:
+        if await self._tables.put_back(write, above, covered) is None:
+            raise Overtaken(
+                f"other head nodes keep writing to {self._link.where} while this one puts state back"
+            )
 
     async def _withhold(self, unowned: dict[Ip, int]) -> None:
         """Before another node may have such an address, a restart must not bring its old owner back."""
@@ -137,7 +173,7 @@ class PostgresStore:
         return not self.heads.peers
 
     def _news_of(self, reading: Reading, *, is_everything: bool) -> News:
-        self._known = reading.version
+        self._known = None if reading.is_emptied else reading.stamp.version
         self.heads.hear(reading.heads)
         confirmed = self.heads.confirmed
         cleared = [ip for ip, version in self.withheld.items() if version <= confirmed]

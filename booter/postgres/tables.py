@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from booter.inventory.local.contents import Contents, PlainRow
+from booter.inventory.local.results import result_of
 from booter.inventory.local.rows import OWNED, Nic, Row, Stored, Write
 from booter.inventory.local.shared_ledger import Commit
+from booter.inventory.loss.witness import Stamp
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip
 from booter.postgres.heads import HEADS, Head
@@ -19,23 +21,32 @@ from booter.postgres.schema import LATEST, version_of
 
 T = TypeVar("T")
 
+MAX_AUTHORS = 10_000
+
 _OWNED = ", ".join(f"'{kind}'" for kind in sorted(OWNED))
 _RECORDS = "(SELECT '[' || coalesce(string_agg(state, ','), '') || ']' FROM booter_records WHERE part = '{}')"
+_CONTENTS = f"""'{{"addresses":' || (SELECT coalesce(json_agg(a), '[]') FROM booter_addresses a)
+    || ',"nics":' || {_RECORDS.format("nics")} || ',"machines":' || {_RECORDS.format("machines")} || '}}'"""
 # Each is one statement, and so sees one moment.
-_EVERYTHING = f"""SELECT version, {HEADS},
-    '{{"addresses":' || (SELECT coalesce(json_agg(a), '[]') FROM booter_addresses a)
-        || ',"nics":' || {_RECORDS.format("nics")} || ',"machines":' || {_RECORDS.format("machines")} || '}}',
+_EVERYTHING = f"""SELECT version, {HEADS}, {_CONTENTS},
     (SELECT coalesce(json_object_agg(address, version), '{{}}')::text FROM booter_addresses
-        WHERE kind NOT IN ({_OWNED}) AND version > (SELECT coalesce(min(confirmed), 0) FROM booter_heads))
+        WHERE kind NOT IN ({_OWNED}) AND version > (SELECT coalesce(min(confirmed), 0) FROM booter_heads)),
+    (SELECT coalesce(json_object_agg(author, version), '{{}}')::text FROM booter_authors), covered
     FROM booter_state"""
 _SINCE = f"""SELECT version, {HEADS},
     schema = {LATEST}
         AND version - %(known)s = (SELECT count(*) FROM booter_changes WHERE version > %(known)s),
     (SELECT coalesce(json_agg(json_build_array(version, body::json) ORDER BY version), '[]')::text
-        FROM booter_changes WHERE version > %(known)s AND author <> %(author)s)
-    FROM booter_state"""
-_COMMIT = f"""SELECT booter_commit({LATEST}, %(author)s, %(known)s, string_to_array(%(keys)s, ' '), %(body)s,
-    %(believed)s::jsonb, %(records)s::jsonb)"""
+        FROM booter_changes WHERE version > %(known)s AND author <> %(author)s),
+    (SELECT author FROM booter_changes WHERE version = booter_state.version),
+    EXISTS (SELECT FROM booter_addresses), EXISTS (SELECT FROM booter_records)
+    FROM booter_state WHERE version >= %(latest)s"""
+_ARGUMENTS = f"""{LATEST}, %(author)s, %(known)s, string_to_array(%(keys)s, ' '), %(body)s,
+    %(believed)s::jsonb, %(records)s::jsonb"""
+_COMMIT = f"SELECT booter_commit({_ARGUMENTS}) FROM booter_state WHERE version >= %(latest)s"
+_PUT_BACK = f"SELECT booter_put_back({_ARGUMENTS}, %(above)s, %(covered)s)"
+_PRUNE_AUTHORS = f"""DELETE FROM booter_authors
+    WHERE author IN (SELECT author FROM booter_authors ORDER BY version DESC OFFSET {MAX_AUTHORS})"""
 _HEADS = f"SELECT {HEADS}"
 
 
@@ -44,10 +55,22 @@ class _Body(Contents, frozen=True):
 
 
 class Reading(Struct, frozen=True):
-    version: int
+    stamp: Stamp
     heads: list[Head]
     commits: list[Commit]
     unowned: dict[Ip, int]  # the addresses in them that have no owner, with the version that says so
+    authors: dict[str, int] = {}  # A reading of everything has each author's latest version.
+    covered: int = 0
+    is_emptied: bool = False  # A table that had rows has none, which may have been done by hand.
+
+    def has(self, stamp: Stamp) -> bool | None:
+        """Says whether a commit is in the database. None means that its author may have been pruned."""
+        if stamp.version > self.stamp.version:
+            return False
+        if not stamp.author or self.authors.get(stamp.author, 0) >= stamp.version:
+            return True
+        is_pruned = len(self.authors) >= MAX_AUTHORS and min(self.authors.values()) > stamp.version
+        return None if is_pruned else False
 
 
 class Tables:
@@ -55,40 +78,72 @@ class Tables:
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._author = secrets.token_hex(8)
+        self.author = secrets.token_hex(8)
+        self._latest = Stamp(0)  # A database that is behind this has been rolled back under the connection.
+        self._has_rows = self._has_records = False
 
     async def everything(self) -> Reading:
-        ((version, heads, contents, unowned),) = await self._link.run(
-            _EVERYTHING, None, BULK_PATIENCE_SECONDS
-        )
+        await self._link.run(_PRUNE_AUTHORS)
+        found = await self._link.run(_EVERYTHING, None, BULK_PATIENCE_SECONDS)
 
         def read() -> Reading:
+            ((version, heads, contents, unowned, authors, covered),) = found
             versions = msgspec.json.decode(unowned, type=dict[str, int])
+            latest_of = msgspec.json.decode(authors, type=dict[str, int])
             return Reading(
-                version,
+                Stamp(version, next((name for name in latest_of if latest_of[name] == version), "")),
                 msgspec.json.decode(heads, type=list[Head]),
                 [Commit(msgspec.json.decode(contents, type=Contents).stored())],
-                {Ip.parse(address): each for address, each in versions.items()},
+                {Ip.parse(address): freed_at for address, freed_at in versions.items()},
+                latest_of,
+                covered,
             )
 
-        return await asyncio.to_thread(self._checked, read)
+        reading = await asyncio.to_thread(_checked, self._link, read)
+        stored, self._latest = reading.commits[0].changed, reading.stamp
+        self._has_rows, self._has_records = bool(stored.rows), bool(stored.records)
+        return reading
 
     async def since(self, known: int) -> Reading | None:
-        """None if the changes no longer reach back that far."""
-        values = {"known": known, "author": self._author}
-        ((version, heads, is_whole, bodies),) = await self._link.run(_SINCE, values)
+        """None if the changes no longer reach back that far, or the database has gone back."""
+        values = {"known": known, "author": self.author, "latest": self._latest.version}
+        if len(found := await self._link.run(_SINCE, values)) != 1:
+            return None
+        version, heads, is_whole, bodies, author, has_rows, has_records = found[0]
+        if not is_whole:
+            return None
+        if version > self._latest.version:
+            self._latest = Stamp(version, author)
+        is_emptied = self._has_rows > has_rows or self._has_records > has_records
+        self._has_rows, self._has_records = has_rows, has_records
 
         def read() -> Reading:
             commits, unowned = [], dict[Ip, int]()
-            for each, body in msgspec.json.decode(bodies, type=list[tuple[int, _Body]]):
+            for number, body in msgspec.json.decode(bodies, type=list[tuple[int, _Body]]):
                 commits.append(Commit(changed := body.stored(), [row.row() for row in body.seen]))
-                unowned |= {row.ip: each for row in changed.rows if row.kind not in OWNED}
-            return Reading(version, msgspec.json.decode(heads, type=list[Head]), commits, unowned)
+                unowned |= {row.ip: number for row in changed.rows if row.kind not in OWNED}
+            peers = msgspec.json.decode(heads, type=list[Head])
+            return Reading(self._latest, peers, commits, unowned, is_emptied=is_emptied)
 
-        return self._checked(read) if is_whole else None
+        return _checked(self._link, read)
 
     async def commit(self, known: int, changes: Sequence[Write], seen: Collection[Row]) -> int | None:
         """The new version, or None if another author has changed some of this since `known`."""
+        return await self._call(_COMMIT, changes, seen, known=known, latest=self._latest.version)
+
+    async def put_back(self, write: Write, above: int, covered: int) -> int | None:
+        """Commits after a loss. Returns None if there has been any commit since `everything`."""
+        return await self._call(
+            _PUT_BACK, [write], [], known=self._latest.version, above=above, covered=covered
+        )
+
+    async def expects_witness(self, address: str) -> bool:
+        query = "SELECT 1 FROM booter_heads WHERE address = %(address)s AND has_witness"
+        return bool(await self._link.run(query, {"address": address}))
+
+    async def _call(
+        self, statement: str, changes: Sequence[Write], seen: Collection[Row], **versions: int
+    ) -> int | None:
         stored, believed = result_of(changes), [old for each in changes for old, _ in each.swaps if old]
         contents, before = Contents.of(stored), list(map(PlainRow.of, believed))
         keys = {key for row in (*contents.addresses, *before) for key in (row.address, row.mac) if key}
@@ -104,17 +159,20 @@ class Tables:
             for each in stored.records
         ]
         values = {
-            "author": self._author,
-            "known": known,
+            **versions,
+            "author": self.author,
             "keys": " ".join(keys | {each.mac for each in stored.records}),
             "body": body,
             "believed": _json(before),
             "records": _json(records),
         }
-        ((version,),) = await self._link.run(
-            _COMMIT, values, PATIENCE_SECONDS + len(body) // BYTES_PER_SECOND
-        )
-        return None if version is None else int(version)
+        found = await self._link.run(statement, values, PATIENCE_SECONDS + len(body) // BYTES_PER_SECOND)
+        if not found or found[0][0] is None:
+            return None
+        self._latest = Stamp(int(found[0][0]), self.author)
+        self._has_rows |= bool(stored.rows)
+        self._has_records |= any(not record.is_blank for record in stored.records)
+        return self._latest.version
 
     async def save_renewals(self, rows: Collection[Row]) -> None:
         ((version,),) = await self._link.run("SELECT version FROM booter_state")
@@ -122,15 +180,14 @@ class Tables:
 
     async def heads(self) -> list[Head]:
         ((heads,),) = await self._link.run(_HEADS)
-        return self._checked(lambda: msgspec.json.decode(heads, type=list[Head]))
+        return _checked(self._link, lambda: msgspec.json.decode(heads, type=list[Head]))
 
-    def _checked(self, read: Callable[[], T]) -> T:
-        try:
-            return read()
-        except (ValueError, msgspec.MsgspecError) as error:
-            raise InventoryUnavailable(
-                f"{self._link.where} has a row that booter cannot read: {error}"
-            ) from error
+
+def _checked(link: Link, read: Callable[[], T]) -> T:
+    try:
+        return read()
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise InventoryUnavailable(f"{link.where} has a row that booter cannot read: {error}") from error
 
 
 async def read_only(url: str) -> Stored:
@@ -138,15 +195,12 @@ async def read_only(url: str) -> Stored:
     link = Link(url)
     try:
         await link.connect()
-        return (await Tables(link).everything()).commits[0].changed if await version_of(link) else Stored()
+        if not await version_of(link):
+            return Stored()
+        ((contents,),) = await link.run(f"SELECT {_CONTENTS}", None, BULK_PATIENCE_SECONDS)
+        return _checked(link, lambda: msgspec.json.decode(contents, type=Contents).stored())
     finally:
         await link.close()
-
-
-def result_of(changes: Sequence[Write]) -> Stored:
-    rows = {new.ip: new for change in changes for _, new in change.swaps}
-    records = {(type(new), new.mac): new for change in changes for _, new in change.records}
-    return Stored(list(rows.values()), list(records.values()))
 
 
 def _json(value: object) -> str:

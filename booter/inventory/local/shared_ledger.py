@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from booter.inventory.local.ledger import Change, Ledger
-from booter.inventory.local.rows import Behind, Record, Row, Store, Stored
-from booter.inventory.protocol import Heads, InventoryUnavailable, Overtaken
+from booter.inventory.local.rows import Behind, Row, Store, Stored
+from booter.inventory.local.watched_ledger import WatchedLedger, with_later_times
+from booter.inventory.loss.lookout import Lookout
+from booter.inventory.protocol import Heads, InventoryUnavailable
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
 
@@ -38,6 +38,9 @@ class SharedStore(Store, Protocol):
     def heads(self) -> Heads: ...
 
     @property
+    def lookout(self) -> Lookout: ...
+
+    @property
     def withheld(self) -> Mapping[Ip, int]: ...
 
     async def news(self, saved_at: float) -> News:
@@ -53,7 +56,7 @@ class SharedStore(Store, Protocol):
         """Makes the call that is under way fail now."""
 
 
-class SharedLedger(Ledger):
+class SharedLedger(WatchedLedger):
     def __init__(
         self,
         store: SharedStore,
@@ -62,7 +65,7 @@ class SharedLedger(Ledger):
         on_news: Callable[[], None],
         clock: Callable[[], float],
     ) -> None:
-        super().__init__(store, on_row, on_machines)
+        super().__init__(store, store.lookout, on_row, on_machines)
         self.withheld, self.horizon = store.withheld, 0.0
         self._shared = store
         self._on_news = on_news
@@ -108,6 +111,7 @@ class SharedLedger(Ledger):
             if asyncio.get_running_loop().time() >= self._news_due:
                 await self._hear()
             await self._commit()
+            await self.lookout.do_chores()
             await self._rest(self._news_due - asyncio.get_running_loop().time())
         await self._commit()
 
@@ -132,60 +136,21 @@ class SharedLedger(Ledger):
 
     def _apply(self, news: News) -> None:
         for commit in news.commits:
-            changed, gone = self._differences(commit.changed) if news.is_everything else (commit.changed, [])
-            self._overtake(None if news.is_everything else self._keys_of(changed))
+            if news.is_everything:
+                self._take_everything(commit.changed)
+                continue
+            self._overtake(self._keys_of(commit.changed))
             for row in commit.seen:
-                if (own := self.rows.get(row.ip)) and (later := _with_later_times(own, row)):
+                if (own := self.rows.get(row.ip)) and (later := with_later_times(own, row)):
                     self._put(row.ip, later)
-            for ip in gone:
-                self._put(ip, None)
-            for row in changed.rows:
-                self._put(row.ip, row)
-            self._remember_records(changed.records)
+            self._take(commit.changed)
         self.horizon = news.horizon
         for ip in news.cleared:
             if ip in self.rows and not self.is_unsettled(ip):
                 self._on_row(ip, self.rows[ip])
         self._on_news()
 
-    def _put(self, ip: Ip, row: Row | None) -> None:
-        """Keeps the times of a lease that was renewed here, and is still to be saved."""
-        unsaved = self._seen.pop(ip, None)
-        if row and unsaved and (later := _with_later_times(row, unsaved)):
-            row = self._seen[ip] = later
-        self._remember(ip, row)
-        if not self.is_unsettled(ip):
-            self._on_row(ip, row)
-
-    def _differences(self, everything: Stored) -> tuple[Stored, list[Ip]]:
-        """What must change here, and the addresses that the store does not have."""
-        kept = {(type(each), each.mac) for each in everything.records}
-        ours: list[Record] = [*self.nics.values(), *self.machines.values()]
-        records = [type(each)(each.mac) for each in ours if (type(each), each.mac) not in kept]
-        records += [each for each in everything.records if each != self.stored_for(each)]
-        rows = [row for row in everything.rows if row != self.rows.get(row.ip) or row.ip in self.withheld]
-        gone = self.rows.keys() - {row.ip for row in everything.rows}
-        return Stored(sorted(rows, key=lambda row: row.at), records), list(gone)
-
     def _keys_of(self, changed: Stored) -> set[Ip | Mac]:
         rows = [*changed.rows, *filter(None, (self.rows.get(row.ip) for row in changed.rows))]
         keys: set[Ip | Mac] = {key for row in rows for key in (row.ip, row.mac) if key}
         return keys | {each.mac for each in changed.records}
-
-    def _overtake(self, keys: set[Ip | Mac] | None) -> None:
-        """Fails the waiting changes that were planned without this news; with None, all of them."""
-        waiting: list[Change] = self._queue
-        self._queue = []
-        for change in waiting:
-            if keys is not None and keys.isdisjoint(change.keys):
-                self._queue.append(change)
-            else:
-                error = Overtaken("another head node keeps changing the same addresses; try again")
-                self._fail(change, error, self.rows)
-
-
-def _with_later_times(row: Row, seen: Row) -> Row | None:
-    """None if `seen` is another holder's."""
-    if row.mac != seen.mac or row.mac is None:
-        return None
-    return replace(row, at=max(row.at, seen.at), expires=max(row.expires, seen.expires))

@@ -12,7 +12,7 @@ from booter.inventory.local.rows import Kind, Nic, Order, Record, Row, Stored, W
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
-from booter.sqlite import Database, execute_rows
+from booter.sqlite import Damaged, Database, Disturbed, execute_rows
 
 DATABASE_NAME = "booter.db"
 MIN_ROWS_TOGETHER = 3
@@ -35,6 +35,8 @@ MIGRATIONS = [
         "CREATE TABLE nics (mac TEXT PRIMARY KEY NOT NULL, host TEXT, rack TEXT, orders TEXT NOT NULL)",
     ],
     ["CREATE TABLE machines (mac TEXT PRIMARY KEY NOT NULL, state TEXT NOT NULL)"],
+    # This counts the commits, so that an older copy of the file can be told from the latest.
+    ["CREATE TABLE history (version INTEGER NOT NULL)", "INSERT INTO history VALUES (0)"],
 ]
 
 _SELECT = "SELECT address, kind, mac, subnet, nic_tag, at, expires FROM addresses"
@@ -47,25 +49,60 @@ _SEEN = """UPDATE addresses SET at = seen.column1, expires = seen.column2 FROM (
     WHERE address = seen.column3 AND mac = seen.column4"""
 _SELECT_NICS = "SELECT mac, host, rack, orders FROM nics"
 _SELECT_MACHINES = "SELECT state FROM machines"
+_COUNT_COMMIT = "UPDATE history SET version = ? WHERE version = ?"
 
 
 class SqliteStore:
     def __init__(self, state_dir: Path, *, read_only: bool = False) -> None:
+        self.version = 0  # This is the latest commit that it has read or made.
         self._database = Database(
-            state_dir / DATABASE_NAME, MIGRATIONS, InventoryUnavailable, read_only=read_only
+            state_dir / DATABASE_NAME,
+            MIGRATIONS,
+            InventoryUnavailable,
+            read_only=read_only,
+            watched=not read_only,
         )
+        self._data_version = 0
 
     async def load(self) -> Stored:
         def work(connection: sqlite3.Connection) -> Stored:
             (version,) = connection.execute("PRAGMA user_version").fetchone()  # a reader migrates nothing
+            self.version = _commits(connection) if version > 3 else 0
+            (self._data_version,) = connection.execute("PRAGMA data_version").fetchone()
             nics = _nics(connection.execute(_SELECT_NICS)) if version > 1 else []
             machines = _machines(connection.execute(_SELECT_MACHINES)) if version > 2 else []
             return Stored(_rows(connection.execute(_SELECT)), [*nics, *machines])
 
         return await self._database.transact(work)
 
-    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+    async def verify(self, *, with_indexes: bool) -> None:
+        """Reads every page, so that damage shows now and not at some later write."""
+
+        def work(connection: sqlite3.Connection) -> None:
+            check = "integrity_check" if with_indexes else "quick_check"
+            if (result := connection.execute(f"PRAGMA {check}(1)").fetchone()[0]) != "ok":
+                raise Damaged(" ".join(result.split()))
+
+        await self._database.transact(work, only_reads=True)
+
+    async def was_edited(self) -> bool:
+        """Says whether another connection has committed since `load`, or the write-ahead log has gone."""
+
+        def work(connection: sqlite3.Connection) -> bool:
+            (data_version,) = connection.execute("PRAGMA data_version").fetchone()
+            return data_version != self._data_version or not self._database.has_own_log()
+
+        return await self._database.transact(work, only_reads=True)
+
+    async def write(
+        self, changes: Sequence[Write], seen: Collection[Row], *, above: int = 0
+    ) -> list[Stored | None]:
+        """The commit's version is higher than `above` too."""
+        version = max(self.version, above) + 1
+
         def work(connection: sqlite3.Connection) -> list[Stored | None]:
+            if connection.execute(_COUNT_COMMIT, (version, self.version)).rowcount != 1:
+                raise Disturbed("something else has changed its table 'history'")
             execute_rows(connection, _SEEN, [(row.at, row.expires, str(row.ip), row.mac) for row in seen])
             is_done = _insert_together(connection, changes)
             return [
@@ -75,10 +112,19 @@ class SqliteStore:
                 for each in changes
             ]
 
-        return await self._database.transact(work)
+        objections = await self._database.transact(work)
+        self.version = version
+        return objections
 
     async def close(self) -> None:
         await self._database.close()
+
+
+def _commits(connection: sqlite3.Connection) -> int:
+    versions = [version for (version,) in connection.execute("SELECT version FROM history")]
+    if len(versions) != 1 or not isinstance(versions[0], int):
+        raise Damaged("its table 'history' has been emptied or edited")
+    return versions[0]
 
 
 def _is_one_new_row(change: Write) -> bool:

@@ -1,0 +1,74 @@
+"""A ledger that has a lookout for lost state, and so can take in the whole database anew."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from booter.inventory.local.ledger import Change, Ledger
+from booter.inventory.local.rows import Record, Row, Store, Stored
+from booter.inventory.loss.lookout import Lookout
+from booter.inventory.protocol import Overtaken
+from booter.model.addresses import Ip, Mac
+from booter.model.machine import Machine
+
+
+class WatchedLedger(Ledger):
+    def __init__(
+        self,
+        store: Store,
+        lookout: Lookout,
+        on_row: Callable[[Ip, Row | None], None],
+        on_machines: Callable[[Sequence[Machine]], None],
+    ) -> None:
+        super().__init__(store, on_row, on_machines)
+        self.lookout = lookout
+        lookout.remembered = self.everything
+
+    def _take_everything(self, everything: Stored) -> None:
+        changed, gone = self._differences(everything)
+        self._overtake(None)
+        for ip in gone:
+            self._put(ip, None)
+        self._take(changed)
+
+    def _take(self, changed: Stored) -> None:
+        for row in changed.rows:
+            self._put(row.ip, row)
+        self._remember_records(changed.records)
+
+    def _put(self, ip: Ip, row: Row | None) -> None:
+        """Keeps the times of a lease that was renewed here, and is still to be saved."""
+        unsaved = self._seen.pop(ip, None)
+        if row and unsaved and (later := with_later_times(row, unsaved)):
+            row = self._seen[ip] = later
+        self._remember(ip, row)
+        if not self.is_unsettled(ip):
+            self._on_row(ip, row)
+
+    def _differences(self, everything: Stored) -> tuple[Stored, list[Ip]]:
+        """What must change here, and the addresses that the store does not have."""
+        kept = {(type(record), record.mac) for record in everything.records}
+        ours: list[Record] = [*self.nics.values(), *self.machines.values()]
+        records = [type(record)(record.mac) for record in ours if (type(record), record.mac) not in kept]
+        records += [record for record in everything.records if record != self.stored_for(record)]
+        rows = [row for row in everything.rows if row != self.rows.get(row.ip) or row.ip in self.withheld]
+        gone = self.rows.keys() - {row.ip for row in everything.rows}
+        return Stored(sorted(rows, key=lambda row: row.at), records), list(gone)
+
+    def _overtake(self, keys: set[Ip | Mac] | None) -> None:
+        """Fails the waiting changes that were planned without this news; with None, all of them."""
+        waiting: list[Change] = self._queue
+        self._queue = []
+        for change in waiting:
+            if keys is not None and keys.isdisjoint(change.keys):
+                self._queue.append(change)
+            else:
+                error = Overtaken("another head node keeps changing the same addresses; try again")
+                self._fail(change, error, self.rows)
+
+
+def with_later_times(row: Row, seen: Row) -> Row | None:
+    """None if `seen` is another holder's."""
+    if row.mac != seen.mac or row.mac is None:
+        return None
+    return replace(row, at=max(row.at, seen.at), expires=max(row.expires, seen.expires))

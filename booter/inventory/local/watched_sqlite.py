@@ -1,0 +1,135 @@
+"""The SQLite store with a lookout. It opens the file anew when anything else has touched it."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from booter.inventory.local.results import latest_of, result_of
+from booter.inventory.local.rows import Behind, Row, Stored, Write
+from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
+from booter.inventory.loss.lookout import Lookout
+from booter.inventory.loss.verdict import Found
+from booter.inventory.loss.witness import Stamp
+from booter.inventory.protocol import InventoryUnavailable
+from booter.sqlite import is_damage, is_disturbance
+
+
+class WatchedSqlite:
+    def __init__(
+        self, state_dir: Path, warn: Callable[[str], None], clock: Callable[[], float] = time.time
+    ) -> None:
+        self.failure: str | None = None  # While it is set, nothing can be stored and each check tries again.
+        self.lookout = Lookout(state_dir, warn, clock)
+        self._state_dir, self._path = state_dir, state_dir / DATABASE_NAME
+        self._warn = warn
+        self._store = SqliteStore(state_dir)
+        self._fault: str | None = None  # This is what was wrong with the file, until that has been handled.
+        self._meanwhile: Stored | None = None  # This is the state that is being put back.
+        self._is_disturbed = False
+
+    async def load(self) -> Stored:
+        await self.lookout.open()
+        try:
+            return await self._read(is_suspect=Path(f"{self._path}-wal").exists())
+        except InventoryUnavailable as error:
+            if self._meanwhile is None:
+                raise
+            # A restart would mend nothing, and known nodes can be served until the commit goes through.
+            self._fail(error)
+            return self._meanwhile
+
+    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+        """Raises Behind if the file must be checked first."""
+        if self.failure:
+            raise InventoryUnavailable(self.failure)
+        try:
+            objections = await self._store.write(changes, seen)
+        except InventoryUnavailable as error:
+            is_news = is_disturbance(error) or is_damage(error)
+            # Once the file has been checked, the same error again is the caller's.
+            self._is_disturbed = is_news and not self._is_disturbed
+            if self._is_disturbed:
+                raise Behind from error
+            raise
+        self._is_disturbed = False
+        stored = result_of([change for change, found in zip(changes, objections, strict=True) if not found])
+        if any(objections):
+            stored = latest_of([*filter(None, objections), stored])
+        await self.lookout.note(Stamp(self._store.version), stored, is_own=True)
+        return objections
+
+    async def check(self) -> Stored | None:
+        """Returns the whole database if the ledger must take it in anew."""
+        is_suspect = self.failure is not None or self._is_disturbed
+        try:
+            if not (is_suspect or await self._store.was_edited()):
+                return None
+        except InventoryUnavailable:
+            is_suspect = True
+        try:
+            stored = await self._read(is_suspect=is_suspect)
+        except InventoryUnavailable as error:
+            self._fail(error)
+            return None
+        self.failure = None
+        return stored
+
+    async def close(self) -> None:
+        await self._store.close()
+        await self.lookout.close()
+
+    async def _read(self, *, is_suspect: bool) -> Stored:
+        """Opens the file anew, and returns its contents after putting back whatever it has lost."""
+        stored, witnessed = await self._as_found(is_suspect), self.lookout.stamp
+        found = Found(
+            name=str(self._path),
+            stored=stored,
+            stamp=Stamp(self._store.version),
+            has_witnessed=witnessed is None or self._store.version >= witnessed.version,
+            expects_witness=self._store.version > 0,
+            fault=self._fault,
+            is_suspect=is_suspect,
+        )
+
+        async def put_back(write: Write, above: int, _: int) -> None:
+            self._meanwhile = latest_of([found.stored, result_of([write])])
+            if await self._store.write([write], [], above=above) != [None]:
+                raise InventoryUnavailable(f"something else changed {self._path} while booter mended it")
+
+        if await self.lookout.examine(found, put_back):
+            stored = await self._store.load()
+        self._fault = self._meanwhile = None
+        await self.lookout.begin(Stamp(self._store.version), stored)
+        return stored
+
+    async def _as_found(self, is_suspect: bool) -> Stored:
+        await self._reopen()
+        if not self._path.exists() and (self.lookout.stamp or self.lookout.has_snapshot):
+            self._fault = self._fault or "was missing"
+            return Stored()
+        try:
+            await self._store.verify(with_indexes=is_suspect)
+            return await self._store.load()
+        except InventoryUnavailable as error:
+            if not is_damage(error):
+                raise
+            await self._set_aside(error)
+            return Stored()
+
+    async def _set_aside(self, error: InventoryUnavailable) -> None:
+        await self._reopen()
+        evidence = self.lookout.evidence
+        place = await self.lookout.run(lambda: evidence.set_aside(self._path, "-wal", "-shm"))
+        if place is None:
+            raise error
+        self._fault = f"was damaged ({str(error.__cause__)[:80]})"
+        self._warn(f"{self._path} {self._fault}, and is kept as {place}")
+
+    async def _reopen(self) -> None:
+        await self._store.close()
+        self._store = SqliteStore(self._state_dir)
+
+    def _fail(self, error: InventoryUnavailable) -> None:
+        if self.failure is None:
+            self._warn(f"known nodes are served, but nothing can be stored: {error}")
+        self.failure = str(error)

@@ -1,0 +1,1 @@
+"""Notices that the database has lost state, and puts back what this head knew."""

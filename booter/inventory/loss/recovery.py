@@ -1,0 +1,73 @@
+"""What the database must hold once it may have gone back in time. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from booter.inventory.local.rows import OWNED, Kind, Record, Row, Stored, Write
+from booter.model.addresses import Mac
+
+FROM_THE_SITE_FILE = (Kind.PIN, Kind.INTERFACE)
+
+
+def recovered(older: Stored, newer: Stored, now: float) -> Stored:
+    """Merges two states of the site into the one to go on with. Either may be empty.
+
+    This is the one place for every state that may be out of date: after a loss or a rollback, when booter
+    cannot tell whether there was one, and at every restore. On both stores, the result is committed before
+    any request is answered from it.
+    """
+    rows = {row.ip: row for row in older.rows}
+    for row in newer.rows:
+        rows[row.ip] = _stronger(rows.get(row.ip), row)
+    rows |= {row.ip: row.disowned(now) for row in _superseded(rows.values(), newer)}
+    # A MAC whose addresses have all gone, and of which the newer state says nothing, was replaced or retired.
+    departed = _holders(older.rows) - _holders(rows.values())
+    lasting = [record for record in older.records if record.mac not in departed]
+    records = _by_key([*lasting, *newer.records])
+    return Stored(list(rows.values()), list(records.values()))
+
+
+def differences(before: Stored, after: Stored) -> Write:
+    """Returns the write that turns one state into another."""
+    rows, records, kept = (
+        {row.ip: row for row in before.rows},
+        _by_key(before.records),
+        _by_key(after.records),
+    )
+    swaps = [(old, new) for new in after.rows if (old := rows.get(new.ip)) != new]
+    changed = [(records.get(key), new) for key, new in kept.items() if records.get(key) != new]
+    removed = [(old, type(old)(old.mac)) for key, old in records.items() if key not in kept]
+    return Write(swaps, [*changed, *removed])
+
+
+def _stronger(old: Row | None, new: Row) -> Row:
+    """An address stays with whoever was given it last, since that is who may be using it."""
+    if old is None or old.kind not in OWNED or (old.kind in FROM_THE_SITE_FILE and not old.expires):
+        return new
+    if (old.kind, old.mac) == (new.kind, new.mac):
+        return replace(new, at=max(old.at, new.at), expires=max(old.expires, new.expires))
+    return old if old.at > new.at else new
+
+
+def _superseded(rows: Iterable[Row], newer: Stored) -> Iterator[Row]:
+    """Yields the rows that would give a MAC two addresses where it has one."""
+    declared = {(row.mac, row.subnet) for row in newer.rows if row.kind is Kind.INTERFACE}
+    in_newer = {row.ip for row in newer.rows if row.kind is Kind.INTERFACE}
+    leases: defaultdict[tuple[Mac | None, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.kind in (Kind.LEASE, Kind.PIN):
+            leases[row.mac, row.subnet].append(row)
+        elif row.kind is Kind.INTERFACE and (row.mac, row.subnet) in declared and row.ip not in in_newer:
+            yield row
+    for rivals in leases.values():
+        yield from sorted(rivals, key=lambda row: (row.expires > 0, row.at))[:-1]
+
+
+def _holders(rows: Iterable[Row]) -> set[Mac | None]:
+    return {row.mac for row in rows if row.kind in OWNED}
+
+
+def _by_key(records: Iterable[Record]) -> dict[tuple[type, Mac], Record]:
+    return {(type(record), record.mac): record for record in records}
