@@ -158,9 +158,6 @@ class Heads(Protocol):
     def all_agree(self) -> bool:
         """Their site files are the same."""
 
-    def lost_install(self, mac: Mac) -> str | None:
-        """What to do, if this machine was installed and the database has lost that."""
-
     def announce(self, site: Site) -> None:
         """This head's site file is that one now."""
 
@@ -181,6 +178,9 @@ class Restored(Struct, frozen=True):
 
 
 class Archive(Protocol):
+    def losses(self) -> list[str]:
+        """Returns a notice, with the command that mends it, for each loss of state that stands."""
+
     async def backup(self, journal: Journal) -> bytes: ...
 
     async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:

@@ -10,7 +10,7 @@ from booter.inventory.archive import LedgerArchive
 from booter.inventory.local.availability import answers_pings, choose, if_reclaimable, taken_by
 from booter.inventory.local.completion import Completion
 from booter.inventory.local.holdings import Holdings, main_first
-from booter.inventory.local.ledger import Ledger
+from booter.inventory.local.own_ledger import ledger_on
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.local.pools import LocalPools
@@ -60,7 +60,7 @@ class LocalInventory:
         self._ledger = (
             SharedLedger(store, self._shelve, self._reseat, self._keep_peers_out, clock)
             if isinstance(store, SharedStore)
-            else Ledger(store, self._shelve, self._reseat)
+            else ledger_on(store, self._shelve, self._reseat)
         )
         # A copy of the site has a roll of its own, without the seats from before.
         self.archive = LedgerArchive(self._ledger, lambda: self.apply(dataclasses.replace(self.site)), clock)

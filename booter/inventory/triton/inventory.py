@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from booter.inventory.archive import LedgerArchive
-from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.sqlite_store import SqliteStore
+from booter.inventory.local.own_ledger import ledger_on
 from booter.inventory.local.unwritten import Unwritten
+from booter.inventory.local.watched_sqlite import WatchedSqlite
 from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import InventoryUnavailable, Usage
 from booter.inventory.triton.admin_pool import PATIENCE_SECONDS, AdminPool
@@ -58,7 +58,9 @@ class TritonInventory:
         self._warn = warn
         self._read_only = read_only
         state_dir = site.server.state_dir
-        self._ledger = Ledger(Unwritten(site.server, warn) if read_only else SqliteStore(state_dir))
+        self._ledger = ledger_on(
+            Unwritten(site.server, warn) if read_only else WatchedSqlite(state_dir, warn)
+        )
         self.machines = StoredMachines(self._ledger, lambda: self.site, time.time)
         self.archive = (
             None if site.cnapi else LedgerArchive(self._ledger, self.machines.follow_edits, time.time)
