@@ -202,7 +202,7 @@ def test_a_restore_by_root_leaves_the_files_to_the_daemons_user(tmp_path):
     (state := tmp_path / "state").mkdir()
     os.chown(state, 61234, 61234)
     assert run_booter("-c", write_site(tmp_path, SITE), "restore", tmp_path / "old.backup").returncode == 0
-    assert (state / "booter.db").exists() and {each.stat().st_uid for each in state.iterdir()} == {61234}
+    assert (state / "booter.db").exists() and {each.stat().st_uid for each in state.rglob("*")} == {61234}
 
 
 def test_with_napi_alone_it_keeps_orders_and_installs(napi, start_daemon, relay_for, tmp_path):

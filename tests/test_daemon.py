@@ -45,15 +45,14 @@ def test_second_daemon_on_the_same_state(start_daemon, tmp_path):
     assert first.run("racks").returncode == 0
 
 
-def test_newer_or_foreign_database_is_refused_untouched(tmp_path):
+def test_newer_database_is_refused_untouched(tmp_path):
     file = tmp_path / "state/booter.db"
     file.parent.mkdir()
     with closing(sqlite3.connect(file)) as database:
         database.execute("PRAGMA user_version = 99")
-    for content, cause in ((file.read_bytes(), "schema version 99"), (b"junk" * 999, "not a database")):
-        file.write_bytes(content)
-        assert cause in refusal_to_start(tmp_path)
-        assert file.read_bytes() == content
+    content = file.read_bytes()
+    assert "schema version 99" in refusal_to_start(tmp_path)
+    assert file.read_bytes() == content
 
 
 @pytest.mark.only_on("sqlite")

@@ -1,5 +1,6 @@
 """A daemon whose PostgreSQL stops, hangs, is emptied or is of another version."""
 
+import shutil
 import signal
 from contextlib import closing
 
@@ -7,7 +8,7 @@ import psycopg
 import pytest
 
 from tests.support.cluster import FIRST, start_head
-from tests.support.daemon import run_booter, wait_for
+from tests.support.daemon import run_booter
 from tests.support.machines import INSTALLER, Machine
 from tests.support.metrics import scrape
 from tests.support.needs import REPOSITORY
@@ -106,7 +107,7 @@ def test_an_emptied_database_is_reported_and_what_it_lost_can_be_restored(server
     daemon.stop()
     sql(daemon.database, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     daemon.start()
-    daemon.logged("warning", "1 addresses and 0 installs are gone", "booter restore --force")
+    daemon.logged("warning", "was empty, and lacked 1 of the addresses", "booter restore")
     daemon.json("restore", "--force", daemon.state / "before-loss.backup")
     assert daemon.json("nodes") == before
 
@@ -122,13 +123,13 @@ def test_an_install_that_the_database_has_lost_is_not_repeated_unasked(server, s
         daemon.database = server.new_database()
         daemon.reload(SITE)
     daemon.start()
-    daemon.logged("warning", "1 installs are gone")
+    daemon.logged("warning", "state was lost", "1 of the records")
     restart(daemon, relay)
-    assert machine.fetch(machine.lease(IPXE).file).status == 503
-    assert "before-loss.backup" in daemon.json("explain", mac(1))["message"]
+    assert machine.boot() == "disk"
+    assert "before-loss.backup" in daemon.run("explain", mac(1)).stdout
     assert Machine(daemon, relay, mac(2)).boot() == "installer"
     (daemon.state / "before-loss.backup").unlink()
-    assert machine.boot() == "installer" and daemon.json("heads")["warnings"] == []
+    assert machine.boot() == "disk" and daemon.json("heads")["warnings"] == []
 
 
 def test_a_renewal_during_an_outage_outlasts_a_restart(server, start):
@@ -201,12 +202,21 @@ def test_a_migration_that_fails_leaves_nothing_behind(postgres, tmp_path):
 
 def test_a_site_that_moves_without_its_addresses_is_told_so(postgres, tmp_path, cleanup, relay_for):
     daemon = start_head(tmp_path, cleanup, PLAIN, None, FIRST)
-    relay_for(daemon, 100).lease(mac(1))
+    ip = relay_for(daemon, 100).lease(mac(1)).ip
     daemon.database = postgres.new_database()
     assert "server.database: the change needs a restart" in daemon.reload(PLAIN).stderr
     daemon.stop()
     daemon.start()
-    wait_for(lambda: "booter.db is not read any more" in daemon.log, lambda: daemon.log)
+    daemon.logged("state was lost", "was empty")
+    assert [node["ip"] for node in daemon.json("nodes")] == [ip]
+
+
+def test_a_site_that_moves_without_a_snapshot_is_told_where_its_addresses_are(postgres, tmp_path, cleanup):
+    (state := tmp_path / FIRST / "state").mkdir(parents=True)
+    shutil.copyfile(REPOSITORY / "tests/released/73bd6c2/booter.db", state / "booter.db")
+    start_head(tmp_path, cleanup, PLAIN, postgres.new_database(), FIRST).logged(
+        "booter.db is not read any more"
+    )
 
 
 @pytest.mark.parametrize(

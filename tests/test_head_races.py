@@ -9,6 +9,7 @@ from booter.model.importing import Entry
 from booter.model.machine import HOLD
 from booter.model.node import vacancy
 from booter.model.refusal import Reason
+from booter.postgres.schema import LATEST
 from tests.support.head import RACK_100, RACK_222, Head
 from tests.support.packets import mac
 from tests.support.postgres import sql
@@ -45,7 +46,7 @@ async def caught_up(*heads):
 async def test_heads_that_start_together_set_an_empty_database_up_once(start, database):
     heads = await start(two_racks(node("cn1", mac(1), f'ip = "{IP}"')), count=6)
     assert [head.warnings for head in heads] == [[]] * 6
-    assert sql(database, "SELECT schema FROM booter_state") == [(1,)]
+    assert sql(database, "SELECT schema FROM booter_state") == [(LATEST,)]
     assert sql(database, "SELECT address, kind FROM booter_addresses") == [(IP, "pin")]
 
 

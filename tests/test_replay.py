@@ -221,9 +221,9 @@ def test_it_knows_the_daemons_nodes_and_changes_none(start_daemon, relay_for, tm
     expected = [("OFFER", "127.65.100.77"), ("NAK", None), ("ACK", "127.65.100.78"), (None, None)]
     assert [(each["reply"], each["ip"]) for each in daemon.json("replay", capture)] == expected
     daemon.stop()
-    before = {each: each.read_bytes() for each in daemon.state.iterdir()}
+    before = {each: each.read_bytes() for each in daemon.state.rglob("*") if each.is_file()}
     assert [(each["reply"], each["ip"]) for each in daemon.json("replay", capture)] == expected
-    assert {each: each.read_bytes() for each in daemon.state.iterdir()} == before
+    assert {each: each.read_bytes() for each in daemon.state.rglob("*") if each.is_file()} == before
 
 
 def test_with_triton_it_only_reads(dc, tmp_path):

@@ -36,11 +36,12 @@ _BUCKETS = [*map(floatToGoString, LATENCY_BOUNDS), "+Inf"]
 _version = cache(version)  # it searches the disk
 
 
-def fixed_families(journal: Journal) -> Iterator[Metric]:
+def fixed_families(journal: Journal, losses: int) -> Iterator[Metric]:
     meters = journal.meters
     yield _gauges("booter_build_info", "Always 1.", "version", {_version("booter"): 1})
     yield GaugeMetricFamily("booter_start_time_seconds", "When booter started.", journal.started)
     yield CounterMetricFamily("booter_errors", "Faults in booter or a library.", journal.events["error"])
+    yield GaugeMetricFamily("booter_state_losses", "Losses of state that are not mended or accepted.", losses)
     refusals = {reason.value: journal.refusals[reason] for reason in Reason}
     yield _counters("booter_refusals", "Requests that were refused or dropped.", "reason", refusals)
     yield from _dhcp(meters.dhcp)

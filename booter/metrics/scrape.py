@@ -37,7 +37,8 @@ class Scraper:
             counted = [
                 (each, usage[each.name]) for each in self._inventory.site.networks if each.name in usage
             ]
-            parts = [generate_latest(_Collected(fixed_families(self._journal)))]
+            losses = len(archive.losses()) if (archive := self._inventory.archive) else 0
+            parts = [generate_latest(_Collected(fixed_families(self._journal, losses)))]
             # In slices and not on a thread, for which the loop would wait at each system call.
             for family_of in NETWORK_FAMILIES:
                 await asyncio.sleep(0)

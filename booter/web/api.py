@@ -17,12 +17,13 @@ from booter.web.api_protocol import boots_of, granted, guard, json_response
 from booter.web.backup import backup_routes
 from booter.web.documents import DocumentRoutes
 from booter.web.explain import explain_routes
-from booter.web.heads import caught_up, head_routes, notices_of
+from booter.web.heads import caught_up, head_routes, losses_of, notices_of
 from booter.web.importing import IMPORT_PATH, MAX_IMPORT_BYTES, import_routes
 from booter.web.machines import MachineRoutes
 from booter.web.metrics import metrics_route
 from booter.web.names import mac_of
 from booter.web.racks import rack_routes
+from booter.web.status.redaction import redact_text
 from booter.web.status.routes import StatusRoutes
 from booter.web.views import host_documents, node_documents
 
@@ -66,6 +67,8 @@ class Api:
         StatusRoutes(inventory, journal, lambda: notices_of(inventory)).add_to(self.app)
 
     async def _health(self, _: web.Request) -> web.Response:
+        if losses := losses_of(self._inventory):
+            return json_response({"status": "state-lost", "message": redact_text(losses[0])}, 503)
         return json_response({"status": "ok"})  # the daemon starts this listener last
 
     async def _openapi(self, _: web.Request) -> web.Response:

@@ -9,6 +9,7 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.refusal import NotFound, Reason
 from booter.web.api_protocol import json_response
+from booter.web.heads import losses_of
 from booter.web.names import mac_of
 from booter.web.racks import known_rack, leases_left
 from booter.web.views import ALLOCATED, node_document, node_documents
@@ -22,12 +23,12 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         if not (steps or held):  # NAPI may have it, though it has not booted from here
             held = [each for each in await inventory.assignments() if each.mac == mac]
         if not (steps or held or site.node_of(mac) or inventory.machines.get(mac).install):
-            message = "; ".join([never_heard(mac, site), *_network_warnings(inventory)])
+            message = "; ".join([never_heard(mac, site), *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
         explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
         networks = [network for network in site.networks if network.name == explained["network"]]
         explained["warnings"] += await ping_warnings(networks, inventory)
-        return _with_network_warnings(explained, inventory)
+        return _with_head_warnings(explained, inventory)
 
     async def rack(request: web.Request) -> web.Response:
         rack = known_rack(request.match_info["rack"], inventory)
@@ -37,15 +38,15 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         free = leases_left(rack, inventory.site, usage)
         explained = await explain_rack(rack, nodes, free, inventory, journal)
         explained["warnings"] += await ping_warnings(inventory.site.topology.networks_in(rack), inventory)
-        return _with_network_warnings(explained, inventory)
+        return _with_head_warnings(explained, inventory)
 
     return [web.get("/v1/nodes/{node}/explain", node), web.get("/v1/racks/{rack}/explain", rack)]
 
 
-def _network_warnings(inventory: Inventory) -> list[str]:
-    return [inventory.network_trouble] if inventory.network_trouble else []
+def _head_warnings(inventory: Inventory) -> list[str]:
+    return [*losses_of(inventory), *filter(None, [inventory.network_trouble])]
 
 
-def _with_network_warnings(document: Document, inventory: Inventory) -> web.Response:
+def _with_head_warnings(document: Document, inventory: Inventory) -> web.Response:
     """Adds them here, since they may quote NAPI and the open status page shares `explain_node`."""
-    return json_response(document | {"warnings": [*document["warnings"], *_network_warnings(inventory)]})
+    return json_response(document | {"warnings": [*document["warnings"], *_head_warnings(inventory)]})

@@ -17,8 +17,12 @@ class _Forget(Struct, forbid_unknown_fields=True):
     address: str
 
 
+def losses_of(inventory: Inventory) -> list[str]:
+    return inventory.archive.losses() if inventory.archive else []
+
+
 def notices_of(inventory: Inventory) -> list[str]:
-    return inventory.heads.notices() if inventory.heads else []
+    return [*losses_of(inventory), *(inventory.heads.notices() if inventory.heads else [])]
 
 
 def caught_up(inventory: Inventory) -> Middleware:

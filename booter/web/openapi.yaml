@@ -8,7 +8,7 @@ security:
 paths:
   /healthz:
     get:
-      summary: 200 once every listener is up
+      summary: 200 once every listener is up, unless state was lost
       security: []
       responses:
         "200":
@@ -16,6 +16,14 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [status], properties: {status: {const: ok}}}
+        "503":
+          description: State was lost. The message has the command that mends it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, message]
+                properties: {status: {const: state-lost}, message: {type: string}}
   /metrics:
     get:
       summary: Metrics for Prometheus
