@@ -1,11 +1,9 @@
 """The management API. openapi.yaml describes its routes."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from functools import cache
 from importlib.metadata import version
-from importlib.resources import files
 
-import yaml
 from aiohttp import web
 
 from booter.inventory.protocol import Inventory
@@ -22,6 +20,7 @@ from booter.web.importing import IMPORT_PATH, MAX_IMPORT_BYTES, import_routes
 from booter.web.machines import MachineRoutes
 from booter.web.metrics import metrics_route
 from booter.web.names import mac_of
+from booter.web.queries import api_description
 from booter.web.racks import rack_routes
 from booter.web.status.redaction import redact_text
 from booter.web.status.routes import StatusRoutes
@@ -72,7 +71,7 @@ class Api:
         return json_response({"status": "ok"})  # the daemon starts this listener last
 
     async def _openapi(self, _: web.Request) -> web.Response:
-        return json_response(_openapi())
+        return json_response(await asyncio.to_thread(api_description))
 
     async def _status(self, _: web.Request) -> web.Response:
         server = self._inventory.site.server
@@ -109,8 +108,3 @@ class Api:
 
     async def _reload(self, _: web.Request) -> web.Response:
         return json_response({"warnings": [*await self._reload_site(), *notices_of(self._inventory)]})
-
-
-@cache
-def _openapi() -> object:
-    return yaml.safe_load(files(__package__).joinpath("openapi.yaml").read_text())

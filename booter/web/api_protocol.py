@@ -12,6 +12,7 @@ from booter.config.table import ConfigError
 from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.netconfig import LookupFailed, NotOnNetwork
+from booter.web.queries import check_query
 
 T = TypeVar("T")
 
@@ -64,6 +65,7 @@ def guard(token: str, large_bodies: Mapping[str, int]) -> Middleware:
             response.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
             return response
         try:
+            await check_query(request)
             return await handler(await _within(large_bodies.get(request.path, MAX_BODY_BYTES), request))
         except Failure as failure:
             return _error(failure.status, failure.reason, failure.message)

@@ -516,7 +516,8 @@ components:
   responses:
     Error:
       description: >-
-        400 or 413 a bad request, 401 the token, 404 not found, 409 refused, 422 a bad site file,
+        400 or 413 a bad request, such as one with a query parameter that its route does not list,
+        401 the token, 404 not found, 409 refused, 422 a bad site file,
         502 a failed look-up, 503 the inventory. A refused call changes nothing.
       content:
         application/json:
