@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from booter.config import values
+from booter.config.given_names import GivenNames, repadded
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import switch_key
 from booter.model.node import Port, is_vacancy
@@ -60,13 +61,7 @@ def check_ports(site: Site, faults: Faults) -> None:
             if node.ports:
                 faults.add(key_path("nodes", node.hostname, "ports"), f"{problem}; give its mac")
         return
-    names = [rule.names for rule in site.rules.all if rule.hostname]
-    for node in site.nodes.values() if names else ():
-        place = key_path("nodes", node.hostname)
-        if is_vacancy(node.mac) and not node.ports and not any(each.matches(node.hostname) for each in names):
-            faults.add(
-                place, "no rule gives this name, so no machine would be this node; add its mac or ports"
-            )
+    _check_names(site, faults)
     owners = {port: node for node in site.nodes.values() for port in node.ports}
     for port, node in owners.items():
         place, rack = key_path("nodes", node.hostname, "ports"), site.topology.rack_of_port(port)
@@ -77,6 +72,23 @@ def check_ports(site: Site, faults: Faults) -> None:
             faults.add(place, f"given twice: {key_path('nodes', other.hostname)} is on this port too", port)
         elif rack and pinned and pinned.tag.rack_key != rack.key:
             faults.add(place, f"this is in rack {rack.id}, but the node's ip is in {pinned}", port)
+
+
+def _check_names(site: Site, faults: Faults) -> None:
+    """Finds the nodes that have only a name, and one that no rule can give to any machine."""
+    # After another fault, a rack may be missing only because of that.
+    rack_ids = None if faults.lines else [rack.id for rack in site.topology.racks.values()]
+    rules = [GivenNames(rule, rack_ids) for rule in site.rules.all if rule.hostname]
+
+    def is_given(hostname: str) -> bool:
+        return any(hostname in names for names in rules)
+
+    for node in site.nodes.values() if rules else ():
+        if is_vacancy(node.mac) and not node.ports and not is_given(node.hostname):
+            meant = next(filter(is_given, repadded(node.hostname)), None)
+            remedy = f"did you mean {meant}?" if meant else "add its mac or ports"
+            problem = f"no rule gives this name, so no machine would be this node; {remedy}"
+            faults.add(key_path("nodes", node.hostname), problem)
 
 
 def unknown_switches(site: Site) -> list[str]:

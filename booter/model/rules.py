@@ -25,6 +25,11 @@ _OPTIONS.encoding = re2.Options.Encoding.LATIN1  # ids are ASCII, and this makes
 _OPTIONS.max_mem = 16 << 20
 
 
+def words_of(text: str) -> str:
+    """Returns what a hostname keeps of a text: its letters and digits, with `-` between the runs."""
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
+
+
 @dataclass(frozen=True, slots=True)
 class Expression:
     text: str
@@ -76,7 +81,7 @@ class Rule:
 
     @property
     def names(self) -> Expression:
-        """Matches every hostname that it can give."""
+        """Matches every hostname that it can give, and others of that shape. `GivenNames` is exacter."""
         return Expression.parse(HOSTNAME_FIELD.sub("[a-z0-9-]+", (self.hostname or "").replace(".", "[.]")))
 
     def hostname_for(self, ids: Mapping[str, str], rack_id: str) -> str | None:
@@ -84,7 +89,7 @@ class Rule:
         groups = {RACK_GROUP: rack_id}
         for key, each in self.expressions.items():
             groups |= each.groups_in(ids[key])
-        words = {name: "-".join(re.findall(r"[a-z0-9]+", text.lower())) for name, text in groups.items()}
+        words = {name: words_of(text) for name, text in groups.items()}
         fields = HOSTNAME_FIELD.findall(template := self.hostname or "")
         name = HOSTNAME_FIELD.sub(lambda each: words[each["group"]].zfill(int(each["width"] or 0)), template)
         is_whole = all(words[group] for group, _ in fields)
