@@ -71,7 +71,7 @@ def page(head):
 
 def test_no_secret_of_a_local_site_comes_through(start_daemon, relay_for, tmp_path):
     (tmp_path / "good.j2").write_text("password {{ vars.password }}\n")
-    (tmp_path / "bad.j2").write_text("{{ vars[vars.password] }}\n")
+    (tmp_path / "bad.j2").write_text("{{ vars[vars.password | upper] }}\n")
     platform = f"""[platforms.linux]
         kernel = "linux/vmlinuz"
         initrd = ["linux/initrd.img"]
@@ -99,10 +99,10 @@ def test_no_secret_of_a_local_site_comes_through(start_daemon, relay_for, tmp_pa
         daemon.logged("http-denied", after=before)
         assert SECRET not in everything(daemon, mac(1))
     assert machine.fetch(f"{machine.args['url']}/bad").status == 500
-    daemon.logged("bad.j2", SECRET)
+    daemon.logged("bad.j2", SECRET.upper())
 
     shown = everything(daemon, mac(1), mac(2))
-    assert SECRET not in shown and daemon.token not in shown
+    assert SECRET not in shown.lower() and daemon.token not in shown
     assert all(
         each in shown for each in ("http://files/nos.bin", "by-tftp", "template-failed", "bad.j2, line 1")
     )

@@ -21,6 +21,7 @@ MAX_TEMPLATE_BYTES = 1 << 20
 MAX_RENDERED = 4 << 20  # characters
 MAX_SECONDS = 2.0  # of CPU time
 MAX_NUMBER_BITS = 4096
+MIN_SECRET_LENGTH = 4
 
 
 class TemplateFault(BooterError):
@@ -97,7 +98,19 @@ def render(template: Path, context: Mapping[str, object]) -> str:
     except TemplateFault:
         raise
     except Exception as error:  # a template can raise whatever Python can
-        raise TemplateFault(f"{_place_of(error, template)}: {_cause_of(error)}") from error
+        cause = _cause_of(error)
+        for secret in sorted(_spellings(context.get("vars")), key=len, reverse=True):
+            cause = cause.replace(secret, "***")
+        raise TemplateFault(f"{_place_of(error, template)}: {cause}") from error
+
+
+def _spellings(value: object) -> Iterator[str]:
+    """Yields each text and number in `vars` as an error may quote it, unless it is too short for a secret."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _spellings(item)
+    elif type(value) in (str, int) and len(text := str(value)) >= MIN_SECRET_LENGTH:
+        yield from (text, repr(text)[1:-1])
 
 
 @contextmanager
