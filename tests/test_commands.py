@@ -117,7 +117,7 @@ def test_release(daemon, relay_for):
 def test_reload(daemon, relay_for):
     before = relay_for(daemon, 100).lease(mac(1))
     refused = daemon.reload(loopback_site(loopback_rack(100, "mtu = 1")))
-    assert refused.returncode == 2 and "mtu = 1" in refused.stderr and "old site stays" in refused.stderr
+    assert refused.returncode == 2 and "100.mtu: " in refused.stderr and "old site stays" in refused.stderr
     assert len(daemon.json("racks")) == 2, "the command still finds the daemon"
 
     no_server = daemon.reload(loopback_site(*SECTIONS).replace("[server]", "[servr]"))

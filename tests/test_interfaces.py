@@ -35,7 +35,7 @@ async def prefixes(head, owner=CN1):
 @pytest.mark.parametrize(
     "interfaces, fault",
     [
-        ('{ name = "bond0", bond = ["eth1"] }', 'interfaces[0].bond = "eth1": this member is not declared'),
+        ('{ name = "bond0", bond = ["eth1"] }', "interfaces[0].bond: a member is not declared"),
         ('{ name = "a" }, { name = "b", bond = "a" }, { name = "c", bond = "a" }', "already a member of b"),
         (
             '{ name = "a" }, { name = "b", bond = "a" }, { name = "c", bond = "b" }',

@@ -53,8 +53,8 @@ def test_a_key_given_twice_names_both_files(load, tmp_path):
 @pytest.mark.parametrize(
     "included, problem",
     [
-        ('[networks.admin_rack_7]\nsubnet = "x"', 'networks.admin_rack_7.subnet = "x": not a subnet'),
-        ("[networks.admin_rack_100]\nmtu = 1", "networks.admin_rack_100.mtu = 1: expected"),
+        ('[networks.admin_rack_7]\nsubnet = "x"', "networks.admin_rack_7.subnet: not a subnet"),
+        ("[networks.admin_rack_100]\nmtu = 1", "networks.admin_rack_100.mtu: expected"),
         ("[[rules]]\nrack = '100'", "rules[0]: nothing to match"),
         ("[networks", "not valid TOML"),
         ('include = "../booter.toml"', "includes do not nest"),
@@ -118,10 +118,10 @@ def test_a_run_makes_racks_and_networks_and_a_racks_own_table_wins(load):
 @pytest.mark.parametrize(
     "old, new, problem",
     [
-        ("n % 256", "n", 'rack_runs[0]: networks.bmc_rack_r300.subnet = "10.80.300.0/24": not a subnet'),
+        ("n % 256", "n", "rack_runs[0]: networks.bmc_rack_r300.subnet: not a subnet"),
         ("r08..r10", "r10..r08", "rising ids"),
         ("r08..r10", "1..99999999", "up to 10000"),
-        ('"r300"', '"edge"', "needs an id that ends in a number"),
+        ('"r300"', '"edge"', "needs ids that end in a number"),
         ("n % 256", "n % 0", "divides by zero"),
         ("switches", "swiches", "rack_runs[0]: racks.r08.swiches"),
         ('"r300"', '"r09"', "racks.r09.switches: given twice, also in"),

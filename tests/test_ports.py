@@ -301,7 +301,7 @@ async def test_replace_after_the_site_file_has_the_new_mac_ends_the_pins_wait(he
             on_ports("a", 7) + '[nodes.b]\nports = { switch = "tor-a", circuit_id = "tor-a:Ethernet7" }',
             "a is on",
         ),
-        (RULE.replace("{port}", "{slot}"), "no group (?P<slot>"),
+        (RULE.replace("{port}", "{slot}"), "no group of the rule; choose from rack, port"),
         (RULE.replace("-u{port}", ""), "a whole rack would be one node"),
         (RULE.replace("-u", " u"), "not a DNS name"),
     ],

@@ -47,7 +47,7 @@ def _matches(value: Any, file: Path) -> list[Path]:
     # A directory may be waiting for its first rack. One that cannot be listed would lose them all.
     directory = file.parent / os.path.dirname(pattern)
     if not found and not (glob.has_magic(pattern) and os.access(directory, os.R_OK | os.X_OK)):
-        raise ValueError(f"no readable file matches {file.parent / pattern}")
+        raise ValueError(f"no readable file matches it, from {file.absolute().parent}")
     return found
 
 

@@ -151,7 +151,7 @@ def _check_bonds(read: list[tuple[Table, Interface]]) -> None:
 def _member_problem(by_name: dict[str, Interface], name: str, bond: str | None) -> str | None:
     if name not in by_name:
         nics = choices(each.name for each in by_name.values() if not each.members)
-        return f'this member is not declared; add {{ name = "{name}" }}, or choose from {nics}'
+        return f"a member is not declared; add it to the interfaces, or choose from {nics}"
     if by_name[name].members:
         return "a bond cannot be a member of one"
     if bond:

@@ -3,10 +3,11 @@
 import json
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
-from booter.config.table import ConfigError, show_value
+from booter.config.table import ConfigError
 
 OWN_SECTION = "booter"  # of a config.json: holds booter's own keys; sdc-booter ignores it
 
@@ -49,13 +50,18 @@ def parse_file(file: Path, *, only_server: bool = False) -> dict[str, Any]:
     except RecursionError:
         problem = "nested too deeply; a site file needs no more than five levels"
     except ValueError as error:
-        problem = f"not valid {kind}: {error}{_quote_line(data, str(error))}"
+        problem = f"not valid {kind}: {error}{_name_lookalike(data, str(error))}"
     raise ConfigError([f"{file}: {problem}"])
 
 
-def _quote_line(data: bytes, error: str) -> str:
-    """With escapes, since the cause is often a pasted space or quote that looks right."""
-    if (place := re.search(r"line (\d+),? column", error)) is None:
+def _name_lookalike(data: bytes, error: str) -> str:
+    """Names a pasted space or quote that only looks right. The line may hold a secret, so it is not shown."""
+    if (place := re.search(r"line (\d+),? column (\d+)", error)) is None:
         return ""
-    line = data.split(b"\n")[int(place[1]) - 1]
-    return f": {show_value(line.decode('utf-8-sig').strip(' '))}"
+    line = data.split(b"\n")[int(place[1]) - 1].decode("utf-8-sig")
+    character = line[int(place[2]) - 1 :][:1]
+    if character.isascii() or unicodedata.category(character) not in ("Zs", "Cf", "Pi", "Pf"):
+        return ""
+    return (
+        f"; the character there is U+{ord(character):04X}, {unicodedata.name(character, 'unnamed').lower()}"
+    )

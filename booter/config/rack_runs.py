@@ -8,6 +8,7 @@ from booter.config import values
 from booter.config.merging import Document, Merger
 from booter.config.parsing import MAX_FILE_BYTES
 from booter.config.table import Faults, Origin, lone_key
+from booter.model.nic_tag import parse_rack_id
 
 MAX_RACKS = 10_000
 
@@ -49,7 +50,7 @@ def expand_runs(document: Document, faults: Faults) -> None:
 def _rack_ids(value: Any) -> list[str]:
     text = values.name(value)
     if ".." not in text:
-        return [text]
+        return [parse_rack_id(text)]
     if (span := _SPAN.fullmatch(text)) is None or not 0 <= int(span[3]) - int(span[2]) < MAX_RACKS:
         raise ValueError(f'expected up to {MAX_RACKS} rising ids, such as "101..140" or "r01..r40"')
     return [f"{span[1]}{number:0{len(span[2])}}" for number in range(int(span[2]), int(span[3]) + 1)]
@@ -72,11 +73,11 @@ def _value_of(placeholder: re.Match[str], rack_id: str) -> str:
     if placeholder["steps"] is None:
         return rack_id
     if (digits := re.search(r"[0-9]{1,9}$", rack_id)) is None:
-        raise ValueError(f"{placeholder[0]} needs an id that ends in a number, and {rack_id!r} does not")
+        raise ValueError("{n} needs ids that end in a number, and one of racks does not")
     number = int(digits[0])
     try:
         for sign, operand in _STEP.findall(placeholder["steps"]):
             number = _OPERATORS[sign](number, int(operand))
     except ZeroDivisionError:
-        raise ValueError(f"{placeholder[0]} divides by zero") from None
+        raise ValueError("a sum with {n} divides by zero") from None
     return str(number)

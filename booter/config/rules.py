@@ -51,8 +51,8 @@ def _hostname_with(groups: list[str]) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         template, known = values.text(value), dict.fromkeys([RACK_GROUP, *groups])
         fields = {each["group"] for each in HOSTNAME_FIELD.finditer(template)}
-        if unknown := sorted(fields - known.keys()):
-            raise ValueError(f"the rule has no group (?P<{unknown[0]}>...); choose from {', '.join(known)}")
+        if fields - known.keys():
+            raise ValueError(f"a field in it is no group of the rule; choose from {', '.join(known)}")
         if not fields - {RACK_GROUP}:
             raise ValueError(
                 "a whole rack would be one node; add a group for the port, as in r{rack}-u{port}"
@@ -72,8 +72,9 @@ def expression(value: Any) -> Expression:
     try:
         parsed = Expression.parse(text)
     except ValueError as error:
+        cause = str(error).partition(":")[0]  # The rest quotes the expression.
         raise ValueError(
-            f"not a regular expression that RE2 takes ({error}); it has no look-around or back-references"
+            f"not a regular expression that RE2 takes ({cause}); it has no look-around or back-references"
         ) from None
     if parsed.size > MAX_EXPRESSION_SIZE:
         raise ValueError(

@@ -134,7 +134,7 @@ def _read_server(table: Table, state_dir: Path | None, node_files: NodeFiles) ->
         node_files=table.get("node_files", values.choice(NodeFiles), node_files),
         tftp=table.get("tftp", values.boolean, True),
         http=table.get("http", values.boolean, True),
-        database=table.secret("database", database_url),
+        database=table.get("database", database_url),
     )
     table.finish()
     if os.path.realpath(server.root) == os.path.realpath(server.state_dir):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, overload
 
 from booter.config.text import text
+from booter.model.addresses import Ip, Subnet
 from booter.model.refusal import BooterError
 
 T = TypeVar("T")
@@ -15,9 +16,6 @@ Parser = Callable[[Any], T]  # raises ValueError with the cause
 
 MAX_FAULTS = 1000
 _MAX_SHOWN = 120
-_URL_PASSWORD = re.compile(r'[^\s"/:]*:[^\s"/]*@')
-_DATABASE_URL = re.compile(r"(postgres\w*\W+).*@", re.IGNORECASE)  # however its password is spelled
-_PASSWORD_KEY = re.compile(r"(password\W*[:=]).*", re.IGNORECASE)
 _BARE_KEY = re.compile(r"[\w-]{1,120}", re.ASCII)
 _ABSENT: Any = object()
 
@@ -33,19 +31,9 @@ def key_path(*keys: str) -> str:
 
 
 def _show_key(key: str) -> str:
-    return key if _BARE_KEY.fullmatch(key) else show_value(key)
-
-
-def show_value(value: object) -> str:
-    # Ip is an int, which JSON would print as a number.
-    plain = value if type(value) in (bool, int, float, list, dict) else str(value)
-    try:
-        text = json.dumps(plain, default=str)
-    except (RecursionError, ValueError):
-        return "..."
-    text = _DATABASE_URL.sub(r"\1***@", text[: 10 * _MAX_SHOWN])
-    text = _PASSWORD_KEY.sub(r"\1 ***", _URL_PASSWORD.sub("***@", text))
-    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
+    if _BARE_KEY.fullmatch(key):
+        return key
+    return json.dumps(key) if len(key) <= _MAX_SHOWN else f"{json.dumps(key[:_MAX_SHOWN])}..."
 
 
 class Origin(NamedTuple):
@@ -76,9 +64,14 @@ class Faults:
         return Origin(self._file)
 
     def add(self, key: str, problem: str, value: object = _ABSENT, *, origin: Origin | None = None) -> None:
+        """Records a fault. Its value is shown only if it has been read as an address or a subnet.
+
+        Anything else may be a secret, since a slip can put one under any key. So `problem` must not quote
+        the file's values either.
+        """
         if key in self._names and self._names[key] in self.keys:
             return  # reported when it was translated
-        shown = "" if value is _ABSENT else f" = {show_value(value)}"
+        shown = f' = "{value}"' if isinstance(value, Ip | Subnet) else ""
         self.lines.append(f"{origin or self.origin_of(key)}: {self._names.get(key, key)}{shown}: {problem}")
         self.keys.add(key)
         if len(self.lines) == MAX_FAULTS:
@@ -96,7 +89,10 @@ class Table:
         for key, value in values.items():
             name = key.strip()
             if earlier := self._entries.get(name.lower()):
-                self.fault(name, f"given twice, also as {show_value(earlier[0])}; letter case does not count")
+                self.fault(
+                    name,
+                    f"given twice, also as {json.dumps(earlier[0][:_MAX_SHOWN])}; letter case does not count",
+                )
             else:
                 self._entries[name.lower()] = (name, value)
 
@@ -122,16 +118,8 @@ class Table:
         try:
             return parse(value)
         except ValueError as error:
-            self.fault(key, str(error), value)
-            return default
-
-    def secret(self, key: str, parse: Parser[T]) -> T | None:
-        """As `get`, but a fault does not show the value."""
-        try:
-            return None if (value := self.get(key, lambda each: each)) is None else parse(value)
-        except ValueError as error:
             self.fault(key, str(error))
-            return None
+            return default
 
     def require(self, key: str, parse: Parser[T], example: str) -> T | None:
         if key not in self._entries:
@@ -140,12 +128,12 @@ class Table:
 
     def each(self, key: str, parse: Parser[T]) -> tuple[T, ...]:
         """The good items of a list."""
-        items = []
-        for value in self._list(key):
+        items, values = [], self._list(key)
+        for index, value in enumerate(values):
             try:
                 items.append(parse(value))
             except ValueError as error:
-                self.fault(key, str(error), value)
+                self.fault(key, f"item {index + 1}: {error}" if values[1:] else str(error))
         return tuple(items)
 
     def file(self, key: str) -> Path | None:
@@ -168,7 +156,7 @@ class Table:
             elif short_for:
                 yield Table({short_for: values}, place, self.faults)
             else:
-                self.faults.add(place, "expected a table in { }", values)
+                self.faults.add(place, "expected a table in { }")
 
     def entries(self) -> list[tuple[str, Any]]:
         """For a table whose keys the operator chooses: each key as spelled, with its value."""
@@ -182,7 +170,7 @@ class Table:
             if isinstance(values, dict):
                 yield name, Table(values, parent.place(name), self.faults)
             else:
-                parent.fault(name, f"expected a table; put this under a [{key}.NAME] line", values)
+                parent.fault(name, f"expected a table; put this under a [{key}.NAME] line")
 
     def skip(self, *keys: str) -> None:
         """They have been read by other means."""
@@ -195,11 +183,11 @@ class Table:
     def finish(self) -> None:
         if self._known.issuperset(self._entries):
             return
-        for key, value in self.unread().items():
+        for key in self.unread():
             known = sorted(self._known)
             close = difflib.get_close_matches(key.lower()[:_MAX_SHOWN], known, n=1)
             hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
-            self.fault(key, f"unknown key; {hint}", "***" if key.lower() == "password" else value)
+            self.fault(key, f"unknown key; {hint}")
 
     def _list(self, key: str) -> list[Any]:
         return self.get(key, as_list, [])

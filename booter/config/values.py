@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar, cast
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from uuid import UUID
 
 from booter.config.text import string
@@ -123,8 +123,18 @@ def endpoint(value: Any) -> tuple[str, int]:
     raise ValueError('expected an address and a port, such as "127.0.0.1:8067"')
 
 
+def _split_url(url: str) -> SplitResult:
+    """Splits a URL. urllib's own errors quote the part that they stumble on, which is often the password."""
+    try:
+        parts = urlsplit(url)
+        _ = parts.port  # It is checked only when it is read.
+    except ValueError:
+        raise ValueError("not a URL; check its host and port, and write a / in a password as %2F") from None
+    return parts
+
+
 def http_url(value: Any) -> str:
-    parts = urlsplit(text(value))
+    parts = _split_url(text(value))
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
         raise ValueError('expected a URL such as "http://napi.example.com"')
     if ":" not in parts.hostname:
@@ -142,14 +152,14 @@ def image_under(root: Path) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         image = text(value)
         if is_url(image):
-            if not re.fullmatch(r"[A-Za-z]+://[!-\[\]-~]+", image) or not urlsplit(image).netloc:
+            if not re.fullmatch(r"[A-Za-z]+://[!-\[\]-~]+", image) or not _split_url(image).netloc:
                 raise ValueError("not a URL that iPXE can fetch; write a space as %20")
             return image
         path = PurePosixPath(image.replace("\\", "/"))
         if path.is_relative_to(root):
             path = path.relative_to(root)
         if ".." in path.parts or not path.name:
-            raise ValueError(f"expected a file under server.root ({root}), or a URL")
+            raise ValueError("expected a file under server.root, or a URL")
         return str(path).lstrip("/")
 
     return parse

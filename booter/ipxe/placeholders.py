@@ -18,9 +18,11 @@ _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${name} is one of iPXE's own s
 
 
 def check_placeholders(text: str) -> str:
-    for name in _PLACEHOLDER.findall(text):
+    for number, name in enumerate(_PLACEHOLDER.findall(text), 1):
         if name.lower() not in PLACEHOLDERS:
-            raise ValueError(f"{{{name}}} is not a placeholder; choose from {', '.join(PLACEHOLDERS)}")
+            # The name is not quoted, since it may be a piece of a password.
+            known = ", ".join(PLACEHOLDERS)
+            raise ValueError(f"name {number} in braces is not a placeholder; choose from {known}")
     return text
 
 

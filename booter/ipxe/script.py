@@ -31,11 +31,11 @@ def is_script_word(word: str) -> bool:
 def parse_args(text: str) -> str:
     """Kernel arguments on one line, checked for what iPXE would not hand to the kernel."""
     words = text.split()
-    for word in words:
+    for number, word in enumerate(words, 1):
         if not word.isprintable():
-            raise ValueError(f"{word!a} has an invisible character; remove it")
+            raise ValueError(f"word {number} has an invisible character; remove it")
         if is_script_word(word):
-            raise ValueError(f"iPXE would read {word!r} as script, not as a kernel argument; remove it")
+            raise ValueError(f"iPXE would read word {number} as script, not as a kernel argument; remove it")
     return check_placeholders(" ".join(words))
 
 
