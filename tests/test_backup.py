@@ -99,7 +99,8 @@ def test_restore_replaces_data_only_when_asked(daemon, relay_for, tmp_path):
     assert refused.returncode == 1 and "--force" in refused.stderr and listings(daemon) == changed
     daemon.json("restore", "--force", file)
     assert listings(daemon) == saved
-    assert Machine(daemon, relay, mac(5)).boot() == "installer"
+    assert Machine(daemon, relay, mac(5)).boot() == "disk"
+    assert daemon.json("explain", mac(5))["state"] == "in-service"
 
 
 @pytest.mark.only_on("postgres")
@@ -149,7 +150,8 @@ def test_a_cut_off_or_foreign_backup_is_refused_with_nothing_changed(daemon, rel
         ('{"Dhcp4": {}}', "no backup of booter's"),
         (FORMAT_1[:-1], "cut off"),
         (FORMAT_1[:200], "cut off"),
-        (FORMAT_1.replace('up":1', 'up":2'), "format 2, and this booter reads up to 1"),
+        (FORMAT_1.replace('up":1', 'up":3'), "format 3, and this booter reads up to 2"),
+        (FORMAT_1.replace('"order":', '"uuid":"xyz","order":'), "the UUID 'xyz'"),
         (FORMAT_1.replace("100.77", "100.777"), "not an IP address"),
         (FORMAT_1.replace('"lease"', '"loan"'), "addresses[0].kind"),
         (FORMAT_1.replace(":00:04", ":00:4"), "is not a MAC"),

@@ -69,12 +69,21 @@ def test_nodes_and_racks(daemon, relay_for):
             "order": None,
             "reason": None,
             "message": None,
+            "id": daemon.json("explain", "cn1")["id"],
+            "state": "new",
+            "locked": False,
+            "port": None,
+            "uuid": None,
+            "nics": [mac(1)],
+            "next_boot": "linux",
+            "will_be_wiped": False,
+            "waits_for_order": False,
         }
     ]
     table = [line.split() for line in daemon.run("nodes").stdout.splitlines()]
     assert table[1:] == [
-        ["9", mac(2), "-", second.ip, "linux", "leased"],
-        ["100", mac(1), "cn1", first.ip, "linux", "leased"],
+        ["9", mac(2), "-", second.ip, "linux", "leased", "new", "linux"],
+        ["100", mac(1), "cn1", first.ip, "linux", "leased", "new", "linux"],
     ]
     everyone = daemon.run("nodes", "--all").stdout
     assert f"{mac(3)}: unknown-rack" in everyone and "\x1b" not in everyone + daemon.log

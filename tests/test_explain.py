@@ -154,7 +154,7 @@ def test_a_boot_that_ends_early_by_design_is_no_stall(start_daemon, relay_for, p
     found = explained(daemon, mac(1))
     assert found["cause"] is None and message in found["message"]
     relay.lease(mac(1), options=())
-    assert explained(daemon, mac(1))["message"] == "its running system has a lease"
+    assert explained(daemon, mac(1))["message"].startswith("its running system has a lease")
 
 
 def test_a_kernel_by_our_own_url_and_in_ranges_is_a_stage(daemon, relay_for):
@@ -327,6 +327,6 @@ def test_watch_redraws_a_terminal(daemon, relay_for, cleanup):
     screen = cleanup.enter_context(os.fdopen(ours, errors="replace"))
     watching(daemon, cleanup, theirs)
     os.close(theirs)
-    assert next(line for line in screen if mac(1) in line).split()[-2] == "declared"
+    assert next(line for line in screen if mac(1) in line).split()[5] == "declared"
     relay_for(daemon, 100).lease(mac(1))
     assert next(line for line in screen if "leased" in line).split()[:3] == ["100", mac(1), "cn1"]

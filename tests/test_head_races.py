@@ -1,12 +1,13 @@
 """Heads that act at the same moment, in one process so that neither has heard of the other's change."""
 
 import asyncio
+import json
 
 import pytest
-from msgspec.structs import replace
 
+from booter.journal.journal import Journal
 from booter.model.importing import Entry
-from booter.model.machine import HOLD
+from booter.model.machine import BootOrder
 from booter.model.node import vacancy
 from booter.model.refusal import Reason
 from booter.postgres.schema import LATEST
@@ -18,6 +19,7 @@ from tests.support.sites import SERVER, manta_rack, node, ranges, two_racks
 pytestmark = pytest.mark.only_on("postgres")
 
 DAY = 86400
+RESCUE = BootOrder("linux")
 IP = "192.168.100.10"
 
 
@@ -138,21 +140,25 @@ async def test_nothing_is_reclaimed_while_the_heads_differ_on_leases(start):
     assert await first.ask("discover", mac(2), **RACK_100) is None
 
 
+async def backed_up(head):
+    return json.loads(await head.inventory.archive.backup(Journal(lambda *_: None)))["contents"]
+
+
 async def test_a_head_with_an_older_site_file_drops_no_pin_and_no_order(start):
     first, second = await start(two_racks())
     await second.stop()
     await first.reload(
         two_racks(f'[nodes.db1]\nports = [{{ rack = "100", circuit_id = "swp1" }}]\nip = "{IP}"')
     )
-    await first.inventory.machines.change(vacancy("db1"), lambda each: replace(each, order=HOLD))
+    await first.inventory.machines.change(vacancy("db1"), lambda each: each.ordered_to_boot(RESCUE))
     await caught_up(first)
     await second.restart()
     await caught_up(first)
-    assert first.inventory.machines.get(vacancy("db1")).order == HOLD
+    assert first.inventory.machines.get(vacancy("db1")).boot_order == RESCUE
     assert await first.held() == {vacancy("db1"): {IP}}
 
     await first.reload(two_racks())
-    assert await first.held() == {} and first.inventory.machines.get(vacancy("db1")).is_blank
+    assert await first.held() == {} and first.inventory.archive and not (await backed_up(first))["awaited"]
 
 
 async def test_an_import_or_a_pin_of_a_withheld_address_says_what_it_waits_for(start):
@@ -160,7 +166,7 @@ async def test_an_import_or_a_pin_of_a_withheld_address_says_what_it_waits_for(s
     await first.select(mac(1), IP, **RACK_100)
     await second.stop()
     await first.inventory.release(mac(1), None)
-    outcome = await first.inventory.seats.adopt(
+    outcome = await first.inventory.identities.adopt(
         [Entry(1, mac(3), IP)], dry_run=False, skip_other_networks=False
     )
     assert "a head node has yet to hear" in outcome.conflicts[0].message

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from booter.model.importing import Entry
+from booter.model.machine import InstallOrder
 from booter.turns import ITEMS_A_TURN
 from tests.support.head import RACK_100, RACK_222
 from tests.support.machines import ANSWERS, INSTALLER
@@ -28,7 +29,7 @@ def on_port(circuit):
 
 async def adopt(head, *rows, is_lease=False, dry_run=False, skip=False):
     entries = [Entry(line, *row, is_lease=is_lease) for line, row in enumerate(rows, 1)]
-    return await head.inventory.seats.adopt(entries, dry_run=dry_run, skip_other_networks=skip)
+    return await head.inventory.identities.adopt(entries, dry_run=dry_run, skip_other_networks=skip)
 
 
 def names(head):
@@ -136,7 +137,7 @@ async def test_a_rule_renames_machines_and_renumbers_none(head):
 
 async def test_once_its_port_bears_its_name_out_a_machine_is_replaced_like_any(head):
     await head.start(two_racks(RULE))
-    await adopt(head, (A, IP_A, "r100-u1"), (B, IP_B, "spare"))
+    await adopt(head, (A, IP_A, "r100-u1"), (B, IP_B, "r100-u9"))
     assert (await head.lease(A, **on_port("u1"))).ip == IP_A
     assert (await head.lease(B, **on_port("u1"))).ip == IP_A
     assert names(head) == {"r100-u1": B}
@@ -146,7 +147,7 @@ async def test_a_name_moves_with_its_machine_and_goes_to_its_replacement(head):
     await head.start(two_racks(RULE))
     await adopt(head, (A, IP_A, "a"))
     moved = (await head.lease(A, **RACK_222)).ip
-    await head.inventory.seats.replace(A, B)
+    await head.inventory.identities.replace(A, B)
     await head.restart()
     assert (await head.held(), names(head)) == ({B: {moved}}, {"a": B})
 
@@ -162,17 +163,19 @@ async def test_a_release_frees_the_name_too(head):
     assert names(head) == {"b": C}
 
 
-async def test_machines_that_would_be_installed_over_are_warned_of(head):
+async def test_an_imported_machine_is_in_service_and_its_install_order_is_void(head):
     (head.directory / "answers.j2").write_text(ANSWERS)
-    await head.start(two_racks(INSTALLER, '[racks.222]\nplatform = "local"'))
-    (warning,) = (await adopt(head, (A, IP_A), (B, "192.168.222.9"), dry_run=True)).warnings
-    assert "1 of these machines, in admin_rack_100," in warning
+    await head.start(two_racks(INSTALLER))
+    machines, heard = head.inventory.machines, (await head.lease(B)).ip
+    await machines.change(B, lambda new: new.ordered(InstallOrder("installer", head.now, head.now + 60)))
+    assert (await adopt(head, (A, "192.168.222.9"), (B, heard))).warnings == []
+    assert [machines.get(each).state for each in (A, B)] == ["in-service", "in-service"]
 
 
 @pytest.mark.parametrize("mac, ip", [(B, IP_A), (A, IP_B)])
 @pytest.mark.parametrize("turns", range(4))
 async def test_a_lease_given_during_an_import_is_a_conflict(head, mac, ip, turns):
-    await head.start(two_racks())
+    await head.start(two_racks("[leases]\nping_check = false"))  # The import would overtake a ping.
     office = [(C, "10.9.0.9")] * (2 * ITEMS_A_TURN)
     importing = asyncio.create_task(adopt(head, (A, IP_A), *office, skip=True))
     for _ in range(turns):

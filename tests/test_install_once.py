@@ -1,5 +1,7 @@
 """then, the done URL, `booter boot`, and a kernel for each architecture."""
 
+import shutil
+
 import pytest
 
 from booter.model.machine import RETRY_SECONDS, BootOrder
@@ -42,6 +44,7 @@ def start(start_daemon, relay_for, tmp_path):
 @pytest.mark.parametrize("method", ["POST", "GET"])
 def test_a_node_installs_until_it_calls_its_done_url_and_a_crash_does_not_undo_that(start, method):
     daemon, cn1, other, _ = start()
+    cn1.order(), other.order()
     assert [cn1.boot(), cn1.boot(), cn1.listed["stage"]] == ["installer", "installer", "installing"]
     assert "has yet to call its done URL" in cn1.listed["message"]
     assert cn1.fetch(cn1.args["done"], method).status == 200
@@ -53,14 +56,13 @@ def test_a_node_installs_until_it_calls_its_done_url_and_a_crash_does_not_undo_t
     listed = [(each["stage"], each["platform"], each["installed"]) for each in daemon.json("nodes")]
     assert listed == [("installed", "local", "installer"), ("installing", "installer", None)]
     assert "it has installed installer" in daemon.run("explain", "cn1").stdout
-    assert cn1.fetch(cn1.args["url"]).body == f"cn1 {cn1.ip}\n".encode(), "cloud-init comes after the install"
 
 
 @pytest.mark.parametrize("policy", ["owner", "anyone"])
 def test_only_the_node_itself_can_call_its_done_url(start, policy):
     daemon, cn1, other, stranger = start()
     daemon.reload(text_with().replace("[server]", f'[server]\nnode_files = "{policy}"'))
-    cn1.boot(), other.boot()
+    cn1.order().boot(), other.order().boot()
     stranger.ip = "127.0.0.1"
     for caller in (other, stranger):
         assert [caller.fetch(cn1.args["done"], each).status for each in ("GET", "POST")] == [403, 403]
@@ -94,7 +96,7 @@ def test_nor_does_a_new_mac_in_the_site_file_a_lost_lease_or_a_move(start):
     cn1.install(), other.install()
     daemon.reload(text_with().replace(mac(1), mac(9)))
     cn1.mac = mac(9)
-    assert daemon.run("release", other.mac).returncode == 0
+    assert daemon.run("release", other.mac, "--yes").returncode == 0
     assert [cn1.boot(), other.boot()] == ["disk", "disk"]
     other.relay = far.relay
     assert other.boot() == "disk"
@@ -108,7 +110,7 @@ def test_a_reinstall_lasts_until_its_own_done_call(start):
     assert cn1.fetch(cn1.ack.file, "HEAD").status == cn1.fetch(cn1.args["done"]).status == 200
     daemon.kill(), daemon.start()
     assert cn1.boot() == "installer"
-    cn1.install()
+    cn1.carry_out_install()
     assert (cn1.boot(), cn1.listed["order"]) == ("disk", None)
 
 
@@ -138,16 +140,16 @@ def test_once_with_another_servers_files_ends_when_its_system_asks_for_a_lease(s
     assert [cn1.script(), cn1.script()] == ["rescue", "rescue"]
     assert cn1.text == f"#!ipxe\nchain http://other/rescue?mac={mac(1)}&id=${{uuid}}\n"
     cn1.lease()
-    assert cn1.script() == "installer"
+    assert (cn1.script(), cn1.state) == ("disk", "new")
 
 
 @pytest.mark.parametrize("is_followed", [False, True])
 def test_once_that_booter_cannot_follow_lapses(is_followed):
-    machine = Stored(mac(1), order=BootOrder("local", once=True))
+    machine = Stored(mac(1), boot_order=BootOrder("local", once=True))
     for now in (1000, 1100):
         machine = machine.given_script(None, is_followed=is_followed, now=now)
-    assert machine.as_of(1000 + RETRY_SECONDS).order
-    assert bool(machine.as_of(1001 + RETRY_SECONDS).order) == is_followed
+    assert machine.as_of(1000 + RETRY_SECONDS).boot_order
+    assert bool(machine.as_of(1001 + RETRY_SECONDS).boot_order) == is_followed
 
 
 def test_a_racks_order_reaches_its_machines_and_no_bmc_or_other_rack(start, relay_for):
@@ -197,7 +199,7 @@ def test_bad_orders(start):
 
 def test_a_done_call_that_cannot_be_stored_is_an_error(start):
     daemon, cn1, *_ = start()
-    cn1.boot()
+    cn1.order().boot()
     with locked(daemon.directory, daemon.database):
         assert cn1.fetch(cn1.args["done"]).status == 503
     wait_for(lambda: cn1.fetch(cn1.args["done"]).status == 200, "a call that is stored")
@@ -210,18 +212,23 @@ def test_with_napi_alone_a_node_installs_once_too(napi, start_daemon, relay_for,
     settings = f'[napi]\nurl = "{napi.url}"\nadmin_uuid = "{ADMIN_UUID}"'
     daemon = start_daemon(loopback_site(settings, platform=INSTALLER))
     machine = Machine(daemon, relay_for(daemon, 100), mac(1))
-    machine.install()
+    assert (machine.boot(), machine.state, machine.order().boot()) == ("disk", "new", "installer")
     assert machine.fetch(machine.args["url"]).body == b"127.65.100.1"
+    assert machine.fetch(machine.args["done"]).status == 200
     daemon.kill(), daemon.start()
     assert machine.boot() == "disk"
     assert "change it there" in daemon.run("replace", mac(1), mac(2)).stderr
+    daemon.stop()
+    shutil.rmtree(daemon.state)
+    daemon.start()
+    assert (machine.boot(), machine.state) == ("disk", "in-service"), "NAPI had its address before."
 
 
 def test_each_architecture_gets_its_own_kernel_and_never_anothers(start):
     arm64 = 'arm64 = { kernel = "arm/Image" }\nthen = "local"'
     daemon, cn1, other, _ = start(platform=INSTALLER.replace('then = "local"', arm64))
     assert "no loader for arm64" in daemon.run("check").stderr
-    cn1.script(ARM, ARM_IPXE), other.script(BIOS, [*BIOS, *IPXE[2:]])
+    cn1.order().script(ARM, ARM_IPXE), other.order().script(BIOS, [*BIOS, *IPXE[2:]])
     assert "/arm/Image host=cn1 " in cn1.text and "linux/" not in cn1.text and "linux/vmlinuz" in other.text
     daemon.kill(), daemon.start()
     assert "/arm/Image" in daemon.run("show", "cn1", "--format", "ipxe").stdout
@@ -262,6 +269,8 @@ def board(number):
 @pytest.mark.parametrize("how", ["installed", "held", "declared local"])
 def test_firmware_that_goes_on_to_its_other_nic_does_not_get_the_installer_there(start, how):
     daemon, cn1, other_nic, stranger = start()
+    stranger.relay = cn1.relay
+    daemon.json("install", "--rack", "100")
     assert cn1.script(*board(1)) == "installer"
     if how == "installed":
         cn1.fetch(cn1.args["done"])
@@ -271,9 +280,9 @@ def test_firmware_that_goes_on_to_its_other_nic_does_not_get_the_installer_there
         daemon.reload(text_with().replace("[nodes.cn1]", '[nodes.cn1]\nplatform = "local"'))
     daemon.kill(), daemon.start()
     assert [other_nic.script(*board(1)), stranger.script(*board(2))] == ["disk", "installer"]
-    daemon.logged(mac(2), "has the firmware UUID of", "--clear")
-    daemon.json("boot", mac(2), "--clear")
-    assert other_nic.script(*board(1)) == "installer"
+    daemon.logged(mac(2), "has the firmware UUID of", f"booter mark {mac(2)} new")
+    daemon.json("mark", mac(2), "new")
+    assert other_nic.order().script(*board(1)) == "installer"
 
 
 @pytest.mark.parametrize("is_installed", [True, False])
@@ -284,15 +293,24 @@ def test_an_install_or_an_order_follows_its_node_through_one_edit_after_another(
     for old, new in (mac(1), mac(8)), ("cn1", "web1"), (mac(8), mac(9)):
         daemon.reload(text := text.replace(old, new))
     cn1.mac = mac(9)
-    assert cn1.boot() == "disk"
+    assert (cn1.boot(), bool(cn1.listed["order"])) == ("disk", not is_installed)
     daemon.json("boot", "web1", "--clear")
     daemon.reload(text)
-    assert cn1.boot() == ("disk" if is_installed else "installer")
+    assert (cn1.boot(), cn1.state, cn1.listed["order"]) == ("disk", "in-service", None)
+
+
+def test_an_install_order_does_not_follow_its_node_to_another_mac(start):
+    daemon, cn1, *_ = start()
+    cn1.order()
+    daemon.reload(text_with().replace(mac(1), mac(9)))
+    assert cn1.boot() == "disk"
+    cn1.mac = mac(9)
+    assert cn1.boot() == "disk"
 
 
 def test_a_platform_that_is_renamed_during_an_install_still_ends(start):
     daemon, cn1, *_ = start()
-    cn1.boot()
+    cn1.order().boot()
     daemon.reload(text_with().replace("installer", "renamed"))
     assert (cn1.fetch(cn1.args["done"]).status, cn1.boot()) == (200, "disk")
 

@@ -164,13 +164,23 @@ async def test_the_openapi_document_has_every_route_and_no_other(head):
 def test_each_route_answers_as_it_is_described(daemon):
     """`daemon.api` holds each answer against its schema."""
     filling = {"node": "cn1", "format": "network-data", "rack": "100", "kind": "neutron", "name": "admin"}
+    cn1, consent = {"nodes": ["cn1"], "rack": None}, {"yes": False, "confirmed": []}
     bodies = {
         "/v1/allocate": {"mac": VM, "network": "manta", "count": 1, "tag": "vip", "family": 4, "key": "k"}
         | {"host": "cn1", "rack": None},
         "/v1/bind": {"mac": VM, "host": "cn2"},
-        "/v1/release": {"node": VM, "address": None},
+        "/v1/release": {"node": VM, "address": None} | consent,
         "/v1/move": {"node": "cn1", "rack": "222"},
-        "/v1/boot": {"node": "cn1", "rack": None, "platform": "local", "once": True, "clear": False},
+        "/v1/boot": {"node": "cn1", "rack": None, "platform": "local", "once": True, "clear": False}
+        | {"nodes": [], **consent},
+        "/v1/install": cn1
+        | consent
+        | {"platform": None, "reinstall": False, "include_unheard": False}
+        | {"for": None, "dry_run": False, "cancel": True},
+        "/v1/lock": cn1,
+        "/v1/unlock": cn1,
+        "/v1/mark": cn1 | {"state": "in-service"},
+        "/v1/forget": {"nodes": ["cn3"], "rack": None} | consent,
         "/v1/heads/forget": {"address": "127.64.0.10"},
         "/v1/replace": {"old": "cn2", "new": mac(77)},
         "/v1/import": {"entries": [], "dry_run": True, "skip_other_networks": False},

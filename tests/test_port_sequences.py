@@ -56,8 +56,7 @@ class Ports(RuleBasedStateMachine):
     def boot(self, boot, installs):
         inventory, nic = self.head.inventory, boot[0]
         is_declared, ack = inventory.site.roll.is_declared(nic), self.run(self._boot(*boot))
-        # Unless `replace` has given that node an address in another rack.
-        if not (is_declared or "booter release" in (self.head.event.message or "")):
+        if not (is_declared or "it is on the port of" in (self.head.event.message or "")):
             assert ack and ack.kind == "ack" and identity(ack)[0] == NAMES[boot[1]], self.head.event
             assert (ack.ip == PIN) == (NAMES[boot[1]] == "pinned")
         if ack and installs:
@@ -73,7 +72,7 @@ class Ports(RuleBasedStateMachine):
 
     @rule(pair=st.lists(macs, min_size=2, max_size=2, unique=True))
     def replace(self, pair):
-        self.run(self.head.inventory.seats.replace(*pair))
+        self.run(self.head.inventory.identities.replace(*pair))
 
     @rule(nic=macs)
     def release(self, nic):
@@ -92,9 +91,7 @@ class Ports(RuleBasedStateMachine):
         nics = [nic for each in nodes.values() for nic in (*each.macs, *each.twins)]
         assert len(nics) == len(set(nics))
         assert all(str(each.pin) in held[each.mac] for each in nodes.values() if each.pin)
-        assert all(
-            each.install or each.hold for each in map(self.head.inventory.machines.get, self.installed)
-        )
+        assert all(each.service for each in map(self.head.inventory.machines.get, self.installed))
 
 
 TestPorts = Ports.TestCase

@@ -71,7 +71,7 @@ def test_a_new_mac_behind_a_port_pair_is_the_same_node_and_no_other_gets_its_fil
     assert new.boot() == "disk", "its disks may be the old ones"
     assert identity(new.ack) == identity(old.ack) == ("cn1", old.ip)
     assert [(each["mac"], each["hostname"]) for each in daemon.json("nodes", "--all")] == [(mac(2), "cn1")]
-    daemon.logged("replacement", f"{mac(2)} has replaced {mac(1)} as cn1", "booter boot cn1")
+    daemon.logged("replacement", f"{mac(2)} has replaced {mac(1)} as cn1", "booter install cn1 --reinstall")
     assert "replacement" in [each["event"] for each in new.listed["events"]]
     assert f"{mac(2)} has replaced" in old.listed["message"]
 
@@ -97,7 +97,7 @@ async def test_the_offer_has_the_nodes_name_and_address_but_only_the_ack_hands_t
     await head.restart()
     assert [identity(each) for each in acks] == [first, first] and await head.held() == {mac(2): {first[1]}}
     assert identity(await head.ask("request", mac(2), ciaddr=first[1], source=(first[1], 68))) == first
-    assert (await head.ask("request", mac(1), ciaddr=first[1], source=(first[1], 68))).kind == "nak"
+    assert (await head.ask("request", mac(3), ciaddr=first[1], source=(first[1], 68))).kind == "nak"
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ async def test_replace_after_the_site_file_has_the_new_mac_ends_the_pins_wait(he
     await boot(head, 1, RACK_100)
     await head.reload(text.replace(mac(1), mac(2)))
     assert (await boot(head, 2, RACK_100))[1] != PIN
-    await head.inventory.seats.replace(mac(1), mac(2))
+    await head.inventory.identities.replace(mac(1), mac(2))
     assert await boot(head, 2, RACK_100) == ("cn1", PIN) and await head.held() == {mac(2): {PIN}}
 
 

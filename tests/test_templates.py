@@ -52,7 +52,7 @@ def test_what_a_template_sees_and_show_prints_the_same(start, tmp_path):
     (tmp_path / "part.j2").write_text("<{{ nic_tag }}>\n")
     own = node("cn1", mac(1), f'vars = {{ D = "{{{{ node }}}}" }}\n{BONDED}')
     daemon, cn1 = start(EVERYTHING, VARS, manta_rack(100), MANTA_V6, own)
-    cn1.script()
+    cn1.order().script()
     base = cn1.args["done"].removesuffix("done")
     text = cn1.fetch(cn1.args["url"]).body.decode()
     assert text.splitlines() == [
@@ -76,7 +76,7 @@ def test_a_failing_template_gives_no_half_and_is_mended_without_a_reload(start, 
     place = f"{tmp_path}/answers.j2, line 2: there is no key 'disk'"
     daemon.logged(place)
     assert place in daemon.reload(text_with(node("cn1", mac(1)))).stderr
-    cn1.boot()
+    cn1.order().boot()
     response = cn1.fetch(cn1.args["url"])
     assert response.status == 500 and b"first" not in response.body and b"answers" not in response.body
     daemon.logged("http-denied", place)

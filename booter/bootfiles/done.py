@@ -7,7 +7,6 @@ from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
-from booter.model.machine import Machine
 
 
 async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal) -> str | Denied:
@@ -17,17 +16,8 @@ async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal
         return Denied(Denial.FORBIDDEN, f"only {mac} may call its done URL, from an address of its own")
     if isinstance(subject, Denied):
         return subject
-    site = subject.site
-
-    def finish(machine: Machine) -> Machine:
-        if not (machine.running or machine.order or machine.install):
-            # Its boot began before the platform had `then`, or while the disk was full.
-            machine = machine.given_script(
-                site.platforms.get(subject.next_platform or ""), is_followed=True, now=0
-            )
-        return machine.done()
-
-    machine = await inventory.machines.change(mac, finish)
+    site, machines = subject.site, inventory.machines
+    machine = await machines.change(mac, lambda machine: machine.done(site.installers, machines.clock()))
     upcoming = site.next_platform(machine, subject.node, subject.rack)
     details = {"ip": client, "installed": machine.installed, "next": upcoming}
     rack = subject.rack.id if subject.rack else None

@@ -26,7 +26,7 @@ from booter.ipxe.triton_files import node_files
 from booter.journal.event import Event, Level, Stage, dropped
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
-from booter.model.machine import Machine
+from booter.model.machine import Machine, State
 from booter.model.network import Rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import NodeFiles, Site
@@ -155,7 +155,11 @@ class BootFiles:
         boots = self._inventory.boots
         if boots and mac not in boots.summaries:
             return await boots.default_platform()
-        return platform_of(mac, rack, self._inventory)
+        site, machine = self._inventory.site, self._inventory.machines.get(mac)
+        # A machine that waits for an order is probed for the installer that it will get.
+        awaited = site.installer_for(site.node_of(mac), rack) if machine.state is State.NEW else None
+        is_waiting = awaited and not machine.boot_order
+        return awaited if is_waiting else platform_of(mac, rack, self._inventory)
 
     def _record(
         self, fetch: Fetch, outcome: str, problem: str | None, has_it: bool, denial: Denial | None

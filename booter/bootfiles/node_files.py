@@ -1,7 +1,7 @@
 """A node's script and its platform's files, as it fetches them and as `booter show` prints them."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,14 +12,14 @@ from booter.bootfiles.stages import platform_images
 from booter.bootfiles.subject import Subject
 from booter.bootfiles.templates import TemplateFault
 from booter.hostnet.host import Host
-from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.inventory.protocol import Edits, Inventory, InventoryUnavailable
 from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script
 from booter.model.addresses import Ip, Mac
-from booter.model.machine import Machine
+from booter.model.machine import Machine, State
 from booter.model.place import Standing
-from booter.model.platform import Platform
+from booter.model.platform import Platform, has_installer_args
 from booter.model.refusal import Refusal
-from booter.model.site import NodeFiles
+from booter.model.site import NodeFiles, Site
 from booter.model.wording import choices
 
 CATCH_UP_SECONDS = 0.5
@@ -60,37 +60,74 @@ async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | De
         return subject
     if isinstance(script := await script_of(subject, inventory), Denied):
         return script
-    if subject.next_platform in subject.site.installers:
-        await inventory.catch_up()  # another head may know that its disks are in use by now
-        if inventory.machines.get(mac) != subject.machine:
+    platform = subject.site.platforms.get(subject.next_platform or "")
+    if platform and subject.is_under_order:
+        if not (fetch.is_look or await _start_installer(subject, platform, inventory)):
             return await fetch_script(mac, fetch, inventory)
-    inventory.end_boot(mac)
-    if fetch.is_look or not is_from(mac, fetch.client, inventory):
+        inventory.end_boot(mac)
         return script
-    site, machines, name = subject.site, inventory.machines, subject.next_platform
-    images = platform_images(name, site, subject.machine.cpu)
+    if platform and platform.is_installer is None and has_installer_args(script):
+        return Denied(
+            Denial.FORBIDDEN,
+            f"it would start an unattended installer, but platform {platform.name} is not known as one and "
+            "so has no order; give it installer = true, or false if it wipes no disk",
+        )
+    inventory.end_boot(mac)
+    if not fetch.is_look and is_from(mac, fetch.client, inventory):
+        await _note_boot(subject, platform, inventory)
+    return script
+
+
+async def _start_installer(subject: Subject, platform: Platform, inventory: Inventory) -> bool:
+    """Stores the start of an install. Returns False if the machine has changed since its script was made.
+
+    Raises InventoryUnavailable, and then the script must not be served: nothing would end its repeats.
+    """
+    await inventory.catch_up()  # Another head may know that its disks are in use by now.
+    machines = inventory.machines
+
+    def plan() -> Edits[bool]:
+        machine = machines.get(subject.mac)
+        if machine != subject.machine or inventory.site is not subject.site:
+            return Edits(False, reads=[machine.mac])
+        return Edits(True, [machine.started_installer(platform, machines.clock())])
+
+    return await machines.change_all(plan)
+
+
+async def _note_boot(subject: Subject, platform: Platform | None, inventory: Inventory) -> None:
+    machines, before = inventory.machines, subject.machine
+    images = platform_images(subject.next_platform, subject.site, before.cpu)
     last = [*images.kernels, *images.initrds][-1:]
     is_followed = bool(last) and not is_url(last[0])
 
     def note(machine: Machine) -> Machine:
-        if (machine.order, machine.install) != (subject.machine.order, subject.machine.install):
-            return machine  # this script is from before that change
-        return machine.given_script(
-            site.platforms.get(name or ""), is_followed=is_followed, now=machines.clock()
-        )
+        orders = machine.boot_order, machine.install_order, machine.install
+        if orders != (before.boot_order, before.install_order, before.install):
+            return machine  # This script is from before that change.
+        return machine.given_script(platform, is_followed=is_followed, now=machines.clock())
 
-    with suppress(InventoryUnavailable):  # a full disk turns no known node away
-        await machines.change(mac, note)
-    return script
+    with suppress(InventoryUnavailable):  # A full disk turns no known node away.
+        await machines.change(subject.mac, note)
 
 
 async def fetch_file(mac: Mac, name: str, fetch: Fetch, inventory: Inventory) -> str | Denied:
+    """Renders a file of the machine's platform. An installer's hold secrets, and need a running install."""
     if isinstance(subject := await subject_of(mac, fetch.client, inventory), Denied):
         return subject
-    machine = subject.machine
-    # An installed system may come for more at its first boot, as cloud-init does.
-    platforms = machine.running, subject.next_platform, machine.installed
-    return await _file(subject, name, platforms, inventory)
+    machine, site = subject.machine, subject.site
+    candidates = machine.running, subject.next_platform, machine.installed
+    allowed = [platform for platform in candidates if platform not in site.installers]
+    if machine.install_order and machine.state is State.INSTALLING:
+        allowed.insert(0, machine.install_order.platform)
+    withheld = {*candidates, site.platform_name(subject.node, subject.rack)} & site.installers
+    if _template(name, allowed, site) is None and (found := _template(name, withheld, site)):
+        return Denied(
+            Denial.FORBIDDEN,
+            f"the files of {found[0].name} go only to a machine that is installing it, and this one is "
+            f"{machine.state}",
+        )
+    return await _file(subject, name, allowed, inventory)
 
 
 async def preview_file(subject: Subject, name: str, inventory: Inventory) -> str | Denied:
@@ -99,16 +136,28 @@ async def preview_file(subject: Subject, name: str, inventory: Inventory) -> str
     return await _file(subject, name, platforms, inventory)
 
 
-async def _file(
-    subject: Subject, name: str, names: Iterable[str | None], inventory: Inventory
-) -> str | Denied:
-    """Of the first of those platforms that has it."""
-    platforms = [subject.site.platforms[each] for each in names if each and each in subject.site.platforms]
-    for platform in platforms:
+def _template(name: str, platforms: Iterable[str | None], site: Site) -> tuple[Platform, Path] | None:
+    """Finds a file in the first of those platforms that has it."""
+    for platform in _platforms(platforms, site):
         for own_name, template in platform.files.items():
             if own_name.lower() == name.lower():
-                return await _render(subject, template, platform, inventory)
-    files = choices(dict.fromkeys(each for platform in platforms for each in platform.files))
+                return platform, template
+    return None
+
+
+def _platforms(names: Iterable[str | None], site: Site) -> list[Platform]:
+    return [site.platforms[name] for name in names if name and name in site.platforms]
+
+
+async def _file(
+    subject: Subject, name: str, platforms: Sequence[str | None], inventory: Inventory
+) -> str | Denied:
+    if found := _template(name, platforms, subject.site):
+        platform, template = found
+        return await _render(subject, template, platform, inventory)
+    files = choices(
+        dict.fromkeys(file for platform in _platforms(platforms, subject.site) for file in platform.files)
+    )
     return Denied(
         Denial.NOT_FOUND, f"the platform of {subject.mac} has no file {name!r}; its files are: {files}"
     )

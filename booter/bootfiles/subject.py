@@ -47,6 +47,12 @@ class Subject:
         return self.site.next_platform(self.machine, self.node, self.rack)
 
     @property
+    def is_under_order(self) -> bool:
+        """Whether its next boot is the start of an ordered install."""
+        order = self.machine.install_order
+        return order is not None and self.machine.boot_order is None and self.next_platform == order.platform
+
+    @property
     def values(self) -> dict[str, str]:
         hostname = self.node.hostname if self.node else None
         return node_values(self.site, self.mac, hostname, self.ip, self.network)
@@ -57,6 +63,7 @@ class Subject:
         context = self.values | {
             "platform": platform.name,
             "arch": self.machine.cpu,
+            "reinstall": self.machine.install_order is not None and self.machine.install_order.reinstall,
             # A copy, since a template can change a list, which the next node's would then see.
             "vars": deepcopy({key: value for each in layers if each for key, value in each.items()}),
             "networks": unavailable(host) if isinstance(host, str) else network_variables(host, self.ip),

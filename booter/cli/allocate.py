@@ -6,6 +6,7 @@ import click
 
 from booter.cli import output
 from booter.cli.client import ask, find_state_dir
+from booter.cli.consent import ask_with_consent, yes_option
 from booter.cli.options import Options, family_option, with_options
 
 
@@ -53,13 +54,17 @@ def _print_grant(options: Options, grant: dict[str, Any]) -> None:
 @click.command()
 @click.argument("node")
 @click.option("--address", metavar="IP", help="Only this one of its addresses.")
+@yes_option
 @with_options
-def release(options: Options, node: str, address: str | None) -> None:
+def release(options: Options, node: str, address: str | None, yes: bool) -> None:
     """Free a node's addresses.
 
-    NODE is a hostname, or a MAC in any common spelling.
+    NODE is a hostname, an address, or a MAC in any common spelling. To retire it, run 'booter forget'.
     """
-    result = ask(find_state_dir(options), "POST", "/v1/release", {"node": node, "address": address})
+    body, question = {"node": node, "address": address, "yes": yes}, "Take the address of {} in service?"
+    result = ask_with_consent(
+        options, "/v1/release", body, lambda at: output.print_nodes(at["nodes"]), question
+    )
     if options.json:
         output.print_json(result)
     else:

@@ -22,6 +22,14 @@ class NotRunning(NoDaemon):
     pass
 
 
+class NeedsConsent(BooterError):
+    """The daemon has done nothing, since the command would harm something in service."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        super().__init__(f"{document['reason']}: {document['message']}")
+        self.document = document
+
+
 def find_state_dir(options: Options) -> Path:
     try:
         return options.state_dir or state_dir_of(options.config)
@@ -87,5 +95,7 @@ def ask_at(url: str, token: str, method: str, path: str, body: object = None, *,
         raise NoDaemon(document["message"])
     if "faults" in document:
         raise ConfigError([*document["faults"], "booter: not reloaded; the old site stays in force"])
+    if "at_risk" in document:
+        raise NeedsConsent(document)
     failure = BadRequest if response.status == 400 else BooterError
     raise failure(f"{document['reason']}: {document['message']}")

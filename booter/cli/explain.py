@@ -16,8 +16,6 @@ from booter.model.durations import ago
 
 Document = dict[str, Any]
 
-_MAX_NODES_NAMED = 5
-
 
 @click.command()
 @click.argument("node", required=False)
@@ -26,7 +24,7 @@ _MAX_NODES_NAMED = 5
 def explain(options: Options, node: str | None, rack: str | None) -> None:
     """Say how far a node or a rack has booted, and why it stopped.
 
-    NODE is a hostname, or a MAC in any common spelling.
+    NODE is a hostname, an address, or a MAC in any common spelling.
     """
     name = (node or rack or "").strip()
     if not name or (node and rack):
@@ -49,9 +47,12 @@ def _print_node(node: Document) -> None:
             ("address", node["ip"] or (node["offered"] and f"{node['offered']} (only offered)")),
             ("firmware", _join(node["client"], node["arch"])),
             ("loader", node["loader"]),
-            ("platform", _join(output.next_boot(node), node["order"] and "by 'booter boot'")),
+            ("platform", _join(output.next_boot(node), node["order"] and "by order")),
             ("installed", node["installed"]),
             ("stage", node["stage"]),
+            ("state", output.state_of(node)),
+            ("next boot", node["next_boot"]),
+            ("uuid", node["uuid"]),
         ]
     )
     if node["events"]:
@@ -116,6 +117,7 @@ def _print_rack(rack: Document) -> None:
             ("networks", ", ".join(rack["networks"]) or "none gives leases"),
             ("free", output.count(rack["free"], "address", "addresses")),
             ("nodes", _tally(rack["stages"])),
+            ("states", rack["states"] and _tally(rack["states"])),
             ("refusals", _tally(rack["refusals"])),
         ]
     )
@@ -132,12 +134,15 @@ def _print_rack(rack: Document) -> None:
         click.echo()
         _say(f"{rack['cause'] or 'ok'}: {rack['message']}")
     for cause, nodes in sorted(by_cause.items(), key=lambda each: -len(each[1])):
-        names = [node["hostname"] or node["mac"] for node in nodes[:_MAX_NODES_NAMED]]
-        more = ", ..." if nodes[_MAX_NODES_NAMED:] else ""
+        names = [node["hostname"] or node["mac"] for node in nodes[: output.MAX_NODES_NAMED]]
+        more = ", ..." if nodes[output.MAX_NODES_NAMED :] else ""
         unsure = "" if any(node["stalled"] for node in nodes) else ", which may yet go on"
         click.echo()
         _say(f"{cause}: {output.count(len(nodes), 'node')} ({', '.join(names)}{more}){unsure}")
         _say(nodes[0]["message"], indent="  ")
+    for sentence in [*output.install_sentences(rack["installs"]), *filter(None, [rack["later_arrivals"]])]:
+        click.echo()
+        _say(sentence)
     _print_warnings(rack)
 
 

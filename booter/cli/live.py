@@ -11,6 +11,8 @@ from booter.cli.options import Options, family_option, with_options
 from booter.cli.watch import watch
 from booter.model.durations import ago
 
+_STATES = ("new", "ordered", "installing", "install-failed", "in-service")
+
 
 @click.command()
 @with_options
@@ -34,10 +36,13 @@ def reload(options: Options) -> None:
     "--watch", "follows", is_flag=True, help="Follow them as they boot, until Ctrl-C. Implies --all."
 )
 @click.option("--can-host", metavar="MAC", help="Only the hosts that this NIC can be bound to.")
+@click.option(
+    "--state", type=click.Choice(_STATES, case_sensitive=False), help="Only the machines in this state."
+)
 @with_options
-def nodes(options: Options, rack: str | None, everyone: bool, follows: bool, can_host: str | None) -> None:
-    """List nodes, and how far each has booted."""
-    path = with_query("/v1/nodes", rack=rack, all="true" if everyone or follows else None, can_host=can_host)
+def nodes(options: Options, everyone: bool, follows: bool, **query: str | None) -> None:
+    """List nodes, how far each has booted, and what it boots next."""
+    path = with_query("/v1/nodes", all="true" if everyone or follows else None, **query)
     fetch = partial(ask, find_state_dir(options), "GET", path)
     if follows:
         watch(fetch, as_json=options.json)

@@ -2,13 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 import msgspec
 
 NODE_COLUMNS = ("rack", "mac", "hostname", "ip", "platform", "stage")
+MAX_NODES_NAMED = 5
 
 
 def printable(text: str) -> str:
@@ -56,10 +57,25 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
+def node_header(nodes: list[dict[str, Any]]) -> list[str]:
+    """Returns the columns for these nodes. With CNAPI they have no state."""
+    has_states = any(node["state"] for node in nodes)
+    return [*map(str.upper, NODE_COLUMNS), *(["STATE", "NEXT BOOT"] if has_states else [])]
+
+
+def node_cells(node: dict[str, Any]) -> list[object]:
+    return [*(node[key] for key in NODE_COLUMNS), state_of(node), node["next_boot"]]
+
+
+def state_of(node: dict[str, Any]) -> str | None:
+    return f"{node['state']},locked" if node["locked"] else node["state"]
+
+
 def print_nodes(nodes: list[dict[str, Any]]) -> None:
-    print_table(
-        [key.upper() for key in NODE_COLUMNS], ([node[key] for key in NODE_COLUMNS] for node in nodes)
-    )
+    header = node_header(nodes)
+    print_table(header, (node_cells(node)[: len(header)] for node in nodes))
+    for sentence in install_sentences(nodes):
+        click.echo(f"\n{printable(sentence)}")
     troubled = [node for node in nodes if node["message"]]
     if troubled:
         click.echo()
@@ -69,6 +85,31 @@ def print_nodes(nodes: list[dict[str, Any]]) -> None:
                 ": ".join(filter(None, (node["mac"] or node["hostname"], node["reason"], node["message"])))
             )
         )
+
+
+def install_sentences(nodes: list[dict[str, Any]]) -> Iterator[str]:
+    """Says who will be wiped and who waits for an order, each with the command that changes that."""
+    if wiped := [node for node in nodes if node["will_be_wiped"]]:
+        yield (
+            f"{_named(wiped)} will be wiped at the next boot from the network. "
+            f"To stop that, run 'booter install {_whom(wiped)} --cancel'."
+        )
+    if waiting := [node for node in nodes if node["waits_for_order"]]:
+        verb = "waits" if len(waiting) == 1 else "wait"
+        command = f"booter install {_whom(waiting)}"
+        yield f"{_named(waiting)} {verb} for an install order. To give it, run '{command}'."
+
+
+def _named(nodes: list[dict[str, Any]]) -> str:
+    names = [node["hostname"] or node["mac"] for node in nodes[:MAX_NODES_NAMED]]
+    return f"{count(len(nodes), 'node')} ({', '.join(names)}{', ...' if nodes[MAX_NODES_NAMED:] else ''})"
+
+
+def _whom(nodes: list[dict[str, Any]]) -> str:
+    if len(nodes) <= MAX_NODES_NAMED:
+        return " ".join(node["hostname"] or node["mac"] for node in nodes)
+    racks = {node["rack"] for node in nodes}
+    return "NODE..." if None in racks else f"--rack {racks.pop() if len(racks) == 1 else 'ID'}"
 
 
 def next_boot(node: dict[str, Any]) -> str | None:

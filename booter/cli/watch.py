@@ -49,7 +49,8 @@ def _key(node: dict[str, Any]) -> str:
 
 
 def _line(node: dict[str, Any]) -> str:
-    cells = [time.strftime("%H:%M:%S"), *(node[key] or "-" for key in output.NODE_COLUMNS)]
+    columns = len(output.node_header([node]))
+    cells = [time.strftime("%H:%M:%S"), *(str(cell or "-") for cell in output.node_cells(node)[:columns])]
     return output.printable("  ".join(filter(None, [*cells, node["reason"], node["message"]])))
 
 
@@ -58,8 +59,8 @@ def _redraw(nodes: Nodes) -> None:
     room = max(shutil.get_terminal_size().lines - 4, 1)
     shown = sorted(nodes, key=lambda node: node["stage"] in _FINISHED)[:room] if len(nodes) > room else nodes
     click.clear()
-    keys = output.NODE_COLUMNS
-    rows = ([*(node[key] for key in keys), node["reason"] or node["message"]] for node in shown)
-    output.print_table([key.upper() for key in (*keys, "trouble")], rows)
+    header = output.node_header(shown)
+    rows = ([*output.node_cells(node)[: len(header)], node["reason"] or node["message"]] for node in shown)
+    output.print_table([*header, "TROUBLE"], rows)
     hidden = f", {len(nodes) - len(shown)} not shown" if len(shown) < len(nodes) else ""
     click.echo(f"\n{output.count(len(nodes), 'node')}{hidden}; Ctrl-C ends")

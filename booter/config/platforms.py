@@ -2,15 +2,26 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from booter.config import values
 from booter.config.table import Table, key_path
 from booter.ipxe.placeholders import check_placeholders
-from booter.model.platform import CPUS, LOCAL_PLATFORM, USUAL_CPU, Kernel, Platform, platform_names
+from booter.model.platform import (
+    CPUS,
+    LOCAL_PLATFORM,
+    USUAL_CPU,
+    Kernel,
+    Platform,
+    has_installer_args,
+    platform_names,
+)
 
 MAX_FILES = 64
+MAX_SCRIPT_SEARCHED = 1 << 20
 
 _FILE_NAME = re.compile(r"(?=.{1,200}$)\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 _OTHER_SPELLINGS = {USUAL_CPU: ("x86_64", "amd64"), "arm64": ("aarch64",)}
@@ -50,6 +61,10 @@ def _read_platform(name: str, table: Table, root: Path, other: Callable[[Any], s
         then=table.get("then", other),
         vars=table.mapping("vars"),
     )
+    is_installer = table.get("installer", values.boolean)
+    if is_installer is None and _looks_like_installer(platform):
+        is_installer = True
+    platform = replace(platform, is_installer=is_installer)
     table.finish()
     ways = [key for key in ("script", "chain") if key in table]
     if not (ways or platform.kernels):
@@ -58,6 +73,16 @@ def _read_platform(name: str, table: Table, root: Path, other: Callable[[Any], s
         if key in table:
             table.fault(key, f"has no effect beside {ways[0]}; remove one of the two")
     return platform
+
+
+def _looks_like_installer(platform: Platform) -> bool:
+    """Whether it has `then`, or an unattended installer's arguments, in a script of its own too."""
+    texts = [kernel.args for kernel in platform.kernels.values()]
+    with suppress(OSError):  # Rendering it reports a script that cannot be read.
+        if platform.script and platform.script.is_file():
+            with platform.script.open(encoding="utf-8-sig", errors="replace") as script:
+                texts.append(script.read(MAX_SCRIPT_SEARCHED))
+    return platform.then is not None or any(map(has_installer_args, texts))
 
 
 def _read_kernels(platform: Table, root: Path) -> dict[str, Kernel]:

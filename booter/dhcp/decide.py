@@ -30,8 +30,7 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
         if refusal.reason is Reason.MOVED_RACK:  # a NAK for that rests on the link alone
             return decision
         return replace(decision, reply=None, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
-    second = await _decide(request, inventory)
-    return replace(second, handover=second.handover or decision.handover)
+    return await _decide(request, inventory)
 
 
 async def _decide(request: Request, inventory: Inventory, tries: int = MAX_TRIES) -> Decision:

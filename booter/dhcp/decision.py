@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from booter.dhcp.wire import MessageType
 from booter.model.addresses import NO_IP, Ip
-from booter.model.machine import Handover
+from booter.model.identity import Replacement
 from booter.model.node import Node
 from booter.model.place import Place
 from booter.model.refusal import Refusal
@@ -20,5 +20,6 @@ class Decision(Struct, frozen=True):
     remark: str | None = None  # something that the operator should look into
     node: Node | None = None  # which the client is, or will be with its ACK
     platform: str | None = None  # what the site has its firmware boot
-    handover: Handover | None = None
+    replacement: Replacement | None = None
+    is_clash: bool = False  # The remark says why the client is not the node of its port.
     peer: Ip | None = None  # the other head node that the client has chosen

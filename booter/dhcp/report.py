@@ -99,6 +99,7 @@ def _evidence(
         "rule": f"{place.rule.place}: {place.rule}" if place and place.rule else None,
         "arch": request.firmware and request.firmware.arch,
         "unsent": send_error,
+        "clash": decision.remark if decision.is_clash else None,
         "file_by": "boot_file" if reply and reply.boot.is_given else None,
     }
     if info := request.relay_info:

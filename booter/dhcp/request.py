@@ -7,6 +7,7 @@ from msgspec import Struct
 from booter.dhcp.wire import Message, MessageType, Op, Option
 from booter.ipxe.firmware import PROBE, Firmware, identify, user_classes
 from booter.model.addresses import Ip, Mac
+from booter.model.firmware_uuid import read_uuid
 from booter.model.refusal import Malformed, Unserved
 from booter.relay82.locate import Evidence
 from booter.relay82.suboptions import RelayInfo, parse_relay_info
@@ -35,11 +36,7 @@ _SIMPLE_ASKS: dict[int, Ask] = {
 _BY_CIADDR = frozenset({Ask.RENEW, Ask.REBIND, Ask.RELEASE, Ask.INFORM})
 _NEED_NO_ADDRESS = frozenset({Ask.DISCOVER, Ask.DECLINE, Ask.RELEASE})
 _NO_RELAY_INFO = RelayInfo()
-# AMI's, in both byte orders.
-_DEFAULT_UUIDS = (
-    bytes.fromhex("03000200040005000006000700080009"),
-    bytes.fromhex("00020003000400050006000700080009"),
-)
+_PROBE_NAME = PROBE.encode()
 
 
 class Request(Struct, frozen=True):
@@ -66,9 +63,13 @@ class Request(Struct, frozen=True):
 
     @property
     def machine_id(self) -> str | None:
-        """The firmware's UUID. Where none was set, it is all zeros, all ones or a board maker's default."""
-        uuid = self.message.options.get(Option.MACHINE_ID, b"")[1:]
-        return uuid.hex() if len(uuid) == 16 and len(set(uuid)) > 1 and uuid not in _DEFAULT_UUIDS else None
+        """The firmware's UUID, unless it has sent none or a filler."""
+        return read_uuid(self.message.options.get(Option.MACHINE_ID, b"")[1:])
+
+    @property
+    def is_from_probe(self) -> bool:
+        """Whether `booter probe` sent it, with or without --lease."""
+        return self.is_probe or self.message.options.get(Option.HOSTNAME) == _PROBE_NAME
 
 
 def read_request(message: Message, arrival: Arrival) -> Request:

@@ -15,8 +15,8 @@ from booter.dhcp.responder import Responder
 from booter.dhcp.wire import MessageType, decode, encode
 from booter.inventory.protocol import Inventory
 from booter.journal.event import dropped
-from booter.journal.handovers import record_handover
 from booter.journal.journal import Journal
+from booter.journal.replacements import record_replacement
 from booter.model.addresses import BROADCAST_IP
 from booter.model.refusal import Malformed, Reason, Refusal
 from booter.sockets import Arrival, UdpListener
@@ -117,9 +117,9 @@ class DhcpServer:
         """A turn's replies all leave first. Like work done together is faster, too."""
         answered, self._answered = self._answered, []
         for request, decision, reply, send_error in answered:
-            if decision.handover:
+            if decision.replacement:
                 rack = decision.place.rack if decision.place else None
-                record_handover(self._journal, decision.handover, rack.id if rack else None)
+                record_replacement(self._journal, decision.replacement, rack.id if rack else None)
             self._journal.record(report(request, decision, reply, send_error))
 
     def _send(self, reply: Reply, arrival: Arrival) -> str | None:

@@ -7,39 +7,46 @@ from msgspec.structs import replace
 from booter.dhcp import claims
 from booter.dhcp.boot import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
 from booter.dhcp.decision import Decision
-from booter.dhcp.learning import learn_from
+from booter.dhcp.identify import Candidate, identify
 from booter.dhcp.request import Ask, Request
-from booter.dhcp.seating import Claimant, claimant_of
 from booter.dhcp.wire import MessageType
-from booter.inventory.protocol import Inventory
+from booter.inventory.arrivals import learn_from
+from booter.inventory.protocol import Inventory, LeaseRequest
 from booter.ipxe.firmware import PROBE_MAC
 from booter.model.addresses import NO_IP, Ip
 from booter.model.nic_tag import ADMIN
-from booter.model.place import Assignment, Place, Standing, held_back
+from booter.model.place import Assignment, Place, Standing, held_back, moved_rack
 from booter.model.refusal import Reason, Refusal
+from booter.model.sighting import Sighting
 from booter.model.site import Site
+from booter.relay82.ports import location_of
 
 
 async def serve(request: Request, place: Place, held: Sequence[Assignment], inventory: Inventory) -> Decision:
     site = inventory.site
-    if isinstance(claimant := claimant_of(request, place, held, inventory), Refusal):
-        return Decision(site, place, refusal=claimant)
-    current, platform = claims.address_for(request, claimant.held, place), None
-    refusal = _unwelcome(request, place, claimant, current, site)
+    if isinstance(candidate := await identify(request, place, held, inventory), Refusal):
+        return Decision(site, place, refusal=candidate)
+    current, platform = claims.address_for(request, candidate.assigned, place), None
+    refusal = _unwelcome(request, place, candidate, current, site)
     if request.firmware and place.tag.purpose == ADMIN and site.cnapi is None:
-        machine = claimant.machine or inventory.machines.get(request.mac)
-        platform = site.next_platform(machine, claimant.node, place.rack)
+        platform = _next_platform(request, place, candidate, inventory)
         if is_told_script(request, site):
             refusal = refusal or lacking_kernel(request.firmware, platform, site)
     decision = Decision(
-        site, place, refusal=refusal, remark=claimant.clash, node=claimant.node, platform=platform
+        site,
+        place,
+        refusal=refusal,
+        remark=candidate.clash,
+        node=candidate.node,
+        platform=platform,
+        is_clash=candidate.clash is not None,
     )
     if refusal:
         return decision
-    remark = _remark(request, claimant.held, place, inventory)
+    remark = _remark(request, candidate.assigned, place, inventory)
     if request.ask is not Ask.DISCOVER:
-        decision = await _confirm(request, place, claimant, current, decision, inventory)
-    elif isinstance(offer := await _offer(request, place, claimant, current, inventory), Refusal):
+        decision = await _confirm(request, place, candidate, current, decision, inventory)
+    elif isinstance(offer := await _offer(request, place, candidate, current, inventory), Refusal):
         decision = replace(decision, refusal=offer)
     else:
         decision = replace(decision, reply=MessageType.OFFER, ip=offer)
@@ -48,24 +55,56 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     )
 
 
+def _sighting(request: Request, place: Place, candidate: Candidate, inventory: Inventory) -> Sighting:
+    location, firmware = location_of(request.evidence, place.rack), request.firmware
+    if firmware is None:
+        return Sighting(place.rack, location, None, is_probe=request.is_from_probe, change=candidate.change)
+    guest = inventory.pools.guests().get(request.mac)
+    return Sighting(
+        place.rack,
+        location,
+        firmware.cpu,
+        request.machine_id,
+        is_probe=request.is_from_probe,
+        is_guest=bool(guest and guest.host),
+        change=candidate.change,
+    )
+
+
+def _next_platform(request: Request, place: Place, candidate: Candidate, inventory: Inventory) -> str | None:
+    """Returns what the machine boots once it is ACKed, which may bring it under its rack's order."""
+    site, machines = inventory.site, inventory.machines
+    machine = candidate.machine or machines.get(request.mac)
+    if site.installers:
+        sighting = _sighting(request, place, candidate, inventory)
+        machine = learn_from(sighting, machine, candidate.node, machines, site).machine
+    return site.next_platform(machine, candidate.node, place.rack)
+
+
 def _unwelcome(
-    request: Request, place: Place, claimant: Claimant, current: Assignment | None, site: Site
+    request: Request, place: Place, candidate: Candidate, current: Assignment | None, site: Site
 ) -> Refusal | None:
     if place.conflict and (current is None or not claims.asks_for(request, current.ip)):
         return place.conflict
+    if (
+        request.is_from_probe
+        and not request.is_probe
+        and (away := claims.left_elsewhere(candidate.assigned, place))
+    ):
+        return moved_rack(away[0], place, "'booter probe --lease' moves no node, so probe with another MAC")
     is_only_a_probe = request.is_probe and request.mac == PROBE_MAC
-    if not (site.leases.enroll or claimant.held or claimant.node or is_only_a_probe):
+    if not (site.leases.enroll or candidate.assigned or candidate.node or is_only_a_probe):
         message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
         return Refusal(Reason.UNKNOWN_NODE, message)
     # A new pin moves a node no more than a new lease does.
-    return held_back(claimant.held, place, site.topology) if current and not current.was_acked else None
+    return held_back(candidate.assigned, place, site.topology) if current and not current.was_acked else None
 
 
 async def _offer(
-    request: Request, place: Place, claimant: Claimant, current: Assignment | None, inventory: Inventory
+    request: Request, place: Place, candidate: Candidate, current: Assignment | None, inventory: Inventory
 ) -> Ip | Refusal:
     site = inventory.site
-    offer = current.ip if current else claims.barred_move(claimant.held, place, site)
+    offer = current.ip if current else claims.barred_move(candidate.assigned, place, site)
     offer = offer or (inventory.preview(request.mac, place) if request.is_probe else None)
     offer = offer or await inventory.offer(
         request.mac, place, request.address, boot_client(request, site) is not None
@@ -81,35 +120,31 @@ async def _offer(
 async def _confirm(
     request: Request,
     place: Place,
-    claimant: Claimant,
+    candidate: Candidate,
     current: Assignment | None,
     so_far: Decision,
     inventory: Inventory,
 ) -> Decision:
-    site, held, ip = so_far.site, claimant.held, request.address or NO_IP
+    site, held, ip = so_far.site, candidate.assigned, request.address or NO_IP
     if refusal := claims.misfit(request, held, current, place):
         return replace(so_far, refusal=refusal)
     if place.network_of(ip) is None:
         nak = None if request.ask is Ask.INFORM else MessageType.NAK
         return replace(so_far, reply=nak, refusal=claims.off_link(ip, held, place))
-    if request.ask is not Ask.INFORM:
-        refusal = claims.objection(request, held, current, place, site)
-        if claimant.changes_seat and inventory.seats and not refusal:
-            so_far = replace(so_far, handover=await inventory.seats.take(request.mac, claimant.seat))
-        is_renewal, link = request.ask in (Ask.RENEW, Ask.REBIND), request.evidence.link
-        if refusal := refusal or await inventory.commit(
-            request.mac, place, ip, is_renewal=is_renewal, link=link
-        ):
-            nak = MessageType.NAK if claims.earns_nak(request, refusal) else None
-            return replace(so_far, reply=nak, refusal=refusal)
-        _note_lease(request, site, inventory)
-        if (
-            site.cnapi is None
-            and place.tag.purpose == ADMIN
-            and (news := await learn_from(request, place.rack, inventory))
-        ):
-            so_far = replace(so_far, remark="; ".join(filter(None, [so_far.remark, news])))
-    return replace(so_far, reply=MessageType.ACK, ip=ip)
+    if request.ask is Ask.INFORM:
+        return replace(so_far, reply=MessageType.ACK, ip=ip)
+    keeps_machines = site.cnapi is None and place.tag.purpose == ADMIN
+    sighting = _sighting(request, place, candidate, inventory) if keeps_machines else None
+    is_renewal = request.ask in (Ask.RENEW, Ask.REBIND)
+    outcome = claims.objection(request, held, current, place, site) or await inventory.commit(
+        LeaseRequest(request.mac, place, ip, request.evidence.link, is_renewal, sighting)
+    )
+    if isinstance(outcome, Refusal):
+        nak = MessageType.NAK if claims.earns_nak(request, outcome) else None
+        return replace(so_far, reply=nak, refusal=outcome)
+    _note_lease(request, site, inventory)
+    remark = "; ".join(filter(None, [so_far.remark, outcome.remark])) or None
+    return replace(so_far, reply=MessageType.ACK, ip=ip, remark=remark, replacement=outcome.replacement)
 
 
 def _note_lease(request: Request, site: Site, inventory: Inventory) -> None:

@@ -42,6 +42,9 @@ class Cause(StrEnum):
     TRANSFER_FAILED = "transfer-failed"
     LEFT_TO_PEER = "left-to-peer"
     ADDRESS_IN_USE = "address-in-use"
+    PORT_CLASH = "port-clash"
+    WAITS_FOR_ORDER = "waits-for-order"
+    INSTALL_FAILED = "install-failed"
 
 
 class Verdict(Struct, frozen=True):
@@ -49,6 +52,7 @@ class Verdict(Struct, frozen=True):
     message: str
     step: Step | None = None  # the one that shows it
     is_tentative: bool = False  # inferred from a silence that is still short enough for a slow node
+    note: str | None = None  # What its state means, where that is not the cause.
 
 
 class Context(Struct, frozen=True):
@@ -71,6 +75,10 @@ def verdict_after(steps: Sequence[Step], context: Context) -> Verdict:
     if facts["event"] in ("freed", "moved"):
         return Verdict(
             None, f"the operator has {facts['event']} its address, and it has not asked since", step
+        )
+    if facts["event"] == "forgotten":
+        return Verdict(
+            None, "the operator has retired it with 'booter forget', and it has not asked since", step
         )
     if facts["event"] in ("replaced", "replacement"):
         return Verdict(None, facts["message"], step)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from booter.explain.causes import Cause, Context, Verdict
 from booter.explain.fixes import Fix, evidence_of, fixes_for
 from booter.explain.judge import judge
+from booter.explain.next_boot import NextBoot, state_in_words
 from booter.explain.steps import is_aside, raw_id
 from booter.inventory.protocol import Inventory
 from booter.ipxe.firmware import PROBE, Client
@@ -16,6 +17,8 @@ from booter.journal.event import Stage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.timelines import Facts, Step
 from booter.model.durations import ago
+from booter.model.machine import State
+from booter.model.node import vacancy
 from booter.model.place import Place
 from booter.model.refusal import Reason
 from booter.model.site import Site
@@ -31,7 +34,7 @@ _SERVED = [*(each for each in Stage if each.reaches(Stage.LEASED)), "installing"
 def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Document:
     """`node` is its entry in `booter nodes`."""
     now = journal.clock()
-    verdict, fixes = _with_fixes(verdict_on(node, steps, inventory.site, journal), inventory, journal)
+    verdict, fixes = _with_fixes(verdict_on(node, steps, inventory, journal), inventory, journal)
     asked = [each for each in steps if "asked" in each.facts or "relay" in each.facts]
     asked = [each for each in asked if not is_aside(each.facts)] or asked
     requests = [each.facts for each in reversed(asked)]
@@ -56,9 +59,16 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
     }
 
 
-def verdict_on(node: Document, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
+def verdict_on(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Verdict:
+    verdict = _verdict_on_boot(node, steps, inventory.site, journal)
+    if verdict.cause is None and (clash := _clash(steps)):
+        verdict = Verdict(Cause.PORT_CLASH, clash, verdict.step)
+    return _with_state(verdict, node, inventory)
+
+
+def _verdict_on_boot(node: Document, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
     if verdict := judge(steps, Context(site, journal.started), journal.clock()):
-        return _with_install(verdict, node)
+        return verdict
     if node["mac"] is None:
         message = (
             "no machine has booted from the network on its port; 'booter explain MAC' shows a machine's ids"
@@ -69,15 +79,36 @@ def verdict_on(node: Document, steps: Sequence[Step], site: Site, journal: Journ
     return Verdict(Cause.NEVER_HEARD, never_heard("it", site))
 
 
-def _with_install(verdict: Verdict, node: Document) -> Verdict:
-    if verdict.cause or not (node["installed"] or node["stage"] == "installing"):
+def _clash(steps: Sequence[Step]) -> str | None:
+    """Returns why it did not become the node of its port at its last boot, unless that is settled since."""
+    for step in reversed(steps):
+        facts = step.facts
+        if facts["event"] in ("named", "replacement", "forgotten") or facts.get("client") not in (
+            None,
+            PROBE,
+        ):
+            return facts.get("clash")
+    return None
+
+
+def _with_state(verdict: Verdict, node: Document, inventory: Inventory) -> Verdict:
+    """Adds what the machine's state means. A failed install or a missing order is a cause in itself."""
+    if node["state"] is None:
         return verdict
-    state = (
-        "it is installing, and has yet to call its done URL"
-        if node["stage"] == "installing"
-        else f"it has installed {node['installed']}, and its next boot is {node['platform']}"
-    )
-    return replace(verdict, message=f"{verdict.message}; {state}")
+    machines = inventory.machines
+    machine = machines.get(node["mac"] or vacancy(node["hostname"]))
+    upcoming = NextBoot(node["next_boot"], node["will_be_wiped"], node["waits_for_order"])
+    words = state_in_words(machine, upcoming, node["hostname"] or node["mac"], machines.clock())
+    if words is None:
+        return verdict
+    if verdict.cause is None and machine.state is State.INSTALL_FAILED:
+        return Verdict(Cause.INSTALL_FAILED, words, verdict.step)
+    if verdict.cause is None and upcoming.waits_for_order and machine.location:
+        return Verdict(Cause.WAITS_FOR_ORDER, words, verdict.step)
+    if verdict.cause is None:
+        return replace(verdict, message=f"{verdict.message}; {words}")
+    is_news = upcoming.will_be_wiped or upcoming.waits_for_order or machine.failure
+    return replace(verdict, note=words) if is_news else verdict
 
 
 def never_heard(subject: str, site: Site) -> str:
@@ -106,6 +137,7 @@ def _warnings(steps: Sequence[Step], verdict: Verdict, site: Site, now: float) -
         for facts in filter(is_aside, others)
     }
     warnings = [f"another request was refused, {what}: {why}" for what, why in refused.items()]
+    warnings += filter(None, [verdict.note])
     return warnings + (silence_warnings("it", now - own[-1].last, site) if own else [])
 
 

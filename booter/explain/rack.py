@@ -16,6 +16,7 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.journal.progress import Heard
 from booter.journal.timelines import Step
+from booter.model.durations import span
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
 
@@ -45,7 +46,7 @@ async def explain_rack(
 
     judged = [
         {key: node[key] for key in ("mac", "hostname", "stage")}
-        | verdict_document(verdict_on(node, steps.get(node["mac"], []), inventory.site, journal), now)
+        | verdict_document(verdict_on(node, steps.get(node["mac"], []), inventory, journal), now)
         for node in latest
     ]
     troubled = [each for each in judged if each["cause"]]
@@ -64,6 +65,13 @@ async def explain_rack(
         "relays": relays,
         "unplaced_relays": [_relay_document(each, steps[name], now) for name, each in unplaced],
         "stages": Counter(node["stage"] for node in nodes),
+        "states": Counter(node["state"] for node in nodes if node["state"]),
+        "installs": [
+            {key: node[key] for key in ("mac", "hostname", "rack", "will_be_wiped", "waits_for_order")}
+            for node in nodes
+            if node["will_be_wiped"] or node["waits_for_order"]
+        ],
+        "later_arrivals": _later_arrivals(rack, inventory),
         "refusals": refusals,
         "reason": max(refusals, key=refusals.__getitem__, default=None),
         **_summary(
@@ -75,6 +83,16 @@ async def explain_rack(
             {"relay": own[name].address} | step_document(step, inventory.site) for step, name in relayed
         ],
     }
+
+
+def _later_arrivals(rack: Rack, inventory: Inventory) -> str | None:
+    now = inventory.machines.clock()
+    if (order := inventory.machines.awaited_in(rack).live_order(now)) is None:
+        return None
+    return (
+        f"A new machine that arrives in rack {rack.id} within {span(order.expires - now)} will be wiped and "
+        f"installed. To stop that, run 'booter install --rack {rack.id} --cancel'."
+    )
 
 
 def _last_heard(node: Document, journal: Journal) -> float:

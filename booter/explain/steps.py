@@ -8,7 +8,7 @@ from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Facts, Step
 from booter.model.refusal import Reason
 
-_TELLING_EVENTS = ("decline", "freed", "moved", "replaced", "replacement", "done")
+_TELLING_EVENTS = ("decline", "freed", "moved", "replaced", "replacement", "done", "forgotten")
 _COURSE = (
     Stage.OFFERED,
     Stage.LEASED,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from booter.inventory.backup_file import decode_backup, encode_backup
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.results import result_of
-from booter.inventory.local.rows import OWNED, Kind, Record, Row, Stored
+from booter.inventory.local.rows import OWNED, Kind, Row, Stored, blank
 from booter.inventory.local.watched_ledger import WatchedLedger
 from booter.inventory.loss.recovery import FROM_THE_SITE_FILE, differences, recovered
 from booter.inventory.protocol import Restored, again_if_overtaken
@@ -78,7 +78,11 @@ class LedgerArchive:
         await ledger.catch_up()
         await ledger.settle_all()
         old, now = ledger.everything(), self._clock()
-        stored = recovered(Stored(), stored, now)
+        # What says that a disk is in use outlasts a restore, since the backup may be from before that.
+        in_use = [
+            machine for machine in ledger.machines.values() if machine.is_locked or not machine.is_untouched
+        ]
+        stored = recovered(Stored((), [machine.without_node() for machine in in_use]), stored, now)
         given = sum(
             row.kind in OWNED and (row.expires > 0 or row.kind not in FROM_THE_SITE_FILE) for row in old.rows
         )
@@ -94,7 +98,7 @@ class LedgerArchive:
             if row.kind not in (Kind.FREED, Kind.EQUIPMENT)
         }
         rows |= {row.ip: row for row in stored.rows}
-        blanks: list[Record] = [type(each)(each.mac) for each in old.records]
-        records = {(type(each), each.mac): each for each in (*blanks, *stored.records)}
+        blanks = map(blank, old.records)
+        records = {(type(record), record.key): record for record in (*blanks, *stored.records)}
         await ledger.write(list(rows.values()), list(records.values())).stored()
         return {row.mac for row in old.rows if row.mac}

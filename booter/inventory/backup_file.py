@@ -1,6 +1,7 @@
 """The backup file: one JSON document. docs/operations.md describes it."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from datetime import UTC, datetime
@@ -16,10 +17,13 @@ from booter.inventory.local.contents import Contents, PlainRow
 from booter.inventory.local.rows import OWNED, Kind, Stored
 from booter.journal.progress import Progress
 from booter.model.addresses import Mac, Subnet, is_plain_mac
+from booter.model.awaited import Awaited
 from booter.model.backup import BACKUP_FORMAT, BadBackup, is_backup
 from booter.model.machine import Machine
 from booter.model.nic_tag import NicTag
 from booter.turns import in_turns
+
+_UUID = re.compile("[0-9a-f]{32}")
 
 _release = cache(version)  # It searches the disk.
 
@@ -75,7 +79,11 @@ def decode_backup(data: bytes) -> tuple[Stored, dict[Mac, Progress]]:
 def _check(stored: Stored, progress: Iterable[Mac]) -> None:
     """What the database would refuse, or a later start would stumble over."""
     rows, records = stored.rows, stored.records
-    for mac in {*(row.mac for row in rows), *(each.mac for each in records), *progress}:
+    for mac in {
+        *(row.mac for row in rows),
+        *(record.mac for record in records if not isinstance(record, Awaited)),
+        *progress,
+    }:
         if mac is not None and not is_plain_mac(mac):
             raise ValueError(f"{mac[:40]!r} is not a MAC in lower case, with colons")
     for subnet, nic_tag in {(row.subnet, row.nic_tag) for row in rows}:
@@ -83,17 +91,30 @@ def _check(stored: Stored, progress: Iterable[Mac]) -> None:
             Subnet.parse(subnet), NicTag.parse(nic_tag)
         except ValueError as error:
             raise ValueError(f"the network {subnet[:60]!r}, {nic_tag[:60]!r}: {error}") from None
-    for each in records:
-        if isinstance(each, Machine) and each.seat:
-            try:
-                dns_name(each.seat.hostname)
-            except ValueError as error:
-                raise ValueError(f"the hostname {each.seat.hostname[:60]!r} of {each.mac}: {error}") from None
+    for record in records:
+        if isinstance(record, Machine):
+            _check_machine(record)
+        elif isinstance(record, Awaited) and not re.fullmatch(r"(node|rack)/[!-~]{1,253}", record.key):
+            raise ValueError(f"{record.key[:60]!r} names neither a node nor a rack")
     if orphan := next((row for row in rows if row.kind in OWNED and row.mac is None), None):
         raise ValueError(f"{orphan.ip} has no MAC")
     _once_each(row.ip for row in rows)
     _once_each(f"a lease of {row.mac} in {row.subnet}" for row in rows if row.kind in (Kind.LEASE, Kind.PIN))
-    _once_each(f"the {type(each).__name__.lower()} {each.mac}" for each in records)
+    _once_each(f"the {type(record).__name__.lower()} {record.key}" for record in records)
+
+
+def _check_machine(machine: Machine) -> None:
+    for identity in (machine.identity, machine.lost_identity.identity if machine.lost_identity else None):
+        if identity is None:
+            continue
+        try:
+            dns_name(identity.hostname)
+        except ValueError as error:
+            raise ValueError(f"the hostname {identity.hostname[:60]!r} of {machine.mac}: {error}") from None
+        if identity.uuid is not None and not _UUID.fullmatch(identity.uuid):
+            raise ValueError(f"the UUID {identity.uuid[:60]!r} of {machine.mac} is not 32 hex digits")
+    if machine.uuid is not None and not _UUID.fullmatch(machine.uuid):
+        raise ValueError(f"the UUID {machine.uuid[:60]!r} of {machine.mac} is not 32 hex digits")
 
 
 def _once_each(things: Iterable[Hashable]) -> None:

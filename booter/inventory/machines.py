@@ -1,119 +1,167 @@
-"""Each machine's stored state. Both inventories keep it in booter's own database."""
+"""Reads and writes machines' records. Both inventories keep them in booter's own database."""
 
-import asyncio
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TypeVar
 
 from msgspec.structs import replace
 
+from booter.inventory.arrivals import learn_from
 from booter.inventory.local.ledger import Ledger
-from booter.inventory.protocol import InventoryUnavailable, again_if_overtaken
+from booter.inventory.local.rows import Record
+from booter.inventory.protocol import Edits, InventoryUnavailable, again_if_overtaken
 from booter.model.addresses import Mac
-from booter.model.machine import Machine
+from booter.model.awaited import Awaited, node_key, rack_key
+from booter.model.firmware_uuid import uuid_key
+from booter.model.machine import Machine, Service
+from booter.model.network import Rack
 from booter.model.node import Node, is_vacancy
 from booter.model.platform import LOCAL_PLATFORM
+from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
-from booter.turns import in_turns
 
-MAX_LISTED = 20
-MAX_NICS_COMPARED = 16
+T = TypeVar("T")
+
+MAX_NICS_BY_UUID = 4  # A UUID that more MACs send is a batch of boards, and not one machine.
 
 
 class StoredMachines:
-    def __init__(self, ledger: Ledger, site: Callable[[], Site], clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        site: Callable[[], Site],
+        has_booted: Callable[[Mac], bool],
+        clock: Callable[[], float],
+    ) -> None:
+        """`has_booted` tells whether a NIC has been running on an admin address."""
         self.clock = clock
         self._ledger = ledger
         self._site = site
+        self._has_booted = has_booted
+        self._unsaved_service: set[Mac] = set()
 
     def get(self, mac: Mac) -> Machine:
         node = self._site().node_of(mac)
-        machine = self._stored(node.mac if node else mac)
-        if node and not machine.install:  # until `follow_edits` has stored it
-            others = [*node.macs[1:], *self._ledger.named.get(node.hostname.lower(), ())]
-            if install := next(filter(None, (self._stored(each).install for each in others)), None):
-                return replace(machine, install=install)
+        if node is None:
+            return self.stored(mac)
+        machine = self.stored(node.mac)
+        if is_vacancy(node.mac) and (awaited := self._ledger.awaited.get(node_key(node.hostname))):
+            machine = awaited.as_machine(node.mac, self.clock())
+        if machine.service:
+            return machine
+        if node.platform == LOCAL_PLATFORM and not machine.install_order:
+            return machine.in_service(Service.LOCAL)
+        # The site file may have given the node another MAC, which `follow_site` has yet to store.
+        for former in self.formerly(node):
+            if former.service:
+                return replace(machine.in_service(Service.REPLACEMENT), install=former.install)
         return machine
 
-    def with_uuid(self, uuid: str) -> list[Machine]:
-        return [self.get(mac) for mac in islice(self._ledger.with_uuid.get(uuid, ()), MAX_NICS_COMPARED)]
-
-    async def change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
-        return await again_if_overtaken(lambda: self._change(mac, edit))
-
-    async def _change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
-        while self._ledger.is_unsettled(main := self._site().macs_of(mac)[0]):
-            await self._ledger.settle(main)
-        before = self.get(mac)
-        if (after := edit(before)) != before:
-            await self._ledger.write([], [_named(after, self._site().node_of(mac))]).stored()
-        return after
-
-    async def follow_edits(self) -> list[str]:
-        """Keeps installs and orders with nodes that have another name or main NIC now. Returns warnings."""
-        warnings: list[str | None] = []
-        try:
-            async for some in in_turns(list(self._ledger.machines)):
-                due = [partial(self._follow, mac) for mac in some if self._changes_for(mac)]
-                warnings += await asyncio.gather(*map(again_if_overtaken, due))
-        except InventoryUnavailable as error:
-            warnings.append(f"orders may not have followed their nodes through this edit: {error}")
-        return [*list(filter(None, warnings))[:MAX_LISTED], *self._warnings()]
-
-    def _stored(self, mac: Mac) -> Machine:
+    def stored(self, mac: Mac) -> Machine:
+        """Returns the record under this very MAC. One that is lost counts as in service if it has booted."""
         machine = self._ledger.machines.get(mac) or Machine(mac)
-        return machine.as_of(self.clock()) if machine.order else machine
+        if machine.id is None and (machine.install or self._has_booted(mac)):
+            machine = machine.in_service(Service.INSTALLED if machine.install else Service.UNRECORDED)
+        if mac in self._unsaved_service:
+            machine = machine.in_service(Service.LEASE)
+        return machine.as_of(self.clock()) if machine.boot_order or machine.install_order else machine
 
-    async def _follow(self, mac: Mac) -> str | None:
-        while True:
-            old, changes = self._stored(mac), self._changes_for(mac)
-            if not (busy := [each.mac for each in changes if self._ledger.is_unsettled(each.mac)]):
-                break
-            await self._ledger.settle(*busy)
-        if changes:
-            await self._ledger.write([], changes).stored()
-        if changes == [Machine(mac)] and old.order:
-            return f"{old.hostname} is no node any more, so its order to boot {old.order.platform} is dropped"
-        return None
+    def formerly(self, node: Node) -> list[Machine]:
+        """Returns the other records that were last this node's."""
+        named = self._ledger.named.get(node.hostname.lower(), ())
+        return [self.stored(mac) for mac in named if mac != node.mac]
 
-    def _changes_for(self, mac: Mac) -> list[Machine]:
-        site, old = self._site(), self._stored(mac)
-        if not (old.install or old.order):
-            return []
-        own = site.node_of(mac)
-        if (node := own or site.by_hostname.get((old.hostname or "").lower())) is None:
-            return [Machine(mac)] if is_vacancy(mac) and self._ledger.is_site_agreed else []
-        if node.mac == mac:
-            return [] if old.hostname == node.hostname else [_named(old, node)]
-        heir = self._stored(node.mac)
-        heir = replace(heir, install=heir.install or old.install, order=heir.order or old.order)
-        left = (
-            Machine(mac) if is_vacancy(mac) else replace(old, hostname=None, order=None if own else old.hold)
-        )
-        return [] if (left, heir) == (old, self._stored(node.mac)) else [left, _named(heir, node)]
+    def with_uuid(self, uuid: str) -> list[Machine]:
+        macs = list(islice(self._ledger.with_uuid.get(uuid_key(uuid), ()), MAX_NICS_BY_UUID + 1))
+        return [self.get(mac) for mac in macs] if len(macs) <= MAX_NICS_BY_UUID else []
 
-    def _warnings(self) -> list[str]:
-        site = self._site()
-        gone = Counter(
-            name
-            for each in self._ledger.machines.values()
-            if (name := each.order.platform if each.order else each.install and each.install.then)
-            and name not in (*site.platforms, LOCAL_PLATFORM)
-        )
-        replaced = list(site.roll.replaced().items())
+    def records_of(self, machine: Machine) -> list[Machine]:
+        same_uuid = self.with_uuid(machine.uuid) if machine.uuid and machine.id else []
         return [
-            *(
-                f"{count} nodes were to boot {name}, which is no platform any more, so they boot from disk; "
-                "restore it, or run 'booter boot' for them"
-                for name, count in gone.items()
-            ),
-            *(
-                f"{new} has replaced {old}; write that in the site file too"
-                for old, new in replaced[:MAX_LISTED]
-            ),
+            machine,
+            *(other for other in same_uuid if other.id == machine.id and other.mac != machine.mac),
         ]
 
+    def last_heard_in(self, rack: Rack) -> Iterator[Mac]:
+        for mac, machine in self._ledger.machines.items():
+            if machine.location and machine.location.rack == rack.key:
+                yield mac
 
-def _named(machine: Machine, node: Node | None) -> Machine:
-    return replace(machine, hostname=node.hostname if node and (machine.install or machine.order) else None)
+    def awaited_in(self, rack: Rack) -> Awaited:
+        return self._ledger.awaited.get(key := rack_key(rack.key)) or Awaited(key)
+
+    async def change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
+        def plan() -> Edits[Machine]:
+            before = self.get(mac)
+            after = edit(before)
+            return Edits(after, [] if after == before else [after], reads=[before.mac])
+
+        return await self.change_all(plan)
+
+    async def change_all(self, plan: Callable[[], Edits[T]]) -> T:
+        return await again_if_overtaken(lambda: self._change_all(plan))
+
+    async def _change_all(self, plan: Callable[[], Edits[T]]) -> T:
+        ledger = self._ledger
+        while True:
+            edits = plan()
+            records: Sequence[Record] = (
+                edits.records if edits.is_verbatim else self.records_for(edits.records)
+            )
+            keys = [*edits.reads, *(record.key for record in records)]
+            if not any(map(ledger.is_unsettled, keys)):
+                break
+            await ledger.settle(*keys)  # They are changing, which may yet fail.
+        if any(map(ledger.differs, records)):
+            await ledger.write([], records).stored()
+            self.note_stored(records)
+        return edits.result
+
+    def records_for(self, edited: Iterable[Machine | Awaited]) -> list[Record]:
+        """Returns what to store for these: a machine with its id and name, and an empty node as awaited."""
+        site, records = self._site(), dict[str, Record]()
+        for record in edited:
+            if isinstance(record, Machine):
+                node = site.roll.nodes.get(record.mac)
+                is_empty_node = node is not None and is_vacancy(record.mac)
+                if node and is_empty_node:
+                    record = Awaited.for_node(node.hostname, record)
+                elif not record.is_blank:
+                    record = with_hostname(record, node).with_id()
+            records[record.key] = record
+        return list(records.values())
+
+    async def hear(self, mac: Mac, sighting: Sighting) -> Committed:
+        """Stores what an ACK teaches, for an inventory whose addresses are not in the same database."""
+
+        def plan() -> Edits[Committed]:
+            machine, site = self.get(mac), self._site()
+            lesson = learn_from(sighting, machine, site.node_of(mac), self, site)
+            return Edits(Committed(remark=lesson.remark), lesson.records, reads=[machine.mac])
+
+        try:
+            return await self.change_all(plan)
+        except InventoryUnavailable:
+            if not self.can_do_without(self.records_for(plan().records)):
+                raise
+            return Committed()
+
+    def can_do_without(self, records: Sequence[Record]) -> bool:
+        """Whether a known machine may have its ACK although these could not be stored, as on a full disk.
+
+        Its script depends on its CPU, so that must be stored. That it is in service is kept in memory.
+        """
+        machines = [record for record in records if isinstance(record, Machine)]
+        self._unsaved_service.update(machine.mac for machine in machines if machine.service)
+        return all(machine.cpu == self.stored(machine.mac).cpu for machine in machines)
+
+    def note_stored(self, records: Iterable[Record]) -> None:
+        if self._unsaved_service:
+            self._unsaved_service.difference_update(record.key for record in records)
+
+
+def with_hostname(machine: Machine, node: Node | None) -> Machine:
+    """Notes which node of the site file a machine is. An imported name needs no note, and there are many."""
+    if node is None or (machine.identity and machine.identity.is_imported):
+        return machine
+    return machine if machine.hostname == node.hostname else replace(machine, hostname=node.hostname)

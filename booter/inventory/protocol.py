@@ -1,19 +1,22 @@
 """What the rest of booter may ask of an inventory."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Grant, Want, Wiring
+from booter.model.awaited import Awaited
+from booter.model.identity import IdentityChange, Replacement
 from booter.model.importing import Entry, Outcome
-from booter.model.machine import Handover, Machine, Seat
+from booter.model.machine import Machine
 from booter.model.network import Rack
 from booter.model.place import Assignment, Place
 from booter.model.refusal import BooterError, Refusal
+from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
 from booter.model.topology import Topology
 from booter.model.triton import BootPlan
@@ -36,6 +39,15 @@ async def again_if_overtaken(work: Callable[[], Awaitable[T]]) -> T:
         with suppress(Overtaken):
             return await work()
     return await work()
+
+
+class LeaseRequest(Struct, frozen=True):
+    mac: Mac
+    place: Place
+    ip: Ip
+    link: Ip  # The address by which its relay named the link.
+    is_renewal: bool  # The client is using the address already.
+    sighting: Sighting | None  # None where booter keeps no machines: off the admin networks, or with CNAPI.
 
 
 class Usage(Struct, frozen=True):
@@ -115,30 +127,55 @@ class Pools(Protocol):
         """Of the node that this NIC is in."""
 
 
+class Edits(Struct, Generic[T], frozen=True):
+    """Records to store in one commit, and what to return once they are."""
+
+    result: T
+    records: Sequence[Machine | Awaited] = ()
+    reads: Sequence[str] = ()  # The keys of other records that the plan rests on.
+    is_verbatim: bool = False  # They are stored as they are, with no id or name added.
+
+
 class Machines(Protocol):
+    """Each machine's state. Its coroutines raise InventoryUnavailable, and then nothing has changed."""
+
     @property
     def clock(self) -> Callable[[], float]: ...
 
     def get(self, mac: Mac) -> Machine:
-        """Of the node that this NIC is in."""
+        """Returns the machine that this NIC is in; for an empty node, the one to come."""
 
     def with_uuid(self, uuid: str) -> Sequence[Machine]:
-        """Those whose firmware has sent it; the first few, if it is one that many share."""
+        """Returns the machines whose firmware has sent this UUID, or none if too many have to trust it."""
+
+    def records_of(self, machine: Machine) -> Sequence[Machine]:
+        """Returns this record, and those of the machine's NICs that have a lease of their own."""
+
+    def last_heard_in(self, rack: Rack) -> Iterator[Mac]: ...
+
+    def awaited_in(self, rack: Rack) -> Awaited:
+        """Returns the rack's order for machines that arrive later, which is blank if it has none."""
 
     async def change(self, mac: Mac, edit: Callable[[Machine], Machine]) -> Machine:
-        """Returns the result once it is stored. Raises InventoryUnavailable."""
+        """Applies a transition, and returns the result once it is stored."""
+
+    async def change_all(self, plan: Callable[[], Edits[T]]) -> T:
+        """Stores a plan whole. It is made again if what it rests on changes first."""
 
 
-class Seats(Protocol):
+class Identities(Protocol):
     """Which machine is which node. Its coroutines may raise InventoryUnavailable."""
 
-    def outlook(self, mac: Mac, seat: Seat | None) -> tuple[Sequence[Assignment], Machine]:
-        """What the NIC would have after `take`. Nothing changes."""
+    def preview(self, mac: Mac, change: IdentityChange) -> tuple[Sequence[Assignment], Machine]:
+        """Returns what the NIC would have once an ACK has made this change."""
 
-    async def take(self, mac: Mac, seat: Seat | None) -> Handover | None:
-        """With None it only leaves the one that it has."""
+    async def is_still_there(self, mac: Mac) -> bool:
+        """Whether a node's admin address answers a ping."""
 
-    async def replace(self, old: Mac, new: Mac) -> Handover | Refusal: ...
+    async def replace(self, old: Mac, new: Mac) -> Replacement | Refusal: ...
+
+    async def forget(self, choose: Callable[[], Sequence[Machine]]) -> list[Ip]:
+        """Retires the machines that `choose` returns, in one commit. Returns the addresses freed."""
 
     async def adopt(self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool) -> Outcome:
         """Store another server's addresses and names: all of them, or with any conflict none."""
@@ -208,7 +245,7 @@ class Inventory(Protocol):
     def machines(self) -> Machines: ...
 
     @property
-    def seats(self) -> Seats | None: ...
+    def identities(self) -> Identities | None: ...
 
     @property
     def heads(self) -> Heads | None: ...
@@ -249,14 +286,8 @@ class Inventory(Protocol):
     def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
         """What `offer` would give, as far as is known without asking anyone. Nothing is set aside."""
 
-    async def commit(
-        self, mac: Mac, place: Place, ip: Ip, *, is_renewal: bool = False, link: Ip | None = None
-    ) -> Refusal | None:
-        """Make `ip` the NIC's address. Once this returns None it is stored, and may be ACKed.
-
-        `is_renewal` says that the client is using the address already. `link` is the address by which
-        its relay named the link.
-        """
+    async def commit(self, request: LeaseRequest) -> Committed | Refusal:
+        """Stores the lease, with what it tells about its machine. Once this returns it may be ACKed."""
 
     def withdraw_offer(self, mac: Mac, place: Place) -> None: ...
 

@@ -4,7 +4,7 @@ import re
 
 from booter.model.refusal import BooterError
 
-BACKUP_FORMAT = 1
+BACKUP_FORMAT = 2
 MAX_BACKUP_BYTES = 1 << 30
 ONLY_A_CACHE = "with [cnapi], everything is in NAPI and CNAPI, and booter has only a cache of it"
 

@@ -1,8 +1,9 @@
 """Time as people say it."""
 
+import re
 
-def ago(seconds: float) -> str:
-    return f"{span(seconds)} ago"
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)\s*([smhd])\s*", re.ASCII | re.IGNORECASE)
 
 
 def span(seconds: float) -> str:
@@ -10,3 +11,14 @@ def span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
+
+
+def ago(seconds: float) -> str:
+    return f"{span(seconds)} ago"
+
+
+def parse_duration(text: str) -> float:
+    """Returns the seconds in a text such as "90m" or "1d12h". Raises ValueError."""
+    if not text.strip() or _PART.sub("", text.strip()):
+        raise ValueError("write a number with s, m, h or d, such as 24h")
+    return sum(float(number) * _UNIT_SECONDS[unit.lower()] for number, unit in _PART.findall(text))

@@ -1,101 +1,389 @@
-"""What booter has learned or been told about a machine. Stored as JSON: a new field needs a default."""
+"""A machine's record, and every transition of its state. docs/installing.md gives them in prose.
 
-from msgspec import Struct
+It is stored as JSON, so a new field needs a default.
+"""
+
+from enum import StrEnum
+from secrets import token_hex
+
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from booter.model.addresses import Mac
+from booter.model.firmware_uuid import is_other_uuid
+from booter.model.identity import LostIdentity, NodeIdentity
 from booter.model.platform import LOCAL_PLATFORM, USUAL_CPU, Platform
 
-RETRY_SECONDS = 120.0  # of a boot whose end booter cannot see
+MAX_STARTS = 3
+DEFAULT_ORDER_SECONDS = 24 * 3600
+RETRY_SECONDS = 120.0  # How long a --once order outlasts its script, if booter cannot see the boot end.
+BOOT_SECONDS = 1800.0  # How long after its script a lease is put down to the platform that was booted.
 
 
-class Seat(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Which node a machine is, where the site file does not say so by its MAC."""
+class State(StrEnum):
+    NEW = "new"
+    ORDERED = "ordered"
+    INSTALLING = "installing"
+    INSTALL_FAILED = "install-failed"
+    IN_SERVICE = "in-service"
 
-    hostname: str
-    port: tuple[str, str] | None = None  # where it took the seat
-    is_by_rule: bool = False
-    declared_mac: Mac | None = None  # the one in the site file that it was told to replace
-    uuid: str | None = None  # its firmware's, which its other NICs send too
-    twins: tuple[Mac, ...] = ()
-    at: float = 0.0
-    is_imported: bool = False  # by `booter import`; it yields to every name that the site file gives
+
+class Service(StrEnum):
+    """How booter came to know that a machine's disk is in use."""
+
+    INSTALLED = "installed"
+    IMPORTED = "imported"
+    MARKED = "marked"
+    LOCAL = "local"
+    LEASE = "lease"
+    REPLACEMENT = "replacement"
+    OTHER_NIC = "other-nic"
+    UNRECORDED = "unrecorded"  # It had an address and no state, as after an upgrade.
+
+
+class OrderEnd(StrEnum):
+    """What ended an install order before the done call."""
+
+    STARTS = "starts"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    REVOKED = "revoked"  # It came out of a backup or a rolled-back database.
 
 
 class BootOrder(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An order to boot a platform that is no installer."""
+
     platform: str
     once: bool = False
-    has_begun: bool = False  # the node has had its script
+    has_begun: bool = False  # The machine has had its script.
     lapses: float | None = None
 
 
-HOLD = BootOrder(LOCAL_PLATFORM)  # keeps every installer from a machine's disks
+class InstallOrder(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Leave for one machine to be installed once."""
+
+    platform: str | None  # None only in a rack's order, where the site file chooses for each machine.
+    given_at: float
+    expires: float
+    reinstall: bool = False
+    once: bool = False  # It allows one start in place of three.
+    starts: int = 0
+
+    @property
+    def has_starts_left(self) -> bool:
+        return self.starts < (1 if self.once else MAX_STARTS)
 
 
 class Install(Struct, frozen=True, omit_defaults=True, gc=False):
     platform: str
-    then: str  # as the platform had it, so that no edit of the site file sends the node back
+    then: str  # As the platform had it, so that no edit of the site file sends the machine back.
+    at: float = 0.0
+
+
+class FailedInstall(Struct, frozen=True, omit_defaults=True, gc=False):
+    platform: str | None
+    end: OrderEnd
+    starts: int = 0
+    is_running_since: bool = False  # The machine has turned out to be in service all the same.
+
+    @property
+    def may_have_written(self) -> bool:
+        """Whether the disk may hold a system by now."""
+        return self.starts > 0 or self.end is OrderEnd.REVOKED
+
+
+class Location(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a machine was last heard."""
+
+    rack: str | None = None  # The rack's key.
+    switch: str | None = None
+    port: str | None = None
+
+    def is_related_to(self, other: "Location") -> bool:
+        """Whether two NICs of one machine are likely to be in these places, one on each switch of a pair."""
+        return self.rack == other.rack and (self.port == other.port or None in (self.port, other.port))
 
 
 class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One that has only its MAC is not stored."""
+    """One server, stored under the MAC of the NIC that holds its lease.
+
+    A NIC that has a lease of its own has a record of its own, with the same `id`. That keeps an order
+    to the NIC that it was given for, since only a UUID says that the two are in one machine.
+    """
 
     mac: Mac
-    seat: Seat | None = None
-    hostname: str | None = None  # under which it has its order or install
-    uuid: str | None = None  # its firmware's; kept only where the site has an installer
+    identity: NodeIdentity | None = field(default=None, name="seat")
+    id: str | None = None
+    uuid: str | None = None
     cpu: str = USUAL_CPU
-    order: BootOrder | None = None
-    running: str | None = None  # the installer or the ordered platform whose script it last had
-    then: str | None = None  # that platform's, if it is an installer
+    location: Location | None = None  # None until it has been heard.
+    is_locked: bool = False
+
+    service: Service | None = None
+    install_order: InstallOrder | None = None
+    failure: FailedInstall | None = None
     install: Install | None = None
+    is_spared: bool = False  # The operator has taken it out of its rack's order.
+    is_marked_new: bool = False  # The operator's word outranks what its UUID suggests.
+
+    boot_order: BootOrder | None = field(default=None, name="order")
+    running: str | None = None  # The platform whose script it last had, where that matters later.
+    then: str | None = None  # That platform's `then`.
+    running_since: float = 0.0
+
+    hostname: str | None = None  # The node that it was last, by which its state outlives an edit of a MAC.
+    lost_identity: LostIdentity | None = None
+    yields_to: Mac | None = None  # A machine that shares its port, and keeps it.
+
+    @property
+    def key(self) -> str:
+        return self.mac
 
     @property
     def is_blank(self) -> bool:
-        return self == Machine(self.mac)
+        """Whether it has only its MAC, and so is not stored."""
+        return self.id is None and self == Machine(self.mac)
+
+    @property
+    def nics(self) -> tuple[Mac, ...]:
+        """The NICs that share this record."""
+        return (self.mac, *(self.identity.sibling_nics if self.identity else ()))
+
+    @property
+    def state(self) -> State:
+        if self.install_order:
+            return State.INSTALLING if self.install_order.starts else State.ORDERED
+        if self.failure and not self.failure.is_running_since:
+            return State.INSTALL_FAILED
+        return State.IN_SERVICE if self.service else State.NEW
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether booter knows of no system on its disk, whole or begun."""
+        has_failed_partway = self.failure is not None and self.failure.may_have_written
+        return not (self.service or has_failed_partway or self.state is State.INSTALLING)
 
     @property
     def installed(self) -> str | None:
         return self.install.platform if self.install else None
 
-    @property
-    def hold(self) -> BootOrder | None:
-        return HOLD if self.order and self.order.platform == LOCAL_PLATFORM and not self.order.once else None
+    # What time, the site file and the network do to it.
 
-    def reseated(self, seat: Seat | None) -> "Machine":
-        """Under another name or none, which its order and its install go by too."""
-        hostname = seat.hostname if seat and (self.order or self.install) else None
-        return replace(self, seat=seat, hostname=hostname)
+    def with_id(self) -> "Machine":
+        return self if self.id else replace(self, id=token_hex(8))
 
     def as_of(self, now: float) -> "Machine":
-        has_lapsed = self.order and self.order.lapses is not None and self.order.lapses < now
-        return replace(self, order=None) if has_lapsed else self
+        """Ends the orders that have run out."""
+        machine = self
+        if self.boot_order and self.boot_order.lapses is not None and self.boot_order.lapses < now:
+            machine = replace(machine, boot_order=None)
+        if self.install_order and self.install_order.expires <= now:
+            machine = machine._order_ended(OrderEnd.EXPIRED)
+        return machine
+
+    def in_service(self, service: Service) -> "Machine":
+        """Notes that its disk is in use, which voids an order that was given for an empty one."""
+        order = self.install_order
+        if order and not (order.reinstall or order.starts):
+            order = None
+        failure = self.failure and replace(self.failure, is_running_since=True)
+        return replace(self, service=self.service or service, install_order=order, failure=failure)
+
+    def heard_from_firmware(self, cpu: str, uuid: str | None) -> "Machine":
+        """Notes what its firmware tells. Another UUID means another machine, which the order was not for."""
+        if cpu == self.cpu and uuid in (None, self.uuid):
+            return self
+        machine = self.cancelled() if is_other_uuid(uuid, self.uuid) else self
+        return replace(machine, cpu=cpu, uuid=uuid or self.uuid)
+
+    def heard_from_system(self, standing_platform: str | None, now: float) -> "Machine":
+        """Notes that a running system asked for its lease, which is the one on its disk unless we booted it.
+
+        `standing_platform` is what the machine would boot from the network now.
+        """
+        machine = self.booted()
+        if self.state in (State.INSTALLING, State.IN_SERVICE):
+            return machine
+        is_ours = self.running and (
+            self.running == standing_platform or now < self.running_since + BOOT_SECONDS
+        )
+        if is_ours or (self.service and self.state is State.ORDERED):
+            return machine
+        return machine.in_service(Service.LEASE)
+
+    def started_installer(self, platform: Platform, now: float) -> "Machine":
+        """Counts a start. The installer's script is served only once this is stored."""
+        assert self.install_order and self.install_order.has_starts_left
+        order = replace(self.install_order, starts=self.install_order.starts + 1)
+        then = platform.then or LOCAL_PLATFORM
+        return replace(self, install_order=order, running=platform.name, then=then, running_since=now)
 
     def given_script(self, platform: Platform | None, *, is_followed: bool, now: float) -> "Machine":
-        """None is its disk. `is_followed` says that booter will see the boot's last download."""
-        order = self.order
+        """Notes a boot of a platform that is no installer, or with None of its disk.
+
+        `is_followed` says that booter will see the boot's last download.
+        """
+        machine, order = self, self.boot_order
+        if self.install_order and not self.install_order.has_starts_left:
+            machine = self._order_ended(OrderEnd.STARTS)
         if order and not order.has_begun:
             lapses = now + RETRY_SECONDS if order.once and not is_followed else None
-            order = replace(order, has_begun=True, lapses=lapses)
-        if platform and (platform.then or order):
-            return replace(self, order=order, running=platform.name, then=platform.then)
-        return replace(self, order=order, running=None, then=None)
+            machine = replace(machine, boot_order=replace(order, has_begun=True, lapses=lapses))
+        if platform is None or not (platform.then or order or machine.state is not State.IN_SERVICE):
+            return replace(machine, running=None, then=None, running_since=0.0)
+        is_as_before = order is None and self.running == platform.name
+        since = self.running_since if is_as_before else now
+        return replace(machine, running=platform.name, then=platform.then, running_since=since)
 
     def booted(self) -> "Machine":
-        """It is past the point where firmware would try the same boot again."""
-        return replace(self, order=None) if self.order and self.order.once and self.order.has_begun else self
+        """Ends a --once order, since the machine is past the point where firmware would try again."""
+        order = self.boot_order
+        return replace(self, boot_order=None) if order and order.once and order.has_begun else self
 
-    def done(self) -> "Machine":
+    def done(self, installers: frozenset[str], now: float) -> "Machine":
+        """Takes its done call. If `then` is another installer, the order goes on with that one."""
         if self.running is None or self.then is None:
-            return self.booted()
-        order = None if self.order and self.order.has_begun else self.order  # else it came in meanwhile
-        return replace(self, order=order, running=None, then=None, install=Install(self.running, self.then))
+            # The call of a platform that booter gave it, such as a rescue system, says nothing of its disk.
+            return self.booted() if self.running else self.in_service(Service.INSTALLED)
+        has_begun = self.boot_order is not None and self.boot_order.has_begun
+        machine = replace(
+            self,
+            boot_order=None if has_begun else self.boot_order,
+            running=None,
+            then=None,
+            running_since=0.0,
+            install=Install(self.running, self.then, now),
+            failure=None,
+        )
+        order = self.install_order
+        if order and order.starts and order.platform == self.running:
+            if self.then in installers:
+                next_order = replace(order, platform=self.then, starts=0)
+                return replace(self, install_order=next_order, then=None, running_since=now)
+            machine = replace(machine, install_order=None)
+        return replace(machine.in_service(Service.INSTALLED), service=Service.INSTALLED)
 
+    def taken_for(self, other: "Machine") -> "Machine":
+        """Makes it another NIC of a machine in service, which has its UUID."""
+        machine = self.in_service(Service.OTHER_NIC)
+        return replace(machine, id=other.id, is_locked=self.is_locked or other.is_locked)
 
-class Handover(Struct, frozen=True):
-    """A machine has become a node."""
+    def in_place_of(self, old: "Machine") -> "Machine":
+        """Makes it the node that `old` was, whose disks it may have. It inherits no install order."""
+        machine = replace(
+            self, boot_order=old.boot_order or self.boot_order, install=old.install or self.install
+        )
+        if old.boot_order and old.running:
+            machine = replace(machine, running=old.running, then=old.then, running_since=old.running_since)
+        if old.service:
+            return machine.cancelled().in_service(Service.REPLACEMENT)
+        if old.is_untouched or not self.is_untouched:
+            return machine
+        ended = old.cancelled().failure
+        return replace(machine.cancelled(), failure=ended)
 
-    mac: Mac
-    hostname: str | None
-    old_mac: Mac | None  # None if no machine was that node before
-    is_installed: bool
+    def filling(self, awaited: "Machine") -> "Machine":
+        """Makes it a node that had no machine. That node's install order goes only to a new machine."""
+        machine = replace(
+            self,
+            boot_order=awaited.boot_order or self.boot_order,
+            install=self.install or awaited.install,
+            is_locked=self.is_locked or awaited.is_locked,
+            is_spared=self.is_spared or awaited.is_spared,
+        )
+        if awaited.service:
+            return machine.in_service(awaited.service)
+        if awaited.install_order and machine.state is State.NEW and not machine.is_locked:
+            return machine.ordered(replace(awaited.install_order, reinstall=False))
+        return machine
+
+    def split_off(self, nic: Mac) -> "Machine":
+        """Returns a record for one of its NICs that no longer shares this one. It has no install order."""
+        return replace(self.cancelled(), mac=nic, identity=None, lost_identity=None)
+
+    def without_node(self) -> "Machine":
+        """Parts it from its node, with the orders that were given for that name."""
+        machine = self.cancelled() if self.state is State.ORDERED else self
+        if self.state is not State.INSTALLING:
+            machine = replace(machine, running=None, then=None, running_since=0.0)
+        return replace(machine, identity=None, hostname=None, boot_order=self._local_order)
+
+    def renamed(self, identity: NodeIdentity | None) -> "Machine":
+        """Changes only its name, or the grounds for that."""
+        return replace(self, identity=identity, hostname=None)
+
+    def revoked(self) -> "Machine":
+        """Ends an install order that was read from older state: the install may have been done since."""
+        if self.id is None and (self.boot_order or self.running):
+            # An old record has its install order as a boot order, which `upgraded` then leaves out.
+            return replace(self, is_spared=True)
+        return self._order_ended(OrderEnd.REVOKED)
+
+    def as_protected_as(self, other: "Machine") -> "Machine":
+        """Adds whatever another copy of its record knows that keeps an installer away."""
+        machine = replace(self, is_locked=True) if other.is_locked else self
+        if other.service and not self.service:
+            return replace(machine.in_service(other.service), install=other.install)
+        if machine.is_untouched and not other.is_untouched:
+            return replace(machine.cancelled(), failure=other.revoked().failure)
+        return machine
+
+    # What the operator does to it.
+
+    def ordered(self, order: InstallOrder) -> "Machine":
+        """Gives it an install order. A standing boot order goes, since the installer would never come."""
+        assert not self.is_locked and (order.reinstall or not self.service)
+        boot_order = self.boot_order if self.boot_order and self.boot_order.once else None
+        return replace(self.cancelled(), install_order=order, boot_order=boot_order, is_spared=False)
+
+    def ordered_to_boot(self, order: BootOrder) -> "Machine":
+        """Gives it an order for a platform that is no installer. One for its disk puts it in service."""
+        machine = self.cancelled().in_service(Service.LOCAL) if order.platform == LOCAL_PLATFORM else self
+        return replace(machine, boot_order=order)
+
+    def cancelled(self) -> "Machine":
+        """Takes its install order back."""
+        return self._order_ended(OrderEnd.CANCELLED)
+
+    def spared(self) -> "Machine":
+        """Takes its install order back, and keeps its rack's from it."""
+        return replace(self.cancelled(), is_spared=True)
+
+    def cleared(self) -> "Machine":
+        """Takes both kinds of order back."""
+        return replace(self.spared() if self.install_order else self, boot_order=None)
+
+    def locked(self) -> "Machine":
+        return replace(self.cancelled(), is_locked=True)
+
+    def unlocked(self) -> "Machine":
+        return replace(self, is_locked=False)
+
+    def marked_in_service(self) -> "Machine":
+        return replace(self.cancelled().in_service(Service.MARKED), failure=None)
+
+    def marked_new(self) -> "Machine":
+        """Takes the operator's word that its disk is spare. It is given no order by that."""
+        machine = replace(self, id=None) if self.service is Service.OTHER_NIC else self
+        return replace(
+            machine,
+            service=None,
+            install_order=None,
+            failure=None,
+            install=None,
+            is_marked_new=True,
+            boot_order=None if self._local_order else self.boot_order,
+        )
+
+    @property
+    def _local_order(self) -> BootOrder | None:
+        order = self.boot_order
+        return order if order and order.platform == LOCAL_PLATFORM and not order.once else None
+
+    def _order_ended(self, end: OrderEnd) -> "Machine":
+        """Drops its install order, which counts as a failure unless the machine is plainly as it was."""
+        if (order := self.install_order) is None:
+            return self
+        is_as_it_was = order.starts == 0 and (end is OrderEnd.CANCELLED or not self.is_untouched)
+        failure = self.failure if is_as_it_was else FailedInstall(order.platform, end, order.starts)
+        return replace(self, install_order=None, failure=failure)

@@ -1,5 +1,6 @@
 """What a node can boot."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,12 @@ USUAL_CPU = "x86-64"  # under BIOS and UEFI
 CPUS = (USUAL_CPU, "arm64", "ia32")
 
 Vars = Mapping[str, object]
+
+# The kernel arguments by which Anaconda, debian-installer, Subiquity, CoreOS and AutoYaST ask no questions.
+_INSTALLER_ARGS = re.compile(
+    r"(?<![\w./-])(inst\.ks\b|ks=|auto=true|auto-install/enable=true|preseed/url=|autoinstall\b"
+    r"|coreos\.inst\.|autoyast2?=)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +37,9 @@ class Platform:
     script: Path | None
     chain: str | None
     files: Mapping[str, Path]  # templates, by the name that nodes fetch
-    then: str | None  # set for an installer
+    then: str | None  # What a machine boots once it has called its done URL from this platform.
     vars: Vars
+    is_installer: bool | None = None  # None if neither the site file nor its arguments say.
 
     @property
     def templates(self) -> list[Path]:
@@ -46,6 +54,11 @@ class Platform:
             f"platform {self.name} has no kernel for {cpu}, only for {' and '.join(self.kernels)}; "
             f"{add}, or give this node another platform",
         )
+
+
+def has_installer_args(text: str) -> bool:
+    """Whether these kernel arguments start an unattended installer."""
+    return _INSTALLER_ARGS.search(text) is not None
 
 
 def platform_names(platforms: Iterable[str]) -> dict[str, str]:

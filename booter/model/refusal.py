@@ -29,6 +29,10 @@ class Reason(StrEnum):
     UNSAFE_WITH_NAPI = "unsafe-with-napi"
     NO_KERNEL_FOR_ARCH = "no-kernel-for-arch"
     MALFORMED = "malformed"
+    LOCKED = "locked"
+    IN_SERVICE = "in-service"
+    NEEDS_CONSENT = "needs-consent"
+    NO_INSTALLER = "no-installer"
 
 
 class Refusal(Struct, frozen=True):

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from booter.model.addresses import Ip, Mac
+from booter.model.identity import NodeIdentity
 from booter.model.layout import link_of
-from booter.model.machine import Machine, Seat
+from booter.model.machine import Machine
 from booter.model.node import Node, Port, is_vacancy, vacancy
 
 
@@ -18,7 +19,9 @@ class Roll:
         self._rules_give_names = rules_give_names
         self._declared = {mac: node for node in declared for mac in node.macs}
         self._by_port = {port: node for node in declared for port in node.ports}
-        self._stand_ins: dict[Mac, tuple[Mac, Seat]] = {}  # by the vacancy or the MAC in the site file
+        self._stand_ins: dict[
+            Mac, tuple[Mac, NodeIdentity]
+        ] = {}  # by the vacancy or the MAC in the site file
         self._standing_for: dict[Mac, Mac] = {}
         self.has_seats = rules_give_names or bool(self._by_port)
         for node in declared:
@@ -44,7 +47,7 @@ class Roll:
         own = self._standing_for.get(mac)
         return mac in self._declared and mac not in self._stand_ins if own is None else not is_vacancy(own)
 
-    def seat_of(self, mac: Mac) -> Seat | None:
+    def seat_of(self, mac: Mac) -> NodeIdentity | None:
         """One that is stored, and in force."""
         return self._stand_ins[self._standing_for[mac]][1] if mac in self._standing_for else None
 
@@ -66,24 +69,24 @@ class Roll:
         return {own: mac for own, (mac, _) in self._stand_ins.items() if not is_vacancy(own)}
 
     def seat_all(self, machines: Iterable[Machine]) -> None:
-        seated = [(each.mac, each.seat) for each in machines if each.seat]
+        seated = [(each.mac, each.identity) for each in machines if each.identity]
         for mac, seat in sorted(seated, key=lambda each: self._rank(each[1])):
             self._seat(mac, seat)
 
     def reseat(self, machines: Collection[Machine]) -> None:
         """These have changed together."""
-        moved = [each for each in machines if each.seat != self.seat_of(each.mac)]
+        moved = [each for each in machines if each.identity != self.seat_of(each.mac)]
         for each in moved:
             self._unseat(each.mac)
         for each in moved:
-            if each.seat:
-                self._seat(each.mac, each.seat)
+            if each.identity:
+                self._seat(each.mac, each.identity)
 
-    def _rank(self, seat: Seat) -> tuple[bool, bool, float]:
+    def _rank(self, seat: NodeIdentity) -> tuple[bool, bool, float]:
         """Replacements come first, since they free their old MACs. Of two with one node, the later wins."""
         return seat.declared_mac is None, seat.port in self._by_port, seat.at
 
-    def _seat(self, mac: Mac, seat: Seat) -> None:
+    def _seat(self, mac: Mac, seat: NodeIdentity) -> None:
         if (own := self._own_mac(seat)) is None or self.is_declared(mac):
             return
         self._unseat(mac)
@@ -96,7 +99,7 @@ class Roll:
         if own := self._standing_for.pop(mac, None):
             self._renew(own, self._stand_ins.pop(own)[1])
 
-    def _own_mac(self, seat: Seat) -> Mac | None:
+    def _own_mac(self, seat: NodeIdentity) -> Mac | None:
         """What the site file has in that machine's place. None if it has no such node any more."""
         if seat.declared_mac:
             return seat.declared_mac if seat.declared_mac in self._declared else None
@@ -111,15 +114,15 @@ class Roll:
             else None
         )
 
-    def _outranks_import(self, own: Mac, seat: Seat) -> bool:
+    def _outranks_import(self, own: Mac, seat: NodeIdentity) -> bool:
         """Whether another machine has that name by the site file, by its port, or by a later import."""
         if own in self._stand_ins:
             rival = self._stand_ins[own][1]
             return not rival.is_imported or rival.at > seat.at
         return own not in self._declared and seat.hostname.lower() in self.by_hostname
 
-    def _renew(self, own: Mac, seat: Seat) -> None:
-        if own not in self._declared and own in self._stand_ins and not seat.twins:
+    def _renew(self, own: Mac, seat: NodeIdentity) -> None:
+        if own not in self._declared and own in self._stand_ins and not seat.sibling_nics:
             self._enter(Node(seat.hostname, self._stand_ins[own][0]))  # an import has 200,000 of these
             return
         node = self._declared.get(own) or Node(seat.hostname, own)
@@ -133,7 +136,7 @@ class Roll:
         layout = node.layout and tuple(
             replace(each, mac=now[each.mac]) if each.mac in now else each for each in node.layout
         )
-        twins = self._stand_ins[node.mac][1].twins if node.mac in now else ()
+        twins = self._stand_ins[node.mac][1].sibling_nics if node.mac in now else ()
         twins = tuple(each for each in twins if self.node_of(each) is None and each not in node.macs)
         return replace(node, mac=now.get(node.mac, node.mac), layout=layout, twins=twins)
 

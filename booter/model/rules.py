@@ -119,6 +119,10 @@ class Rules:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rules) and self.all == other.all
 
+    def could_give(self, hostname: str) -> bool:
+        """Whether a name has the shape of those that some rule gives."""
+        return any(rule.names.matches(hostname.lower()) for rule in self.all if rule.hostname)
+
     def matching(self, ids: Mapping[str, str]) -> Iterator[Rule]:
         """In the file's order. `ids` has the value for each key that the packet has one for."""
         hits: dict[int, int] = {}

@@ -11,7 +11,7 @@ from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.extras import ClientClass
 from booter.model.fuel import Fuel
 from booter.model.layout import Layout
-from booter.model.machine import Machine
+from booter.model.machine import Machine, State
 from booter.model.network import Network, Rack
 from booter.model.node import Node
 from booter.model.platform import LOCAL_PLATFORM, Platform, Vars
@@ -171,7 +171,7 @@ class Site:
 
     @cached_property
     def installers(self) -> frozenset[str]:
-        return frozenset(name for name, platform in self.platforms.items() if platform.then)
+        return frozenset(name for name, platform in self.platforms.items() if platform.is_installer)
 
     def layout_of(self, mac: Mac, rack: Rack | None) -> Layout:
         """A node's own interfaces, else its rack's, else the site's."""
@@ -203,8 +203,27 @@ class Site:
         return (node and node.platform) or (rack and rack.platform) or self.default_platform
 
     def next_platform(self, machine: Machine, node: Node | None, rack: Rack | None) -> str | None:
-        """An order comes first. Only an order takes an installed machine back to the site file's choice."""
-        name = machine.order.platform if machine.order else machine.install.then if machine.install else None
-        if name is None:
-            return self.platform_name(node, rack)
-        return name if name in self.platforms else LOCAL_PLATFORM
+        """What a machine boots next from the network. That is an installer only under its install order."""
+        order = machine.install_order
+        if machine.boot_order:
+            name = machine.boot_order.platform
+        elif order and order.platform in self.platforms and order.has_starts_left and not machine.is_locked:
+            return order.platform
+        elif order or machine.state is State.INSTALL_FAILED:
+            return LOCAL_PLATFORM
+        elif machine.install:
+            name = machine.install.then
+        elif own := self.platform_name(node, rack):
+            name = own
+        else:
+            return None
+        return name if name in self.platforms and name not in self.installers else LOCAL_PLATFORM
+
+    def is_kept_on_disk(self, node: Node | None, rack: Rack | None) -> bool:
+        """Whether the site file gives this very node, or its rack, the platform "local"."""
+        return ((node and node.platform) or (rack and rack.platform)) == LOCAL_PLATFORM
+
+    def installer_for(self, node: Node | None, rack: Rack | None) -> str | None:
+        """The platform that the site file gives a node, if that is an installer."""
+        name = self.platform_name(node, rack)
+        return name if name in self.installers else None

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from booter.inventory.local.contents import Contents, PlainRow
 from booter.inventory.local.results import result_of
-from booter.inventory.local.rows import OWNED, Nic, Row, Stored, Write
+from booter.inventory.local.rows import OWNED, PARTS, Row, Stored, Write
 from booter.inventory.local.shared_ledger import Commit
 from booter.inventory.loss.witness import Stamp
 from booter.inventory.protocol import InventoryUnavailable
@@ -26,7 +26,8 @@ MAX_AUTHORS = 10_000
 _OWNED = ", ".join(f"'{kind}'" for kind in sorted(OWNED))
 _RECORDS = "(SELECT '[' || coalesce(string_agg(state, ','), '') || ']' FROM booter_records WHERE part = '{}')"
 _CONTENTS = f"""'{{"addresses":' || (SELECT coalesce(json_agg(a), '[]') FROM booter_addresses a)
-    || ',"nics":' || {_RECORDS.format("nics")} || ',"machines":' || {_RECORDS.format("machines")} || '}}'"""
+    || ',"nics":' || {_RECORDS.format("nics")} || ',"machines":' || {_RECORDS.format("machines")}
+    || ',"awaited":' || {_RECORDS.format("awaited")} || '}}'"""
 # Each is one statement, and so sees one moment.
 _EVERYTHING = f"""SELECT version, {HEADS}, {_CONTENTS},
     (SELECT coalesce(json_object_agg(address, version), '{{}}')::text FROM booter_addresses
@@ -51,7 +52,7 @@ _HEADS = f"SELECT {HEADS}"
 
 
 class _Body(Contents, frozen=True):
-    seen: list[PlainRow]
+    seen: Sequence[PlainRow] = ()
 
 
 class Reading(Struct, frozen=True):
@@ -148,20 +149,26 @@ class Tables:
         contents, before = Contents.of(stored), list(map(PlainRow.of, believed))
         keys = {key for row in (*contents.addresses, *before) for key in (row.address, row.mac) if key}
         body = _json(
-            _Body(contents.addresses, contents.nics, contents.machines, list(map(PlainRow.of, seen)))
+            _Body(
+                contents.addresses,
+                contents.nics,
+                contents.machines,
+                contents.awaited,
+                list(map(PlainRow.of, seen)),
+            )
         )
         records = [
             {
-                "part": "nics" if isinstance(each, Nic) else "machines",
-                "mac": each.mac,
-                "state": None if each.is_blank else _json(each),
+                "part": PARTS[type(record)],
+                "mac": record.key,
+                "state": None if record.is_blank else _json(record),
             }
-            for each in stored.records
+            for record in stored.records
         ]
         values = {
             **versions,
             "author": self.author,
-            "keys": " ".join(keys | {each.mac for each in stored.records}),
+            "keys": " ".join(keys | {record.key for record in stored.records}),
             "body": body,
             "believed": _json(before),
             "records": _json(records),

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from booter.model.addresses import switch_key
-from booter.model.machine import Seat
+from booter.model.identity import NodeIdentity
+from booter.model.machine import Location
 from booter.model.network import Rack
 from booter.model.node import Port
 from booter.model.site import Site
@@ -13,16 +14,31 @@ from booter.relay82.names import rule_ids
 from booter.relay82.suboptions import RelayInfo
 
 
-def seat_at(evidence: Evidence, rack: Rack | None, site: Site) -> Seat | None:
+def identity_at(evidence: Evidence, rack: Rack | None, site: Site) -> NodeIdentity | None:
     """A node's own ports outrank a rule."""
     if (info := evidence.relay_info) is None:
         return None
     relay, switches, circuit_ids = str(evidence.giaddr), _switches(info), _circuit_ids(info)
     for port in _spellings([*switches, relay], circuit_ids, rack):
         if node := site.roll.on_port(port):
-            return Seat(node.hostname, port)
+            return NodeIdentity(node.hostname, port)
     unnamed = _on_unnamed_switch(circuit_ids, rack, site) if rack and not switches else None
     return unnamed or _by_rule(info, relay, rack, site)
+
+
+def location_of(evidence: Evidence, rack: Rack | None) -> Location:
+    """Returns a request's rack, switch and port. A circuit id that only names the rack is no port."""
+    return _location(evidence.relay_info if evidence.giaddr else None, rack.key if rack else None)
+
+
+def _location(info: RelayInfo | None, rack_key: str | None) -> Location:
+    if info is None or not info.circuit_id:
+        return Location(rack_key)
+    text = id_text(info.circuit_id)
+    port = (text.partition(":")[2] or text) if text else show_id(info.circuit_id)
+    if port.lower() == rack_key:
+        return Location(rack_key)
+    return Location(rack_key, next(iter(_switches(info)), None), port)
 
 
 def _switches(info: RelayInfo) -> list[str]:
@@ -45,14 +61,14 @@ def _spellings(switches: list[str], circuit_ids: list[str], rack: Rack | None) -
             yield Port.in_rack(rack.id, circuit_id)
 
 
-def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, site: Site) -> Seat | None:
+def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, site: Site) -> NodeIdentity | None:
     """A relay that does not say which switch it is may be any of its rack's, if they agree on the node."""
     ports = [Port(switch_key(switch), each) for switch in rack.switches for each in circuit_ids]
     found = {node.hostname: port for port in reversed(ports) if (node := site.roll.on_port(port))}
-    return Seat(*found.popitem()) if len(found) == 1 else None
+    return NodeIdentity(*found.popitem()) if len(found) == 1 else None
 
 
-def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> Seat | None:
+def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> NodeIdentity | None:
     ids = rule_ids(info) if site.rules.give_names else {}
     for rule in site.rules.matching(ids):
         if not rule.hostname or (
@@ -62,5 +78,5 @@ def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> Seat
         hostname = rule.hostname_for(ids, rack.id if rack else "")
         if hostname and site.roll.takes_any_machine(hostname):
             port = f"{relay} {ids.get('remote_id_hex', '')}", ids.get("circuit_id_hex", "")
-            return Seat(hostname, port, is_by_rule=True)
+            return NodeIdentity(hostname, port, is_by_rule=True)
     return None

@@ -1,11 +1,13 @@
 """The routes that change who has which address."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from aiohttp import web
 from msgspec import Struct
 
 from booter.explain.pings import running_leases
+from booter.inventory.orders import name_of, refusal_if_locked
 from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
@@ -14,13 +16,14 @@ from booter.model.allocation import MAX_COUNT, MAX_KEY_LENGTH, Grant
 from booter.model.lookup import find_rack, find_want
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
-from booter.model.place import Place
+from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.model.wording import MAX_CHOICES_SHOWN, choices
-from booter.web.api_protocol import granted, json_response, read_body
+from booter.web.api_protocol import Failure, granted, json_response, read_body
 from booter.web.heads import notices_of
 from booter.web.names import mac_of, macs_of
-from booter.web.views import host_documents
+from booter.web.selections import Consent
+from booter.web.views import host_documents, known_document
 
 
 class _Allocate(Struct, forbid_unknown_fields=True):
@@ -50,6 +53,8 @@ class _Bind(Struct, forbid_unknown_fields=True):
 class _Release(Struct, forbid_unknown_fields=True):
     node: str
     address: str | None = None
+    yes: bool = False
+    confirmed: list[str] = []
 
 
 class _Move(Struct, forbid_unknown_fields=True):
@@ -111,6 +116,7 @@ class AddressRoutes:
         was_on_record = ip is None and any(mac in inventory.pools.guests() for mac in macs)
         addresses, refusals = list[str](), list[Refusal]()
         held = [assignment for mac in macs for assignment in inventory.known(mac)]
+        self._guard_release(macs[0], [own for own in held if own.mac in macs and ip in (None, own.ip)], body)
         for mac in macs:
             if isinstance(freed := await inventory.release(mac, ip), Refusal):
                 refusals.append(freed)
@@ -129,6 +135,34 @@ class AddressRoutes:
         ]
         warnings = {"warnings": notices} if notices else {}
         return json_response({"mac": macs[0], "released": addresses, **warnings})
+
+    def _guard_release(self, mac: Mac, assignments: Sequence[Assignment], body: _Release) -> None:
+        """Refuses a locked machine, and without consent the lease that a machine in service is running on."""
+        inventory = self._inventory
+        if inventory.site.cnapi:
+            return
+        machine = inventory.machines.get(mac)
+        granted(refusal_if_locked(machine, inventory))
+        leases = [
+            str(lease.ip)
+            for lease in assignments
+            if lease.standing is Standing.LEASE
+            and lease.was_acked
+            and lease.is_releasable
+            and lease.tag.purpose == ADMIN
+        ]
+        if leases and not (
+            machine.is_untouched or Consent(yes=body.yes, confirmed=body.confirmed).covers([machine.mac])
+        ):
+            message = (
+                f"{name_of(machine, inventory)} is in service, and would lose its address {choices(leases)}. "
+                "Nothing was done; give --yes to go ahead, or to retire it, run 'booter forget'"
+            )
+            listing = {
+                "nodes": [known_document(inventory, self._journal, machine.mac)],
+                "at_risk": [machine.mac],
+            }
+            raise Failure(409, Reason.NEEDS_CONSENT, message, listing)
 
     async def _move(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Move)

@@ -10,6 +10,9 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.backup import MAX_BACKUP_BYTES
 from booter.model.lookup import find_rack
+from booter.model.machine import State
+from booter.model.network import Rack
+from booter.model.refusal import BadRequest
 from booter.web.addresses import AddressRoutes
 from booter.web.api_protocol import boots_of, granted, guard, json_response
 from booter.web.backup import backup_routes
@@ -24,7 +27,7 @@ from booter.web.queries import api_description
 from booter.web.racks import rack_routes
 from booter.web.status.redaction import redact_text
 from booter.web.status.routes import StatusRoutes
-from booter.web.views import host_documents, node_documents
+from booter.web.views import Document, host_documents, node_documents
 
 MAX_CONNECTIONS = 256
 _LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES, IMPORT_PATH: MAX_IMPORT_BYTES}
@@ -89,15 +92,22 @@ class Api:
     async def _nodes(self, request: web.Request) -> web.Response:
         inventory, query = self._inventory, request.query
         rack = find_rack(query["rack"], inventory.site.topology) if "rack" in query else None
-        if "can_host" not in query:
+        state = query.get("state", "").strip().lower() or None
+        if "state" in query and state not in list(State):
+            raise BadRequest(f"state {query['state'][:40]!r}: choose from {', '.join(State)}")
+        if "can_host" in query:
+            nodes = await self._hosts_for(query["can_host"], rack)
+        else:
             strangers = query.get("all") in ("true", "1")
-            return json_response(
-                await node_documents(inventory, self._journal, strangers=strangers, rack=rack)
-            )
-        guest = mac_of(query["can_host"], inventory)
+            nodes = await node_documents(inventory, self._journal, strangers=strangers, rack=rack)
+        return json_response([node for node in nodes if node["state"] == state] if state else nodes)
+
+    async def _hosts_for(self, name: str, rack: Rack | None) -> list[Document]:
+        inventory = self._inventory
+        guest = mac_of(name, inventory)
         racks, itself = granted(await inventory.pools.racks_for(guest)), inventory.site.macs_of(guest)
         hosts = await host_documents(inventory, self._journal, {rack.key} & set(racks) if rack else racks)
-        return json_response([each for each in hosts if each["mac"] not in itself])
+        return [host for host in hosts if host["mac"] not in itself]
 
     async def _boot(self, request: web.Request) -> web.Response:
         mac = mac_of(request.match_info["node"], self._inventory)

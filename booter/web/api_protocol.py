@@ -20,8 +20,11 @@ MAX_BODY_BYTES = 64 << 10
 
 
 class Failure(Exception):
-    def __init__(self, status: int, reason: str, message: str) -> None:
-        self.status, self.reason, self.message = status, reason, message
+    def __init__(
+        self, status: int, reason: str, message: str, more: Mapping[str, object] | None = None
+    ) -> None:
+        """`more` has further keys for the answer."""
+        self.status, self.reason, self.message, self.more = status, reason, message, more or {}
 
 
 def json_response(document: object, status: int = 200) -> web.Response:
@@ -68,7 +71,9 @@ def guard(token: str, large_bodies: Mapping[str, int]) -> Middleware:
             await check_query(request)
             return await handler(await _within(large_bodies.get(request.path, MAX_BODY_BYTES), request))
         except Failure as failure:
-            return _error(failure.status, failure.reason, failure.message)
+            return json_response(
+                {"reason": failure.reason, "message": failure.message, **failure.more}, failure.status
+            )
         except BadRequest as error:
             return _error(400, "bad-request", error)
         except NotFound as error:

@@ -24,11 +24,11 @@ class _Import(Struct, forbid_unknown_fields=True):
 
 def import_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
     async def take_over(request: web.Request) -> web.Response:
-        if inventory.seats is None:
+        if inventory.identities is None:
             message = "with [napi], NAPI keeps every address, so nothing can be imported; add the NICs there"
             raise Failure(409, Reason.UNSAFE_WITH_NAPI, message)
         body = await read_body(request, _Import)
-        outcome = await inventory.seats.adopt(
+        outcome = await inventory.identities.adopt(
             body.entries, dry_run=body.dry_run, skip_other_networks=body.skip_other_networks
         )
         if (outcome.added or outcome.named) and not (body.dry_run or outcome.conflicts):

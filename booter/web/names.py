@@ -3,7 +3,7 @@
 from itertools import chain
 
 from booter.inventory.protocol import Inventory
-from booter.model.addresses import Mac, parse_mac
+from booter.model.addresses import Ip, Mac, parse_mac
 from booter.model.refusal import BadRequest, NotFound, Reason
 from booter.model.wording import choices
 
@@ -12,6 +12,10 @@ def mac_of(node: str, inventory: Inventory) -> Mac:
     name, summaries = node.strip().lower(), inventory.boots.summaries if inventory.boots else {}
     if declared := inventory.site.by_hostname.get(name):
         return declared.mac
+    if ip := _address(name):
+        if mac := inventory.holder(ip):
+            return mac
+        raise NotFound(Reason.UNKNOWN_NODE, f"no node has the address {ip}; see 'booter nodes'")
     try:
         return parse_mac(node)
     except ValueError:
@@ -25,6 +29,13 @@ def mac_of(node: str, inventory: Inventory) -> Mac:
         message = f"{node!r} is neither a node's name nor a MAC address; the names are: {choices(names)}"
         raise NotFound(Reason.UNKNOWN_NODE, message)
     return macs[0]
+
+
+def _address(name: str) -> Ip | None:
+    try:
+        return Ip.parse(name)
+    except ValueError:
+        return None
 
 
 def macs_of(node: str, inventory: Inventory) -> list[Mac]:

@@ -127,6 +127,10 @@ paths:
       parameters:
         - &rack {name: rack, in: query, description: Only this rack, schema: *text}
         - {name: all, in: query, description: Also MACs without an address, schema: {type: boolean}}
+        - name: state
+          in: query
+          description: Only the machines in this state
+          schema: {enum: [new, ordered, installing, install-failed, in-service]}
         - {name: can_host, in: query, description: Only the hosts that can take this MAC, schema: *text}
       responses:
         "200":
@@ -137,7 +141,7 @@ paths:
     get:
       summary: booter explain NODE
       parameters:
-        - &node {name: node, in: path, required: true, description: A hostname or a MAC, schema: *text}
+        - &node {name: node, in: path, required: true, description: "A hostname, a MAC or an address", schema: *text}
       responses:
         "200": &explanation
           description: Where booting stopped, why, and the timeline
@@ -262,7 +266,14 @@ paths:
               type: object
               required: [node]
               additionalProperties: false
-              properties: {node: *text, address: *maybe_text}
+              properties:
+                node: *text
+                address: *maybe_text
+                "yes": &yes {type: boolean, default: false, description: Consent for all that are in service}
+                confirmed: &confirmed
+                  type: array
+                  items: *text
+                  description: Consent for these MACs alone, as `at_risk` of a refusal has listed them
       responses:
         "200":
           description: The addresses that were freed
@@ -354,6 +365,33 @@ paths:
                 required: [mac, ip, nic_tag]
                 properties: {mac: *text, ip: *text, nic_tag: *text}
         default: *error
+  /v1/install:
+    post:
+      summary: booter install
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: Nodes or a rack
+              additionalProperties: false
+              properties:
+                nodes: &nodes {type: array, items: *text, description: "Hostnames, MACs or addresses"}
+                rack: *maybe_text
+                platform: *maybe_text
+                reinstall: &flag {type: boolean, default: false}
+                include_unheard: *flag
+                for: {type: [string, "null"], default: 24h, description: "A number with s, m, h or d"}
+                dry_run: *flag
+                cancel: *flag
+                "yes": *yes
+                confirmed: *confirmed
+      responses:
+        "200": &coverage
+          description: Who is covered and who is spared
+          content: {application/json: {schema: {$ref: "#/components/schemas/Coverage"}}}
+        default: *error
   /v1/boot:
     post:
       summary: booter boot
@@ -363,26 +401,57 @@ paths:
           application/json:
             schema:
               type: object
-              description: A node or a rack; and a platform or clear
+              description: A node, nodes or a rack; and a platform or clear
               additionalProperties: false
               properties:
                 node: *maybe_text
+                nodes: *nodes
                 rack: *maybe_text
                 platform: *maybe_text
-                once: &flag {type: boolean, default: false}
+                once: *flag
                 clear: *flag
-      responses:
-        "200":
-          description: The nodes that have the order, or have none any more
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [nodes, warnings]
-                properties:
-                  nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
-                  warnings: *texts
-        default: *error
+                "yes": *yes
+                confirmed: *confirmed
+      responses: &covered {"200": *coverage, default: *error}
+  /v1/lock:
+    post:
+      summary: booter lock
+      requestBody: &nodes_or_rack
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {nodes: *nodes, rack: *maybe_text}}
+      responses: *covered
+  /v1/unlock:
+    post:
+      summary: booter unlock
+      requestBody: *nodes_or_rack
+      responses: *covered
+  /v1/mark:
+    post:
+      summary: booter mark
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [state]
+              additionalProperties: false
+              properties: {nodes: *nodes, rack: *maybe_text, state: {enum: [in-service, new]}}
+      responses: *covered
+  /v1/forget:
+    post:
+      summary: booter forget
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {nodes: *nodes, rack: *maybe_text, "yes": *yes, confirmed: *confirmed}
+      responses: *covered
   /v1/replace:
     post:
       summary: booter replace
@@ -524,11 +593,21 @@ components:
           schema:
             type: object
             required: [reason, message]
-            properties: {reason: *text, message: *text, faults: *texts}
+            properties:
+              reason: *text
+              message: *text
+              faults: *texts
+              nodes: &listed {type: array, items: {$ref: "#/components/schemas/Node"}}
+              spared: *listed
+              at_risk:
+                type: array
+                items: *text
+                description: With needs-consent, the MACs in service. `nodes` and `spared` say what would be done
   schemas:
     Node:
       type: object
-      required: [mac, hostname, rack, ip, addresses, host, platform, stage, installed, order, reason, message]
+      required: [mac, hostname, rack, ip, addresses, host, platform, stage, installed, order, reason, message,
+        id, state, locked, port, uuid, nics, next_boot, will_be_wiped, waits_for_order]
       properties:
         mac: {type: [string, "null"], description: Null until a machine has booted on the node's port}
         hostname: *maybe_text
@@ -541,10 +620,35 @@ components:
         installed: {type: [string, "null"], description: The platform whose done URL it last called}
         order:
           type: [object, "null"]
-          description: From booter boot
+          description: From booter boot or booter install
           properties: {platform: *text, once: {type: boolean}}
         reason: *maybe_text
         message: *maybe_text
+        id: {type: [string, "null"], description: "The machine's, which its NICs share"}
+        state:
+          enum: [new, ordered, installing, install-failed, in-service, null]
+          description: Null for a BMC or an allocation, and with CNAPI
+        locked: {type: boolean}
+        port: {type: [string, "null"], description: The switch and the port where it was last heard}
+        uuid: {type: [string, "null"], description: "Its firmware's, as dmidecode spells it"}
+        nics: *texts
+        next_boot: {type: [string, "null"], description: In words}
+        will_be_wiped: {type: boolean}
+        waits_for_order: {type: boolean}
+        would: {type: string, description: What a command would do that was a dry run or needs consent}
+        why: {type: string, description: Why a command has spared it}
+    Coverage:
+      type: object
+      required: [nodes, spared, warnings]
+      properties:
+        nodes: *listed
+        spared: *listed
+        covers_unheard:
+          type: [boolean, "null"]
+          description: Whether a rack's install order also covers new machines that arrive later
+        dry_run: {type: boolean}
+        released: *texts
+        warnings: *texts
     Rack:
       type: object
       required: [rack, free, switches, backplanes, relays, ip_helpers, networks]

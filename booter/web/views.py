@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Container, Mapping
 from typing import Any
 
+from booter.explain.next_boot import next_boot
+from booter.inventory.arrivals import order_of_rack
 from booter.inventory.protocol import Guest, Inventory
 from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
+from booter.model.firmware_uuid import show_uuid
 from booter.model.lookup import natural_order
-from booter.model.machine import Machine
+from booter.model.machine import Machine, State
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
-from booter.model.node import is_vacancy, vacancy
+from booter.model.node import Node, is_vacancy, vacancy
 from booter.model.place import Assignment, Origin, Standing
 from booter.model.site import Site
 from booter.turns import in_turns
@@ -22,6 +25,13 @@ Document = dict[str, Any]
 # The stages of a NIC that has not been heard.
 DECLARED, ALLOCATED, DEFERRED = "declared", "allocated", "deferred"
 INSTALLING, INSTALLED = "installing", "installed"
+
+# What is no machine of booter's has these: a BMC, an allocation, or a node that CNAPI boots.
+_NO_STATE: Document = {
+    **dict.fromkeys(("id", "state", "port", "uuid", "next_boot")),
+    **dict.fromkeys(("locked", "will_be_wiped", "waits_for_order"), False),
+    "nics": (),
+}
 
 
 async def node_documents(
@@ -141,17 +151,22 @@ def _rack_id(main: Assignment, guest: Guest | None) -> str | None:
 
 
 def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> Document:
-    return node_document(inventory, journal, mac, [each for each in inventory.known(mac) if each.mac == mac])
+    held = [assignment for assignment in inventory.known(mac) if assignment.mac == mac]
+    return node_document(inventory, journal, mac, held)
 
 
 def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> Document:
+    """Returns a NIC's entry in `booter nodes`."""
     site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
     held, guest = sorted(held, key=_main_first), inventory.pools.guests().get(mac)
     main, node, progress = next(iter(held), None), site.node_of(mac), journal.progress(mac)
     rack_id = _rack_id(main, guest) if main else progress.rack if progress else None
     rack = site.topology.racks.get(rack_id.lower()) if rack_id else _declared_rack(mac, site)
     machine = inventory.machines.get(mac)
-    boots = main.tag.purpose == ADMIN if main else node is not None or machine.order is not None
+    order = machine.boot_order or machine.install_order
+    boots = main.tag.purpose == ADMIN if main else node is not None or order is not None
+    platform = boot.platform if boot else site.next_platform(machine, node, rack) if boots else None
+    has_state = site.cnapi is None and (boots or not machine.is_blank)
     stage = (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None)
     is_misfit = any(
         each.standing is Standing.MISFIT for each in held if each is main or each.origin is not Origin.DHCP
@@ -163,22 +178,52 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
         "ip": str(main.ip) if main else None,
         "addresses": [str(each.ip) for each in held],
         "host": guest and guest.host,
-        "platform": boot.platform if boot else site.next_platform(machine, node, rack) if boots else None,
-        "stage": stage if stage is Stage.REFUSED else _install_stage(machine, site) or stage,
+        "platform": platform,
+        "stage": stage if stage is Stage.REFUSED else _install_stage(machine) or stage,
         "installed": machine.installed,
-        "order": machine.order and {"platform": machine.order.platform, "once": machine.order.once},
+        "order": order and {"platform": order.platform, "once": order.once},
         "reason": progress.reason if progress else None,
         "message": (progress and progress.message)
         or ("its address no longer fits the site file" if is_misfit else None),
+        **(_state_document(machine, node, rack, platform, inventory) if has_state else _NO_STATE),
     }
 
 
-def _install_stage(machine: Machine, site: Site) -> str | None:
+def _state_document(
+    machine: Machine, node: Node | None, rack: Rack | None, platform: str | None, inventory: Inventory
+) -> Document:
+    site, machines, location = inventory.site, inventory.machines, machine.location
+    order, installer = machine.install_order, site.installer_for(node, rack)
+    if rack and location is None and order is None:
+        order = order_of_rack(machine, node, rack, machines, site)
+    upcoming = next_boot(
+        machine, platform, installer, order if order and order.platform in site.platforms else None
+    )
+    nics = [
+        *(node.macs if node else ()),
+        *(nic for record in machines.records_of(machine) for nic in record.nics),
+    ]
+    return {
+        "id": machine.id,
+        "state": machine.state,
+        "locked": machine.is_locked,
+        "port": ": ".join(filter(None, [location.switch, location.port]))
+        if location and location.port
+        else None,
+        "uuid": machine.uuid and show_uuid(machine.uuid),
+        "nics": [nic for nic in dict.fromkeys(nics) if not is_vacancy(nic)],
+        "next_boot": upcoming.words,
+        "will_be_wiped": upcoming.will_be_wiped,
+        "waits_for_order": upcoming.waits_for_order,
+    }
+
+
+def _install_stage(machine: Machine) -> str | None:
+    if machine.state in (State.INSTALLING, State.INSTALL_FAILED):
+        return INSTALLING if machine.state is State.INSTALLING else None
     if machine.running:
-        return INSTALLING if machine.then else None
-    if machine.install is None:
-        return None
-    return INSTALLING if machine.install.then in site.installers else INSTALLED
+        return INSTALLING if machine.then and not machine.failure else None
+    return INSTALLED if machine.install else None
 
 
 def _unheard_stage(main: Assignment | None, is_declared: bool, is_guest: bool) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import Daemon, run_booter
+from tests.support.machines import Machine
 from tests.support.packets import mac, option82
 from tests.support.postgres import sql
 from tests.support.relay import Relay
@@ -82,6 +83,42 @@ def test_every_row_and_nic_is_as_it_was(upgraded):
 
     now = upgraded.api("GET", "/v1/backup")[1]["contents"]
     assert lasting(now) == lasting(released("booter.backup")["contents"])
+
+
+def plugged(daemon, relay_for, number, port=None):
+    relay = relay_for(daemon, 100)
+    relay.circuit, relay.info = None, option82(f"Ethernet{port or number}", "tor-a")
+    return Machine(daemon, relay, mac(number))
+
+
+def test_every_machine_that_had_an_address_and_no_unfinished_install_is_in_service(upgraded, request):
+    upgraded.kill(), upgraded.start()
+    states = {node["mac"] or node["hostname"]: node["state"] for node in upgraded.json("nodes")}
+    others = {mac(0x02): "installing", mac(0x08): "ordered", mac(0x0F): "installing", "spare": "ordered"}
+    if request.node.callspec.params["upgraded"] == "backup":  # A restore revives no order.
+        others = {mac(0x02): "install-failed", mac(0x0F): "install-failed", "spare": "new"}
+    guests = {mac(0x20): None, mac(0x21): None}
+    assert {key: state for key, state in states.items() if state != "in-service"} == others | guests
+    assert len(states) == len(released("nodes.json"))
+
+
+def test_only_what_was_ordered_gets_an_installer(upgraded, relay_for, request):
+    ordered = "disk" if request.node.callspec.params["upgraded"] == "backup" else "installer"
+    expected = dict.fromkeys([1, 2, 3, 9, 0x0D, 0x0E], "disk") | {
+        6: "rescue",
+        7: "rescue",
+        8: ordered,
+        0x0F: ordered,
+    }
+    assert {number: plugged(upgraded, relay_for, number).script() for number in expected} == expected
+    assert plugged(upgraded, relay_for, 0x70, port=40).script() == ordered
+
+
+def test_an_install_that_was_under_way_ends_with_its_done_call(upgraded, relay_for):
+    machine = plugged(upgraded, relay_for, 2)
+    machine.lease()
+    assert machine.fetch(f"/booter/{mac(2).replace(':', '-')}/done", "POST").status == 200
+    assert (machine.state, machine.listed["installed"]) == ("in-service", "installer")
 
 
 def test_the_replica_serves_a_start_without_the_database(tmp_path, site, cleanup):

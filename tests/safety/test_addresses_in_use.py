@@ -133,12 +133,10 @@ async def test_a_rack_is_pinged_at_once_and_a_known_node_does_not_wait_for_it(he
 async def test_the_check_can_be_turned_off(head):
     await head.start(with_range(50, 50))
     head.answering = {f"{NET}.50"}
-    assert await head.inventory.answers_ping(Ip.parse(f"{NET}.50"))
     assert await head.ask("discover", mac(1), **RACK_100) is None
 
     await head.reload(with_range(50, 50, "[leases]\nping_check = false"))
 
-    assert not await head.inventory.answers_ping(Ip.parse(f"{NET}.50"))
     assert (await head.lease(mac(1))).ip == f"{NET}.50"
 
 

@@ -11,7 +11,7 @@ from booter.exports.export import Export, render_export
 from booter.exports.relay import VENDORS
 from booter.model.addresses import Ip
 from booter.relay82.locate import Evidence
-from booter.relay82.ports import seat_at
+from booter.relay82.ports import identity_at
 from booter.relay82.suboptions import RelayInfo
 from tests.support.daemon import http, run_booter
 from tests.support.needs import REPOSITORY
@@ -100,7 +100,7 @@ def relay_settings(loaded, vendor, rack="100"):
 def node_behind_exported_relay(directory, vendor, section, circuit_id):
     loaded = load_site(write_site(directory, two_racks(section)))
     info, relay = ids_after(relay_settings(loaded, vendor), circuit_id, "tor-a"), Ip.parse("192.168.100.1")
-    seat = seat_at(Evidence(info, relay, relay), loaded.topology.rack_named("100"), loaded)
+    seat = identity_at(Evidence(info, relay, relay), loaded.topology.rack_named("100"), loaded)
     return seat and seat.hostname
 
 

@@ -170,7 +170,7 @@ def test_case_04_postgresql_is_emptied(daemon, plug, statement, when):
 @pytest.mark.parametrize("when", ["killed", "serving"])
 def test_case_04_an_old_copy_is_put_back(daemon, plug, when):
     first, second = plug(daemon, 1), plug(daemon, 2)
-    first.lease(), second.lease()
+    first.boot(), second.boot()
     copy = copy_of(daemon)  # It has every address, and lacks only what the machines have done since.
     servers = [installed(first), installed(second)]
     if when == "killed":

@@ -3,8 +3,9 @@
 from booter.config.values import dns_name
 from booter.inventory.local.holdings import Holdings
 from booter.model.addresses import MAC_SPELLING, Mac
+from booter.model.identity import NodeIdentity
 from booter.model.importing import Entry, at_lines
-from booter.model.machine import Machine, Seat
+from booter.model.machine import Machine
 from booter.model.node import Node, is_vacancy
 
 
@@ -101,13 +102,13 @@ class AdoptedNames:
             return
         self._holders[key] = holder
         if holder and holder.mac not in self.machines:
-            self._seat(holder.mac, None)
-        self._seat(entry.mac, Seat(name, is_imported=True, at=self._now))
+            self._rename(holder.mac, None)
+        self._rename(entry.mac, NodeIdentity(name, is_imported=True, at=self._now))
         self.count += 1
 
-    def _seat(self, mac: Mac, seat: Seat | None) -> None:
+    def _rename(self, mac: Mac, identity: NodeIdentity | None) -> None:
         before = self._before[mac] = self._stored.get(mac)
-        self.machines[mac] = before.reseated(seat) if before else Machine(mac, seat)
+        self.machines[mac] = before.renamed(identity) if before else Machine(mac, identity)
 
 
 def _key(entry: Entry) -> str:

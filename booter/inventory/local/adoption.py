@@ -9,10 +9,8 @@ from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.plans import Plan, carry_out
 from booter.model.addresses import NO_NICS, Ip, Mac
 from booter.model.importing import Conflict, Entry, Outcome
-from booter.model.machine import Machine
-from booter.model.network import Network
+from booter.model.machine import Machine, Service
 from booter.model.nic_tag import ADMIN
-from booter.model.wording import choices
 from booter.turns import in_turns
 
 
@@ -42,7 +40,7 @@ async def adopt(
             return Plan(draft.outcome())
         if any(map(current.ledger.is_unsettled, draft.leases.macs)):  # one may be getting another address
             return Plan(None)
-        return Plan(draft.outcome(), draft.leases.rows, list(draft.names.machines.values()))
+        return Plan(draft.outcome(), draft.leases.rows, draft.machines())
 
     while (outcome := await carry_out(holdings, Mac(NO_NICS[0]), plan)) is None:
         await holdings().ledger.settle(*draft.leases.macs)
@@ -56,7 +54,7 @@ class _Draft:
         self._holdings = holdings
         self._skips_other_networks = skip_other_networks
         self._elsewhere: Counter[Entry] = Counter()
-        self._facing_installer: Counter[str] = Counter()  # by network
+        self._servers: list[Mac] = []
 
     def take_addresses(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
@@ -74,11 +72,6 @@ class _Draft:
 
     def outcome(self) -> Outcome:
         warnings = self.names.warnings()
-        if facing := self._facing_installer:
-            warnings.append(
-                f"{facing.total()} of these machines, in {choices(facing)}, get an installer when they next "
-                "boot from the network; to keep their disks, run 'booter boot --rack ID local'"
-            )
         conflicts = sorted(self.conflicts, key=lambda each: each.line)
         added, elsewhere = len(self.leases.rows), self._elsewhere.total()
         return Outcome(added, self.leases.present, self.names.count, elsewhere, conflicts, warnings)
@@ -96,15 +89,17 @@ class _Draft:
         self.names.expect(entry)
         if problem := self.leases.take(entry, ip, network):
             return problem
-        if self._faces_installer(entry.mac, network):
-            self._facing_installer[network.name] += 1
+        if network.tag.purpose == ADMIN:
+            self._servers.append(entry.mac)
         return None
 
-    def _faces_installer(self, mac: Mac, network: Network) -> bool:
-        site = self._holdings.site
-        if not site.installers or network.tag.purpose != ADMIN:
-            return False
-        main = site.macs_of(mac)[0]
-        machine = self._holdings.ledger.machines.get(main) or Machine(main)
-        rack = site.topology.rack_of(network)
-        return site.next_platform(machine, site.node_of(mac), rack) in site.installers
+    def machines(self) -> list[Machine]:
+        """Returns the records to store: each imported server is in service, whatever it was taken for."""
+        site, stored = self._holdings.site, self._holdings.ledger.machines
+        machines = dict(self.names.machines)
+        for mac in self._servers:
+            primary = node.mac if (node := site.node_of(mac)) else mac
+            machine = machines.get(primary) or stored.get(primary) or Machine(primary)
+            if not machine.service:
+                machines[primary] = machine.in_service(Service.IMPORTED)
+        return [machine.with_id() for machine in machines.values()]

@@ -1,16 +1,18 @@
 """Gives placed nodes what they have declared or deferred, and takes back what they have left behind."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from booter.inventory.local.holdings import Holdings
+from msgspec.structs import replace
+
+from booter.inventory.local.holdings import Holdings, PlannedHoldings
 from booter.inventory.local.interfaces import Interfaces
 from booter.inventory.local.picker import Picker
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
-from booter.inventory.local.rows import Kind, Nic, Row
+from booter.inventory.local.rows import OWNED, Kind, Nic, Row
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Mac
 from booter.model.node import is_vacancy
@@ -34,6 +36,21 @@ class Completion:
         for nic in _waiting(self._holdings(), mac):
             problems += await carry_out(self._holdings, nic, partial(self._plan_deferred, nic), self._pings)
         return problems
+
+    def plan_beside(self, mac: Mac, node_mac: Mac, changed: Sequence[Row]) -> Plan[list[Refusal]]:
+        """Plans a NIC's declared addresses for the commit that stores `changed`.
+
+        That commit may also make the NIC a node, which the site knows by `node_mac` until then.
+        """
+        holdings = self._holdings()
+        rows = {row.ip: row for row in (*holdings.ledger.rows_of(mac), *changed)}
+        own = [replace(row, mac=node_mac) for row in rows.values() if row.mac == mac and row.kind in OWNED]
+        planned = PlannedHoldings(holdings, node_mac, own)
+        before, after = holdings.boot_row(mac), planned.boot_row(node_mac)
+        has_moved = before is None or before.tag.rack_key != (after or before).tag.rack_key
+        plan = self._plan_declared(node_mac, has_moved, planned)
+        owned = [replace(row, mac=mac) if row.mac == node_mac else row for row in plan.rows]
+        return Plan(plan.result, owned, picked=plan.picked)
 
     async def complete_without_waiting(self, mac: Mac) -> None:
         """Does the same for a known node. If that may take a ping, it goes on in the background."""

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from booter.inventory.local.rows import Kind, Nic, Row, Stored
 from booter.model.addresses import Ip, Mac
+from booter.model.awaited import Awaited
 from booter.model.machine import Machine
 
 
@@ -31,6 +32,7 @@ class Contents(Struct, frozen=True):
     addresses: list[PlainRow]
     nics: list[Nic]
     machines: list[Machine]
+    awaited: list[Awaited] = []
 
     @classmethod
     def of(cls, stored: Stored) -> "Contents":
@@ -38,7 +40,8 @@ class Contents(Struct, frozen=True):
             list(map(PlainRow.of, stored.rows)),
             [each for each in stored.records if isinstance(each, Nic)],
             [each for each in stored.records if isinstance(each, Machine)],
+            [each for each in stored.records if isinstance(each, Awaited)],
         )
 
     def stored(self) -> Stored:
-        return Stored([each.row() for each in self.addresses], [*self.nics, *self.machines])
+        return Stored([each.row() for each in self.addresses], [*self.nics, *self.machines, *self.awaited])

@@ -1,5 +1,9 @@
 """What the stored rows mean under one site: whose they are, whether they fit, and where a node is."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from booter.inventory.local.ledger import Ledger
 from booter.inventory.local.rows import OWNED, Kind, Row
 from booter.inventory.local.stock import Stock
@@ -48,6 +52,18 @@ class Holdings:
             expires=row.expires,
         )
 
+    def known(self, mac: Mac) -> list[Assignment]:
+        """Returns a NIC's addresses, and those allocated to its node's other NICs, which tie it to a rack."""
+        rows = self.ledger.rows_of(mac)
+        assigned = [self.assignment(mac, row) for row in (sorted(rows, key=main_first) if rows[1:] else rows)]
+        for other in self.site.macs_of(mac):
+            if other != mac:
+                allocated = [row for row in self.ledger.rows_of(other) if row.kind is Kind.ALLOCATED]
+                assigned += [
+                    replace(self.assignment(other, row), standing=Standing.STATIC) for row in allocated
+                ]
+        return assigned
+
     def _standing_of(self, row: Row, stock: Stock | None) -> Standing:
         """Judges a row. One that was retired with no pin to replace it is a misfit until it fits again."""
         if (
@@ -94,6 +110,17 @@ class Holdings:
             if name is None:
                 return Spot(None, host) if host or any(row.is_booted_on for row in rows) else None
         return Spot(self.site.topology.racks.get(name.lower()) or Rack(name), host)
+
+
+class PlannedHoldings(Holdings):
+    """The same, with one NIC's rows as a commit that is being planned will leave them."""
+
+    def __init__(self, holdings: Holdings, mac: Mac, rows: Sequence[Row]) -> None:
+        self.site, self.ledger, self.stocks = holdings.site, holdings.ledger, holdings.stocks
+        self._mac, self._rows = mac, rows
+
+    def of_node(self, mac: Mac) -> list[Row]:
+        return [*self._rows, *(row for row in super().of_node(mac) if row.mac != self._mac)]
 
 
 def _place_rank(row: Row) -> tuple[int, float]:

@@ -7,23 +7,28 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from booter.inventory.archive import LedgerArchive
-from booter.inventory.local.availability import answers_pings, choose, if_reclaimable, taken_by
+from booter.inventory.local.availability import choose
 from booter.inventory.local.completion import Completion
-from booter.inventory.local.holdings import Holdings, main_first
+from booter.inventory.local.granting import Granting
+from booter.inventory.local.holdings import Holdings
+from booter.inventory.local.identities import LocalIdentities
 from booter.inventory.local.own_ledger import ledger_on
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.local.pools import LocalPools
-from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Nic, Row, Store
-from booter.inventory.local.seats import LocalSeats
+from booter.inventory.local.rows import OWNED, Kind, Nic, Row, Store
 from booter.inventory.local.shared_ledger import SharedLedger, SharedStore
 from booter.inventory.local.watch import Watch
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import InventoryUnavailable, Overtaken, Usage, again_if_overtaken
+from booter.inventory.protocol import InventoryUnavailable, LeaseRequest, Overtaken, Usage, again_if_overtaken
+from booter.inventory.site_edits import follow_site
+from booter.inventory.upgrade import upgrade_records
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine
-from booter.model.place import Assignment, Origin, Place, Standing, former_addresses, held_back
+from booter.model.nic_tag import ADMIN
+from booter.model.place import Assignment, Origin, Place
 from booter.model.refusal import Reason, Refusal
+from booter.model.sighting import Committed
 from booter.model.site import Site
 from booter.ping import Pinger
 from booter.turns import in_turns
@@ -64,8 +69,18 @@ class LocalInventory:
         )
         # A copy of the site has a roll of its own, without the seats from before.
         self.archive = LedgerArchive(self._ledger, lambda: self.apply(dataclasses.replace(self.site)), clock)
-        self.machines = StoredMachines(self._ledger, lambda: self.site, clock)
-        self.seats = LocalSeats(lambda: self._holdings, self.machines, self._settle_in)
+        self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, clock)
+        self.identities = LocalIdentities(
+            lambda: self._holdings, self.machines, self._settle_in, self._pings.answers
+        )
+        self._granting = Granting(
+            lambda: self._holdings,
+            self.machines,
+            self.identities,
+            self._completion,
+            self._pings,
+            is_shared=self.heads is not None,
+        )
 
     async def open(self) -> list[str]:
         await self._ledger.open()
@@ -81,7 +96,9 @@ class LocalInventory:
         if self.heads:
             self.heads.announce(site)
             self._keep_peers_out()
-        of_machines = await self.machines.follow_edits()
+        booted = [row.mac for row in self._ledger.rows.values() if row.mac and _is_acked_for_admin(row)]
+        of_machines = await upgrade_records(booted, site, self.machines, self._ledger)
+        of_machines += await follow_site(site, self.machines, self._ledger)
         if error := await self._try_pins():
             return [*of_machines, f"changed pins are not in force until they can be stored: {error}"]
         unmet = await self._completion.complete_all()
@@ -120,23 +137,11 @@ class LocalInventory:
         return self.known(mac)
 
     def known(self, mac: Mac) -> Sequence[Assignment]:
-        """With what is allocated to the node's other NICs, since that keeps the whole node in its rack."""
-        mac, assignment = self.site.lead(mac), self._holdings.assignment
-        rows = self._ledger.rows_of(mac)
-        held = [assignment(mac, row) for row in (sorted(rows, key=main_first) if rows[1:] else rows)]
-        for other in self.site.macs_of(mac):
-            for row in self._ledger.rows_of(other) if other != mac else ():
-                if row.kind is Kind.ALLOCATED:
-                    held.append(replace(assignment(other, row), standing=Standing.STATIC))
-        return held
+        return self._holdings.known(self.site.lead(mac))
 
     def holder(self, ip: Ip) -> Mac | None:
         row = self._ledger.rows.get(ip)
         return row.mac if row and row.kind in OWNED else None
-
-    async def answers_ping(self, ip: Ip) -> bool:
-        """Pings an address, or returns False if the check is off. Raises InventoryUnavailable."""
-        return await self._pings.answers(ip)
 
     async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
         if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
@@ -161,115 +166,36 @@ class LocalInventory:
         for stock in self._holdings.stocks.plain(place.networks):
             stock.withdraw(self.site.lead(mac))
 
-    async def commit(
-        self, mac: Mac, place: Place, ip: Ip, *, is_renewal: bool = False, link: Ip | None = None
-    ) -> Refusal | None:
-        mac = self.site.lead(mac)
-        if not (self.site.layouts or mac in self._ledger.nics):
-            return await self._commit(mac, place, ip, is_renewal, link)
-        before, evicted = self._holdings.boot_row(mac), self.holder(ip)
-        if refusal := await self._commit(mac, place, ip, is_renewal, link):
-            return refusal
-        # A node that lacks another network's address still boots; its documents will say what is wrong.
-        is_new = (
+    async def commit(self, request: LeaseRequest) -> Committed | Refusal:
+        is_new_node = request.sighting is not None and request.sighting.change is not None
+        if not (self.site.layouts or is_new_node or self.site.lead(request.mac) in self._ledger.nics):
+            return await self._granting.commit(request)
+        before, evicted = self._holdings.boot_row(self.site.lead(request.mac)), self.holder(request.ip)
+        if not isinstance(committed := await self._granting.commit(request), Refusal):
+            await self._complete(self.site.lead(request.mac), before, evicted, is_new_node=is_new_node)
+        return committed
+
+    async def _complete(
+        self, mac: Mac, before: Row | None, evicted: Mac | None, *, is_new_node: bool
+    ) -> None:
+        """Gives a node what waited for it to have a place, and says what it still lacks. It boots even so."""
+        is_placed_anew = (
             before is None or before.tag.rack_key != (self._holdings.boot_row(mac) or before).tag.rack_key
         )
         try:
+            if is_new_node:
+                await self.find(mac)
             if evicted and evicted != mac:
                 await self._completion.evict(evicted)
-            if evicted == mac and not is_new:
+            if evicted == mac and not is_placed_anew:
                 await self._completion.complete_without_waiting(mac)
-                return None
-            problems = [each.message for each in await self._completion.complete(mac, has_moved=is_new)]
+                return
+            refusals = await self._completion.complete(mac, has_moved=is_placed_anew)
+            problems = [refusal.message for refusal in refusals]
         except InventoryUnavailable as error:
             problems = [f"the declared networks of {mac} have no addresses yet: {error}"]
-        for problem in problems if is_new else ():
+        for problem in problems if is_placed_anew else ():
             self._warn(problem)
-        return None
-
-    async def _commit(
-        self, mac: Mac, place: Place, ip: Ip, is_renewal: bool, link: Ip | None
-    ) -> Refusal | None:
-        await self._ledger.settle(ip, *self.site.macs_of(mac))
-        now, row = self._clock(), self._ledger.rows.get(ip)
-        held = self.known(mac)
-        outdated = self._outdated(held, place, ip, link, now)
-        if row and any(former.ip == ip for former in former_addresses(held, place)):
-            lease = self._granted(replace(row, kind=Kind.LEASE), now)
-            await self._ledger.write([*outdated, lease]).stored()
-            return None
-        if row and any(each.ip == ip and each.is_usable for each in held):
-            await self._renew(row, outdated, now)
-            return None
-
-        stock = self._holdings.stocks.at(ip)
-        if other := next((each for each in held if each.is_usable and place.network_of(each.ip)), None):
-            return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, but its address is {other.ip}")
-        if refusal := held_back(held, place, self.site.topology):  # allocated while this request waited
-            return refusal
-        if holder := taken_by(self._holdings, mac, place, ip, now):
-            return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is {holder}")
-        if stock is None or stock.tags or ip not in stock.leasable:
-            return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which is outside the ranges of {place}")
-        # A client that renews has the address already, so it would answer the ping itself.
-        if not (is_renewal and self.holder(ip) is None):
-            stock.catch_up(now)
-            if ip in stock.answering:
-                return answers_pings(ip)
-            if not self._pings.is_cleared(mac, ip):
-                await self._pings.clear(mac, ip)
-                return await self._commit(mac, place, ip, is_renewal, link)  # Much may have changed.
-        self.withdraw_offer(mac, place)
-        lease = self._granted(Row.on(stock.network, ip, Kind.LEASE, mac, now), now)
-        await self._ledger.write([*outdated, lease]).stored()
-        return None
-
-    def _outdated(
-        self, held: Sequence[Assignment], place: Place, ip: Ip, link: Ip | None, now: float
-    ) -> list[Row]:
-        """Returns what becomes of a NIC's other leases when it takes `ip`, as it has one per purpose.
-
-        They are freed. But a slip in the site file must cost no address, so one that does not fit the file
-        is retired, and stays the NIC's until it takes that again or takes a pin. It is no slip if the
-        link itself is in another subnet now.
-        """
-        row, rows = self._ledger.rows.get(ip), []
-        takes_pin = row is not None and row.kind is Kind.PIN
-        formers = former_addresses(held, place)
-        still_awaited = [] if any(former.ip == ip for former in formers) else formers
-        for other in held:
-            is_lease = other.origin is Origin.DHCP and other.standing is not Standing.PIN
-            if other.ip == ip or other.tag.purpose != place.tag.purpose or not is_lease:
-                continue
-            old = self._ledger.rows[other.ip]
-            is_off_link = link and place.network_of(link) and not place.network_of(old.ip)
-            if takes_pin or is_off_link or not (other.standing is Standing.MISFIT or other in still_awaited):
-                rows.append(old.disowned(now))
-            elif old.kind is Kind.LEASE:
-                rows.append(replace(old, kind=Kind.RETIRED, at=now))
-        return rows
-
-    async def _renew(self, row: Row, outdated: list[Row], now: float) -> None:
-        """Waits for no write, unless a crash that lost it could give the address to a second node."""
-        renewed = self._granted(row, now)
-        if outdated or not row.is_booted_on:
-            await self._ledger.write([*outdated, renewed]).stored()
-        elif if_reclaimable(self._holdings, row.ip, renewed.expires):
-            change = self._ledger.write([renewed])
-            await change.settled.wait()
-            is_still_its_own = self._ledger.rows.get(row.ip) is row and not self._ledger.is_unsettled(row.ip)
-            # Another head may be giving it away just now.
-            may_be_reclaimed = self.heads and if_reclaimable(self._holdings, row.ip, self._clock())
-            if change.error and is_still_its_own and not may_be_reclaimed:  # a full disk turns no node away
-                self._ledger.touch(renewed)
-            else:
-                await change.stored()
-        else:
-            self._ledger.touch(renewed)
-
-    def _granted(self, row: Row, now: float) -> Row:
-        at = now if row.kind in BY_DHCP else row.at  # that of the others orders a NIC's addresses
-        return replace(row, at=at, expires=max(row.expires, now + self.site.leases.seconds))
 
     async def decline(self, assignment: Assignment) -> str:
         await self._ledger.settle(assignment.mac, assignment.ip)
@@ -328,7 +254,7 @@ class LocalInventory:
             nic = nic.without(ip) if ip and (held[1:] or nic.deferred) else Nic(mac)
         if freed or nic:
             disowned = [row.disowned(self._clock()) for row in rows if row not in pins]
-            unnamed = self.seats.forgotten(mac) if ip is None else []
+            unnamed = self.identities.released(mac) if ip is None else []
             await self._ledger.write(disowned, [*filter(None, [nic]), *unnamed]).stored()
             await self._ledger.until_reusable(freed)
             if any(ip in self.site.pins for ip in freed):
@@ -346,6 +272,9 @@ class LocalInventory:
 
     async def recent_usage(self) -> Mapping[str, Usage]:
         return await self.usage()
+
+    def _has_booted(self, mac: Mac) -> bool:
+        return any(map(_is_acked_for_admin, self._ledger.rows_of(mac)))
 
     def _keep_peers_out(self) -> None:
         for ip in self.heads.peers if self.heads else ():
@@ -388,3 +317,7 @@ class LocalInventory:
             )
         if len(misfits) > MAX_MISFITS_LISTED:
             yield f"{len(misfits) - MAX_MISFITS_LISTED} more addresses no longer fit the site file"
+
+
+def _is_acked_for_admin(row: Row) -> bool:
+    return row.kind in OWNED and row.expires > 0 and row.tag.purpose == ADMIN

@@ -25,9 +25,11 @@ class Change:
 
     def __init__(self, write: Write) -> None:
         self.write, self.swaps = write, write.swaps
-        self.keys = {key for swap in self.swaps for row in swap if row for key in (row.ip, row.mac) if key}
+        self.keys: set[Ip | str] = {
+            key for swap in self.swaps for row in swap if row for key in (row.ip, row.mac) if key
+        }
         for _, record in write.records:
-            self.keys.add(record.mac)
+            self.keys.add(record.key)
         self.error: InventoryUnavailable | None = None
         self.settled = asyncio.Event()
 
@@ -53,7 +55,7 @@ class Ledger(Records):
         self._store = store
         self._on_row = on_row
         self._by_mac: dict[Mac, list[Ip]] = {}
-        self._unsettled: dict[Ip | Mac, Change] = {}
+        self._unsettled: dict[Ip | str, Change] = {}
         self._queue: list[Change] = []
         self._seen: dict[Ip, Row] = {}
         self._wake = asyncio.Event()
@@ -91,7 +93,7 @@ class Ledger(Records):
         """Waits a little for these to be withheld no more."""
 
     def everything(self) -> Stored:
-        return Stored(list(self.rows.values()), [*self.nics.values(), *self.machines.values()])
+        return Stored(list(self.rows.values()), self.all_records())
 
     def rows_of(self, mac: Mac) -> list[Row]:
         return [self.rows[ip] for ip in self._by_mac[mac]] if mac in self._by_mac else []
@@ -101,10 +103,10 @@ class Ledger(Records):
         changes = set(self._unsettled.values())
         return list((self.rows | {new.ip: new for change in changes for _, new in change.swaps}).values())
 
-    def is_unsettled(self, key: Ip | Mac) -> bool:
+    def is_unsettled(self, key: Ip | str) -> bool:
         return key in self._unsettled
 
-    async def settle(self, *keys: Ip | Mac) -> None:
+    async def settle(self, *keys: Ip | str) -> None:
         """Wait until no write in flight concerns these addresses and MACs."""
         while not self._unsettled.keys().isdisjoint(keys):
             await next(self._unsettled[key] for key in keys if key in self._unsettled).settled.wait()

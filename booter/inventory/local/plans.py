@@ -44,13 +44,13 @@ async def _try(
     while True:
         await ledger.settle(*holdings().site.macs_of(mac))
         plan = make_plan(holdings())
-        keys: list[Ip | Mac] = [*(row.ip for row in plan.rows), *(each.mac for each in plan.records)]
+        keys: list[Ip | str] = [*(row.ip for row in plan.rows), *(record.key for record in plan.records)]
         if busy := list(filter(ledger.is_unsettled, keys)):
             await ledger.settle(*busy)  # they are changing, which may yet fail
         elif pings and not all(pings.is_cleared(mac, row.ip) for row in plan.picked):
             await pings.clear_all(mac, [row.ip for row in plan.picked])
         else:
             break
-    if plan.rows or any(each != (ledger.stored_for(each) or type(each)(each.mac)) for each in plan.records):
+    if plan.rows or any(map(ledger.differs, plan.records)):
         await ledger.write(plan.rows, plan.records).stored()
     return plan.result

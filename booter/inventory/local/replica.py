@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from booter.inventory.local.contents import Contents, PlainRow
-from booter.inventory.local.rows import Nic, Row, Stored
+from booter.inventory.local.rows import PARTS, Row, Stored
 from booter.inventory.protocol import InventoryUnavailable
 from booter.sqlite import Database
 
@@ -18,7 +18,8 @@ MIGRATIONS = [
     [
         "CREATE TABLE source (database TEXT NOT NULL)",
         "CREATE TABLE entries (part TEXT, key TEXT, entry TEXT NOT NULL, PRIMARY KEY (part, key))",
-    ]
+    ],
+    [],  # Machines have a state now, which an older booter would not see.
 ]
 
 _Entry = tuple[str, str, object]
@@ -115,4 +116,4 @@ def _entries(change: Stored) -> Iterator[_Entry]:
     for row in map(PlainRow.of, change.rows):
         yield "addresses", row.address, row
     for record in change.records:
-        yield "nics" if isinstance(record, Nic) else "machines", record.mac, record
+        yield PARTS[type(record)], record.key, record

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Spot, Want
+from booter.model.awaited import Awaited
 from booter.model.machine import Machine
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
@@ -79,6 +80,10 @@ class Nic(Struct, frozen=True, gc=False):
     orders: tuple[Order, ...] = ()
 
     @property
+    def key(self) -> str:
+        return self.mac
+
+    @property
     def is_blank(self) -> bool:
         return not (self.host or self.rack or self.orders)
 
@@ -105,8 +110,18 @@ class Nic(Struct, frozen=True, gc=False):
         return replace(self, orders=tuple(orders))
 
 
-Record = Nic | Machine
+Record = Nic | Machine | Awaited
+PARTS: dict[type[Record], str] = {
+    Nic: "nics",
+    Machine: "machines",
+    Awaited: "awaited",
+}  # As stores name them.
 Swap = tuple[Row | None, Row]  # the row that we believe is stored, and the one to store in its place
+
+
+def blank(record: Record) -> Record:
+    """Returns the record that deletes this one."""
+    return Awaited(record.key) if isinstance(record, Awaited) else type(record)(record.mac)
 
 
 class Write(Struct, frozen=True):

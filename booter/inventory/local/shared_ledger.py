@@ -11,7 +11,7 @@ from booter.inventory.local.rows import Behind, Row, Store, Stored
 from booter.inventory.local.watched_ledger import WatchedLedger, with_later_times
 from booter.inventory.loss.lookout import Lookout
 from booter.inventory.protocol import Heads, InventoryUnavailable
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Ip
 from booter.model.machine import Machine
 
 POLL_SECONDS = 0.1
@@ -150,7 +150,7 @@ class SharedLedger(WatchedLedger):
                 self._on_row(ip, self.rows[ip])
         self._on_news()
 
-    def _keys_of(self, changed: Stored) -> set[Ip | Mac]:
+    def _keys_of(self, changed: Stored) -> set[Ip | str]:
         rows = [*changed.rows, *filter(None, (self.rows.get(row.ip) for row in changed.rows))]
-        keys: set[Ip | Mac] = {key for row in rows for key in (row.ip, row.mac) if key}
-        return keys | {each.mac for each in changed.records}
+        keys: set[Ip | str] = {key for row in rows for key in (row.ip, row.mac) if key}
+        return keys | {record.key for record in changed.records}

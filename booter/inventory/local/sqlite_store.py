@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from booter.inventory.local.rows import Kind, Nic, Order, Record, Row, Stored, Write
+from booter.inventory.local.rows import PARTS, Kind, Nic, Order, Record, Row, Stored, Write, blank
 from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
+from booter.model.awaited import Awaited
 from booter.model.machine import Machine
 from booter.sqlite import Damaged, Database, Disturbed, execute_rows
 
@@ -37,6 +38,7 @@ MIGRATIONS = [
     ["CREATE TABLE machines (mac TEXT PRIMARY KEY NOT NULL, state TEXT NOT NULL)"],
     # This counts the commits, so that an older copy of the file can be told from the latest.
     ["CREATE TABLE history (version INTEGER NOT NULL)", "INSERT INTO history VALUES (0)"],
+    ["CREATE TABLE awaited (key TEXT PRIMARY KEY NOT NULL, state TEXT NOT NULL)"],
 ]
 
 _SELECT = "SELECT address, kind, mac, subnet, nic_tag, at, expires FROM addresses"
@@ -49,6 +51,8 @@ _SEEN = """UPDATE addresses SET at = seen.column1, expires = seen.column2 FROM (
     WHERE address = seen.column3 AND mac = seen.column4"""
 _SELECT_NICS = "SELECT mac, host, rack, orders FROM nics"
 _SELECT_MACHINES = "SELECT state FROM machines"
+_SELECT_AWAITED = "SELECT state FROM awaited"
+_INSERT_MACHINES = "INSERT INTO machines (mac, state) {rows}"
 _COUNT_COMMIT = "UPDATE history SET version = ? WHERE version = ?"
 
 
@@ -71,7 +75,8 @@ class SqliteStore:
             (self._data_version,) = connection.execute("PRAGMA data_version").fetchone()
             nics = _nics(connection.execute(_SELECT_NICS)) if version > 1 else []
             machines = _machines(connection.execute(_SELECT_MACHINES)) if version > 2 else []
-            return Stored(_rows(connection.execute(_SELECT)), [*nics, *machines])
+            awaited = _awaited(connection.execute(_SELECT_AWAITED)) if version > 4 else []
+            return Stored(_rows(connection.execute(_SELECT)), [*nics, *machines, *awaited])
 
         return await self._database.transact(work)
 
@@ -107,7 +112,7 @@ class SqliteStore:
             is_done = _insert_together(connection, changes)
             return [
                 None
-                if (is_done and _is_one_new_row(each)) or _apply(connection, each)
+                if (is_done and _is_first_lease(each)) or _apply(connection, each)
                 else _stored(connection, each)
                 for each in changes
             ]
@@ -127,18 +132,23 @@ def _commits(connection: sqlite3.Connection) -> int:
     return versions[0]
 
 
-def _is_one_new_row(change: Write) -> bool:
-    return len(change.swaps) == 1 and change.swaps[0][0] is None and not change.records
+def _is_first_lease(change: Write) -> bool:
+    """Whether a change is one new row, with at most a new machine."""
+    if len(change.swaps) != 1 or change.swaps[0][0] is not None or len(change.records) > 1:
+        return False
+    return all(old is None and isinstance(new, Machine) and new.id for old, new in change.records)
 
 
 def _insert_together(connection: sqlite3.Connection, changes: Sequence[Write]) -> bool:
-    """All of those that are one new row, or none of them."""
-    rows = [_values(each.swaps[0][1]) for each in changes if _is_one_new_row(each)]
-    if len(rows) < MIN_ROWS_TOGETHER:
+    """Stores all of the changes that are first leases, or none of them."""
+    firsts = list(filter(_is_first_lease, changes))
+    if len(firsts) < MIN_ROWS_TOGETHER:
         return False
+    machines = [(new.key, _json(new)) for change in firsts for _, new in change.records]
     connection.execute("SAVEPOINT together")
     try:
-        execute_rows(connection, _INSERT_ROWS, rows)
+        execute_rows(connection, _INSERT_ROWS, [_values(change.swaps[0][1]) for change in firsts])
+        execute_rows(connection, _INSERT_MACHINES, machines)
     except sqlite3.IntegrityError:
         connection.execute("ROLLBACK TO together")
         return False
@@ -177,30 +187,43 @@ def _swap(connection: sqlite3.Connection, old: Row | None, new: Row) -> bool:
 def _swap_record(connection: sqlite3.Connection, old: Record | None, new: Record) -> bool:
     if _record_for(connection, new) != old:
         return False
-    table = "nics" if isinstance(new, Nic) else "machines"
-    connection.execute(f"DELETE FROM {table} WHERE mac = ?", (new.mac,))
+    table, column = PARTS[type(new)], "key" if isinstance(new, Awaited) else "mac"
+    if old:
+        connection.execute(f"DELETE FROM {table} WHERE {column} = ?", (new.key,))
     if new.is_blank:
         return True
     if isinstance(new, Nic):
-        values = (new.mac, new.host, new.rack, msgspec.json.encode(new.orders).decode())
+        values = (new.mac, new.host, new.rack, _json(new.orders))
         connection.execute("INSERT INTO nics (mac, host, rack, orders) VALUES (?, ?, ?, ?)", values)
     else:
-        state = msgspec.json.encode(new).decode()
-        connection.execute("INSERT INTO machines (mac, state) VALUES (?, ?)", (new.mac, state))
+        connection.execute(f"INSERT INTO {table} ({column}, state) VALUES (?, ?)", (new.key, _json(new)))
     return True
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _stored(connection: sqlite3.Connection, change: Write) -> Stored:
     keys = msgspec.json.encode([key for _, new in change.swaps for key in (str(new.ip), new.mac)]).decode()
     among = "IN (SELECT value FROM json_each(:keys))"
     rows = _rows(connection.execute(f"{_SELECT} WHERE address {among} OR mac {among}", {"keys": keys}))
-    return Stored(rows, [_record_for(connection, new) or type(new)(new.mac) for _, new in change.records])
+    return Stored(rows, [_record_for(connection, new) or blank(new) for _, new in change.records])
 
 
 def _record_for(connection: sqlite3.Connection, like: Record) -> Record | None:
-    query, read = (_SELECT_NICS, _nics) if isinstance(like, Nic) else (_SELECT_MACHINES, _machines)
-    found: Sequence[Record] = read(connection.execute(f"{query} WHERE mac = ?", (like.mac,)))
+    found: Sequence[Record]
+    if isinstance(like, Machine):
+        found = _machines(connection.execute(f"{_SELECT_MACHINES} WHERE mac = ?", (like.mac,)))
+    elif isinstance(like, Nic):
+        found = _nics(connection.execute(f"{_SELECT_NICS} WHERE mac = ?", (like.mac,)))
+    else:
+        found = _awaited(connection.execute(f"{_SELECT_AWAITED} WHERE key = ?", (like.key,)))
     return found[0] if found else None
+
+
+def _awaited(records: Iterable[Any]) -> list[Awaited]:
+    return [msgspec.json.decode(state, type=Awaited) for (state,) in records]
 
 
 def _machines(records: Iterable[Any]) -> list[Machine]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from booter.inventory.local.ledger import Change, Ledger
-from booter.inventory.local.rows import Record, Row, Store, Stored
+from booter.inventory.local.rows import Row, Store, Stored, blank
 from booter.inventory.loss.lookout import Lookout
 from booter.inventory.protocol import Overtaken
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Ip
 from booter.model.machine import Machine
 
 
@@ -47,15 +47,14 @@ class WatchedLedger(Ledger):
 
     def _differences(self, everything: Stored) -> tuple[Stored, list[Ip]]:
         """What must change here, and the addresses that the store does not have."""
-        kept = {(type(record), record.mac) for record in everything.records}
-        ours: list[Record] = [*self.nics.values(), *self.machines.values()]
-        records = [type(record)(record.mac) for record in ours if (type(record), record.mac) not in kept]
+        kept = {(type(record), record.key) for record in everything.records}
+        records = [blank(record) for record in self.all_records() if (type(record), record.key) not in kept]
         records += [record for record in everything.records if record != self.stored_for(record)]
         rows = [row for row in everything.rows if row != self.rows.get(row.ip) or row.ip in self.withheld]
         gone = self.rows.keys() - {row.ip for row in everything.rows}
         return Stored(sorted(rows, key=lambda row: row.at), records), list(gone)
 
-    def _overtake(self, keys: set[Ip | Mac] | None) -> None:
+    def _overtake(self, keys: set[Ip | str] | None) -> None:
         """Fails the waiting changes that were planned without this news; with None, all of them."""
         waiting: list[Change] = self._queue
         self._queue = []

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from booter.inventory.local.rows import OWNED, Kind, Record, Row, Stored, Write
+from booter.inventory.local.rows import OWNED, Kind, Record, Row, Stored, Write, blank
 from booter.model.addresses import Mac
+from booter.model.awaited import Awaited
+from booter.model.machine import Machine
 
 FROM_THE_SITE_FILE = (Kind.PIN, Kind.INTERFACE)
 
@@ -24,9 +26,24 @@ def recovered(older: Stored, newer: Stored, now: float) -> Stored:
     rows |= {row.ip: row.disowned(now) for row in _superseded(rows.values(), newer)}
     # A MAC whose addresses have all gone, and of which the newer state says nothing, was replaced or retired.
     departed = _holders(older.rows) - _holders(rows.values())
-    lasting = [record for record in older.records if record.mac not in departed]
-    records = _by_key([*lasting, *newer.records])
-    return Stored(list(rows.values()), list(records.values()))
+    lasting = [record for record in older.records if record.key not in departed]
+    records = _by_key(lasting)
+    for key, record in _by_key(newer.records).items():
+        old = records.get(key)
+        records[key] = (
+            record.as_protected_as(old)
+            if isinstance(record, Machine) and isinstance(old, Machine)
+            else record
+        )
+    without_orders = map(_without_install_order, records.values())
+    return Stored(list(rows.values()), [record for record in without_orders if not record.is_blank])
+
+
+def _without_install_order(record: Record) -> Record:
+    """Any order in such a state may have been carried out since, and would then wipe a server."""
+    if isinstance(record, Machine):
+        return record.revoked()
+    return replace(record, install_order=None) if isinstance(record, Awaited) else record
 
 
 def differences(before: Stored, after: Stored) -> Write:
@@ -38,7 +55,7 @@ def differences(before: Stored, after: Stored) -> Write:
     )
     swaps = [(old, new) for new in after.rows if (old := rows.get(new.ip)) != new]
     changed = [(records.get(key), new) for key, new in kept.items() if records.get(key) != new]
-    removed = [(old, type(old)(old.mac)) for key, old in records.items() if key not in kept]
+    removed = [(old, blank(old)) for key, old in records.items() if key not in kept]
     return Write(swaps, [*changed, *removed])
 
 
@@ -69,5 +86,5 @@ def _holders(rows: Iterable[Row]) -> set[Mac | None]:
     return {row.mac for row in rows if row.kind in OWNED}
 
 
-def _by_key(records: Iterable[Record]) -> dict[tuple[type, Mac], Record]:
-    return {(type(record), record.mac): record for record in records}
+def _by_key(records: Iterable[Record]) -> dict[tuple[type, str], Record]:
+    return {(type(record), record.key): record for record in records}

@@ -5,12 +5,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from cachetools import TTLCache
+
 from booter.inventory.archive import LedgerArchive
 from booter.inventory.local.own_ledger import ledger_on
 from booter.inventory.local.unwritten import Unwritten
 from booter.inventory.local.watched_sqlite import WatchedSqlite
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import InventoryUnavailable, Usage
+from booter.inventory.protocol import InventoryUnavailable, LeaseRequest, Usage
+from booter.inventory.site_edits import follow_site
 from booter.inventory.triton.admin_pool import PATIENCE_SECONDS, AdminPool
 from booter.inventory.triton.boots import Boots
 from booter.inventory.triton.enrolment import Enrolment, pool_exhausted
@@ -21,12 +24,14 @@ from booter.inventory.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_P
 from booter.inventory.triton.old_cache import import_old_cache
 from booter.inventory.triton.pools import NapiPools
 from booter.inventory.triton.upstream import Upstream, asking
+from booter.inventory.upgrade import upgrade_records
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Address
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Reason, Refusal
+from booter.model.sighting import Committed
 from booter.model.site import OnMove, Site
 from booter.model.triton import Napi
 from booter.napi_client.cnapi import CnapiClient
@@ -35,11 +40,14 @@ from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
 
+MAX_PROVISIONED = 65_536
+PROVISIONED_SECONDS = 3600
+
 _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
 
 
 class TritonInventory:
-    seats = None  # NAPI knows a node by its MAC
+    identities = None  # NAPI knows a node by its MAC
     heads = None
 
     def __init__(
@@ -61,10 +69,9 @@ class TritonInventory:
         self._ledger = ledger_on(
             Unwritten(site.server, warn) if read_only else WatchedSqlite(state_dir, warn)
         )
-        self.machines = StoredMachines(self._ledger, lambda: self.site, time.time)
-        self.archive = (
-            None if site.cnapi else LedgerArchive(self._ledger, self.machines.follow_edits, time.time)
-        )
+        self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, time.time)
+        self._provisioned: TTLCache[Mac, None] = TTLCache(MAX_PROVISIONED, PROVISIONED_SECONDS)
+        self.archive = None if site.cnapi else LedgerArchive(self._ledger, self._follow_site, time.time)
         meters = meters or Meters()
         self._client = NapiClient(napi, meters=meters)
         self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
@@ -102,12 +109,12 @@ class TritonInventory:
         await asyncio.gather(
             self._pool.open(self._napi.pool_seconds), *([self.boots.open()] if self.boots else [])
         )
-        return await self.machines.follow_edits()
+        return await self._follow_site()
 
     async def apply(self, site: Site) -> list[str]:
         self.site = replace(site, networks=self._pool.networks)
         await self._pool.refresh()
-        return [*filter(None, [self._pool.failure]), *await self.machines.follow_edits()]
+        return [*filter(None, [self._pool.failure]), *await self._follow_site()]
 
     async def close(self) -> None:
         if self.boots:
@@ -154,6 +161,8 @@ class TritonInventory:
                 "gets a new one; boot it by PXE, or provision its NIC in NAPI",
             )
         may_move = self.site.leases.on_move is OnMove.READDRESS
+        if not self.known(mac):
+            self._provisioned[mac] = None
         return await self._give_address(mac, place, may_move=may_move)
 
     def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
@@ -172,12 +181,11 @@ class TritonInventory:
                 )
         return await self._give_address(mac, place, may_move=True)
 
-    async def commit(
-        self, mac: Mac, place: Place, ip: Ip, *, is_renewal: bool = False, link: Ip | None = None
-    ) -> Refusal | None:
-        if any(each.ip == ip for each in await self.find(mac)):
-            return None
-        return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which NAPI has not given to this MAC")
+    async def commit(self, request: LeaseRequest) -> Committed | Refusal:
+        mac, ip = request.mac, request.ip
+        if not any(assignment.ip == ip for assignment in await self.find(mac)):
+            return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which NAPI has not given to this MAC")
+        return await self.machines.hear(mac, request.sighting) if request.sighting else Committed()
 
     def withdraw_offer(self, mac: Mac, place: Place) -> None:
         """What NAPI gave at DISCOVER stays given."""
@@ -227,6 +235,16 @@ class TritonInventory:
         if not self._pool.networks:
             raise InventoryUnavailable(self._pool.trouble)
         return await self.usage()
+
+    def _has_booted(self, mac: Mac) -> bool:
+        """NAPI gives an address at the offer, so one that is being given just now does not count."""
+        return mac not in self._provisioned and bool(self.known(mac))
+
+    async def _follow_site(self) -> list[str]:
+        if self.site.cnapi:
+            return []
+        warnings = await upgrade_records([], self.site, self.machines, self._ledger)
+        return [*warnings, *await follow_site(self.site, self.machines, self._ledger)]
 
     async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
         return await self._enrolment.give_address(mac, place, may_move=may_move)

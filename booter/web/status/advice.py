@@ -49,6 +49,9 @@ WORDING: dict[str, tuple[str, str | None]] = {
     Cause.FILE_DENIED: ("A boot file was denied", "check its permissions, and server.node_files"),
     Cause.TEMPLATE_FAILED: ("A template failed", "mend that line, and try it with 'booter check'"),
     Cause.TRANSFER_FAILED: ("A transfer broke off", "check the firewalls and the MTU on the way"),
+    Cause.PORT_CLASH: ("Another machine has its port's name", None),
+    Cause.WAITS_FOR_ORDER: ("Waits for an install order", None),
+    Cause.INSTALL_FAILED: ("The install has failed", None),
     Cause.ADDRESS_IN_USE: ("Its address is in use", "find what else answers ARP for that address"),
     SILENT_RELAY: ("A relay is silent", None),
 }

@@ -1,0 +1,193 @@
+"""Which node a request's machine is, or will become by its port. docs/ports.md has the rules."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from booter.dhcp.claims import barred_move, left_elsewhere
+from booter.dhcp.request import Ask, Request
+from booter.inventory.protocol import Identities, Inventory
+from booter.model.firmware_uuid import is_other_uuid, is_same_uuid
+from booter.model.identity import IdentityChange, NodeIdentity
+from booter.model.machine import Machine, State
+from booter.model.nic_tag import ADMIN
+from booter.model.node import Node, is_vacancy, vacancy
+from booter.model.place import Assignment, Place, Standing
+from booter.model.refusal import Refusal
+from booter.relay82.locate import names_count
+from booter.relay82.ports import identity_at
+
+RETURN_SECONDS = 30 * 86400  # How long a machine that has lost its port may come back for it.
+
+
+class Candidate(Struct, frozen=True):
+    """A client as it will be if its request is ACKed."""
+
+    node: Node | None
+    assigned: Sequence[Assignment]
+    machine: Machine | None = None  # None if that is the one on record.
+    change: IdentityChange | None = None
+    clash: str | None = None  # Why it is not the node of its port.
+
+
+async def identify(
+    request: Request, place: Place, assigned: Sequence[Assignment], inventory: Inventory
+) -> Candidate | Refusal:
+    site, identities = inventory.site, inventory.identities
+    as_it_is = Candidate(site.node_of(request.mac), assigned)
+    if not (site.roll.has_seats and identities and place.tag.purpose == ADMIN) or request.is_from_probe:
+        return as_it_is
+    if change := await _return(request, place, inventory, identities):
+        return _after(change, request, inventory, identities)
+    if not _may_take_a_port(request, place, inventory):
+        return as_it_is
+    identity = identity_at(request.evidence, place.rack, site)
+    if identity is None:
+        has_left = _has_left_its_node(request, place, assigned, inventory)
+        return _after(IdentityChange(None), request, inventory, identities) if has_left else as_it_is
+    if not _wants_port(identity, request, as_it_is, inventory):
+        return as_it_is
+    identity = replace(identity, uuid=request.machine_id)
+    node = site.by_hostname.get(identity.hostname.lower())
+    if obstacle := await _obstacle(identity, node, request, place, inventory, identities):
+        return replace(as_it_is, clash=f"it is on the port of {identity.hostname}, but {obstacle}")
+    unpinned = [address for address in assigned if address.standing is not Standing.PIN]
+    if refusal := barred_move(unpinned, place, site):
+        return refusal
+    return _after(IdentityChange(identity, node.mac if node else None), request, inventory, identities)
+
+
+def _after(
+    change: IdentityChange, request: Request, inventory: Inventory, identities: Identities
+) -> Candidate:
+    node = None
+    if identity := change.identity:
+        node = inventory.site.by_hostname.get(identity.hostname.lower()) or Node(
+            identity.hostname, request.mac
+        )
+    return Candidate(node, *identities.preview(request.mac, change), change=change)
+
+
+async def _return(
+    request: Request, place: Place, inventory: Inventory, identities: Identities
+) -> IdentityChange | None:
+    """Gives a machine that has lost its port its node back, if it is on that port or that address still."""
+    site, machines = inventory.site, inventory.machines
+    lost = machines.get(request.mac).lost_identity
+    if lost is None or machines.clock() > lost.at + RETURN_SECONDS or request.ask is Ask.INFORM:
+        return None
+    node = site.by_hostname.get(lost.identity.hostname.lower())
+    if node is None or site.roll.is_declared(node.mac) or machines.get(node.mac).is_locked:
+        return None
+    addresses = [address.ip for address in inventory.known(node.mac) if place.network_of(address.ip)]
+    here = identity_at(request.evidence, place.rack, site) if names_count(request.evidence, site) else None
+    is_on_its_port = here is not None and here.hostname.lower() == node.hostname.lower()
+    is_running_on_it = request.firmware is None and request.address in addresses
+    if not (is_on_its_port or is_running_on_it) or place.conflict:
+        return None
+    if not is_running_on_it and await identities.is_still_there(node.mac):
+        return None  # Of the two, the other one is running on the address.
+    return IdentityChange(lost.identity, node.mac, is_return=True, bars_holder=request.firmware is None)
+
+
+def _may_take_a_port(request: Request, place: Place, inventory: Inventory) -> bool:
+    """Only a machine of its own that boots from the network may, and only on a relay's word."""
+    guest = inventory.pools.guests().get(request.mac)
+    return (
+        request.firmware is not None
+        and request.ask in (Ask.DISCOVER, Ask.SELECT)
+        and place.conflict is None
+        and names_count(request.evidence, inventory.site)
+        and not (guest and guest.host)
+        and not is_vacancy(request.mac)
+    )
+
+
+def _is_in_another_machine(request: Request, inventory: Inventory) -> bool:
+    """Whether this is a node's sibling NIC that sends another UUID than the node's."""
+    own = inventory.site.node_of(request.mac)
+    identity = inventory.site.roll.seat_of(own.mac) if own and request.mac in own.twins else None
+    return identity is not None and is_other_uuid(request.machine_id, identity.uuid)
+
+
+def _has_left_its_node(
+    request: Request, place: Place, assigned: Sequence[Assignment], inventory: Inventory
+) -> bool:
+    roll = inventory.site.roll
+    identity = roll.seat_of(request.mac)
+    if (
+        roll.node_of(request.mac) is None
+        or roll.is_declared(request.mac)
+        or (identity and identity.is_imported)
+    ):
+        return False  # A declared or imported name is the machine's own, wherever that goes.
+    return _is_in_another_machine(request, inventory) or bool(left_elsewhere(assigned, place))
+
+
+def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, inventory: Inventory) -> bool:
+    """Whether the port's name is not the machine's yet, and outranks the one that it has."""
+    site, own = inventory.site, as_it_is.node
+    is_its_port = own is not None and own.hostname.lower() == identity.hostname.lower()
+    if own and site.roll.is_declared(request.mac):
+        return not (identity.is_by_rule or is_its_port)
+    own_identity = site.roll.seat_of(request.mac)
+    if own_identity and own_identity.is_imported:
+        # An imported name that a rule could give claims a port, and so the real port corrects it.
+        return is_its_port or not identity.is_by_rule or site.rules.could_give(own_identity.hostname)
+    if is_its_port:
+        return _is_in_another_machine(request, inventory)
+    is_admitted = site.leases.enroll or bool(as_it_is.assigned) or vacancy(identity.hostname) in site.nodes
+    return is_admitted or not identity.is_by_rule
+
+
+async def _obstacle(
+    identity: NodeIdentity,
+    node: Node | None,
+    request: Request,
+    place: Place,
+    inventory: Inventory,
+    identities: Identities,
+) -> str | None:
+    """Says why the machine may not become the node of its port, if there is a reason."""
+    site, mac = inventory.site, request.mac
+    own, machine = site.node_of(mac), inventory.machines.get(mac)
+    if own and site.roll.is_declared(mac):
+        return f"its MAC is {own.hostname}'s; correct one of them"
+    if node and node.mac == mac:
+        return None
+    if own and machine.is_locked:
+        return f"it is {own.hostname}, which is locked; run 'booter unlock {own.hostname}' if it has moved"
+    if node is None:
+        return None
+    if away := left_elsewhere(inventory.known(node.mac), place):
+        remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
+        return f"that node has {away[0].ip} in {away[0].tag}; {remedy}"
+
+    holder, held_by = inventory.machines.get(node.mac), site.roll.seat_of(node.mac)
+    is_same_machine = held_by is not None and is_same_uuid(identity.uuid, held_by.uuid)
+    if holder.is_locked and not is_same_machine:
+        return f"that node is locked; run 'booter unlock {node.hostname}' if this machine is to replace it"
+    by_hand = f"if this machine replaces it, run 'booter replace {node.hostname} {mac}'"
+    if held_by and _is_neighbour(identity, held_by, holder):
+        return (
+            f"{node.mac} has that name from the same port of another switch; put the switch in the "
+            f"rule's hostname, or {by_hand}"
+        )
+    if machine.yields_to == node.mac:
+        return f"{node.mac} shares that port, and keeps it; {by_hand}"
+    if await identities.is_still_there(node.mac):
+        return f"that node still answers pings, so this is taken for a VM or a neighbour; {by_hand}"
+    return None
+
+
+def _is_neighbour(identity: NodeIdentity, held_by: NodeIdentity, holder: Machine) -> bool:
+    """Whether a rule has given one name to two servers, each on a switch of its own.
+
+    Without UUIDs this may also be one server's second NIC, which gets the benefit of the doubt while new.
+    """
+    if not (identity.is_by_rule and held_by.is_by_rule) or identity.port == held_by.port:
+        return False
+    if is_same_uuid(identity.uuid, held_by.uuid):
+        return False
+    return holder.state is not State.NEW or is_other_uuid(identity.uuid, held_by.uuid)

@@ -1,0 +1,87 @@
+"""A machine's state and its next network boot, in words."""
+
+from typing import NamedTuple
+
+from booter.model.durations import span
+from booter.model.machine import FailedInstall, InstallOrder, Machine, OrderEnd, Service, State
+from booter.model.platform import LOCAL_PLATFORM
+
+_GROUNDS = {
+    Service.INSTALLED: "it has called its done URL",
+    Service.IMPORTED: "it was imported",
+    Service.MARKED: "'booter mark' has said so",
+    Service.LOCAL: 'it has had the platform "local"',
+    Service.LEASE: "a system that booter did not boot has asked for its lease",
+    Service.REPLACEMENT: "it has replaced a machine in service, whose disks it may have",
+    Service.OTHER_NIC: "it has the firmware UUID of a machine in service",
+    Service.UNRECORDED: "it had an address before booter kept its state",
+}
+
+
+class NextBoot(NamedTuple):
+    words: str | None  # Short enough for a table.
+    will_be_wiped: bool = False
+    waits_for_order: bool = False
+
+
+def next_boot(
+    machine: Machine, platform: str | None, installer: str | None, order: InstallOrder | None
+) -> NextBoot:
+    """Says what a machine will do, given its next `platform` and the `installer` that the site file gives it.
+
+    `order` is the install order that it has, or will get from its rack as it arrives.
+    """
+    if order and order.has_starts_left and (installer := order.platform or installer):
+        first = f"{platform} first, then " if machine.boot_order else ""
+        again = "wiped again if it restarts" if order.starts else "will be wiped"
+        return NextBoot(f"{first}{again}: installs {installer}", will_be_wiped=True)
+    if platform != LOCAL_PLATFORM:
+        return NextBoot(f"{platform} (once)" if machine.boot_order and machine.boot_order.once else platform)
+    if installer and machine.state is State.NEW and not machine.is_locked:
+        return NextBoot("its disk; waits for an install order", waits_for_order=True)
+    return NextBoot("its disk")
+
+
+def state_in_words(machine: Machine, upcoming: NextBoot, name: str, now: float) -> str | None:
+    """Says why a machine is in its state, and which command changes that. None if there is nothing to say."""
+    order, failure = machine.install_order, machine.failure
+    again = f"booter install {name}{' --reinstall' if machine.service else ''}"
+    if order and order.starts:
+        after = "a restart wipes it again" if order.has_starts_left else "it gets no further start"
+        return f"it is installing {order.platform}, and has yet to call its done URL; {after}"
+    if upcoming.will_be_wiped:
+        within = f" within {span(order.expires - now)}" if order else ""
+        return (
+            f"it will be wiped and installed if it boots from the network{within}; "
+            f"to stop that, run 'booter install {name} --cancel'"
+        )
+    if failure and machine.state is State.INSTALL_FAILED:
+        return (
+            f"{_what_failed(failure)}, so it boots from its disk; to try again, run '{again}', "
+            f"or if it is installed after all, 'booter mark {name} in-service'"
+        )
+    if upcoming.waits_for_order:
+        return f"it is new, and boots from its disk until it has an install order; run '{again}'"
+    if machine.service is None:
+        return None
+    if failure:
+        return f"it is in service, since {_GROUNDS[machine.service]}, although {_what_failed(failure)}"
+    if machine.install:
+        return f"it has installed {machine.installed}, and its next boot is {upcoming.words}"
+    return f"it is in service, since {_GROUNDS[machine.service]}"
+
+
+def _what_failed(failure: FailedInstall) -> str:
+    starts = "once" if failure.starts == 1 else f"{failure.starts} times"
+    no_call = "never called its done URL (check that the answer file calls done_url)"
+    match failure.end:
+        case OrderEnd.STARTS:
+            return f"it started {failure.platform} {starts} and {no_call}"
+        case OrderEnd.EXPIRED if failure.starts:
+            return f"its order ran out after it had started {failure.platform} {starts}, and it {no_call}"
+        case OrderEnd.EXPIRED:
+            return f"its order for {failure.platform} ran out before it booted from the network"
+        case OrderEnd.CANCELLED:
+            return f"its install of {failure.platform} was stopped after it had begun"
+        case OrderEnd.REVOKED:
+            return f"its order for {failure.platform} was in older state, and may have been carried out since"

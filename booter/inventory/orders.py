@@ -1,0 +1,250 @@
+"""Decides whom an order, a lock or a mark covers, and whom it spares. docs/installing.md has the rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from booter.inventory.arrivals import may_be_nic_of
+from booter.inventory.protocol import Inventory
+from booter.model.addresses import Mac
+from booter.model.awaited import Awaited, rack_key
+from booter.model.machine import BootOrder, InstallOrder, Machine, Service, State
+from booter.model.network import Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.node import is_vacancy
+from booter.model.platform import LOCAL_PLATFORM
+from booter.model.refusal import Reason, Refusal
+
+_KEPT_ON_DISK = 'the site file gives it the platform "local"'
+
+
+class Selection(Struct, frozen=True):
+    """The machines that a command is about, by the MAC of each one's record."""
+
+    machines: Mapping[Mac, Machine]
+    rack: Rack | None = None  # None if the operator has named them.
+
+
+class Terms(Struct, frozen=True):
+    """What the operator has said about an install."""
+
+    platform: str | None  # With None, the site file chooses for each machine.
+    seconds: float
+    reinstall: bool = False
+    include_unheard: bool = False
+    once: bool = False
+    is_by_boot: bool = False  # `booter boot` covers a rack as it is, whatever state each machine is in.
+
+
+@dataclass
+class Coverage:
+    """What a command would do."""
+
+    changed: list[Machine] = field(default_factory=list)  # As they would be.
+    spared: dict[Mac, str] = field(default_factory=dict)  # Each with the reason.
+    at_risk: list[Mac] = field(default_factory=list)  # Those in service, for which it needs consent.
+    awaited: Awaited | None = None  # The rack's order for later arrivals, as it would be.
+
+    @property
+    def records(self) -> list[Machine | Awaited]:
+        return [*self.changed, *([self.awaited] if self.awaited else [])]
+
+
+def name_of(machine: Machine, inventory: Inventory) -> str:
+    node = inventory.site.node_of(machine.mac)
+    return node.hostname if node else machine.mac
+
+
+def rack_of(machine: Machine, inventory: Inventory) -> Rack | None:
+    """Returns the rack of a machine's admin address, or else the one that the site file puts it in."""
+    site = inventory.site
+    for assignment in inventory.known(machine.mac):
+        if assignment.tag.purpose == ADMIN and assignment.is_booted_on:
+            return site.topology.racks.get(assignment.tag.rack_key or "")
+    node = site.node_of(machine.mac)
+    return site.rack_of_node(node) if node else None
+
+
+def refusal_if_locked(machine: Machine, inventory: Inventory) -> Refusal | None:
+    if not machine.is_locked:
+        return None
+    name = name_of(machine, inventory)
+    return Refusal(Reason.LOCKED, f"{name} is locked, so nothing was done; run 'booter unlock {name}' first")
+
+
+def unlocked(selection: Selection, inventory: Inventory) -> tuple[list[Machine], dict[Mac, str]] | Refusal:
+    """Sets a rack's locked machines aside, each with the reason. One that was named refuses the command."""
+    free, spared = list[Machine](), dict[Mac, str]()
+    for machine in selection.machines.values():
+        if (refusal := refusal_if_locked(machine, inventory)) is None:
+            free.append(machine)
+        elif selection.rack:
+            spared[machine.mac] = "it is locked"
+        else:
+            return refusal
+    return free, spared
+
+
+def plan_install(selection: Selection, terms: Terms, inventory: Inventory) -> Coverage | Refusal:
+    if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
+        return sorted_out
+    site, now, rack = inventory.site, inventory.machines.clock(), selection.rack
+    free, spared = sorted_out
+    coverage = Coverage(spared=spared)
+    covers_unheard = (
+        terms.is_by_boot or terms.include_unheard or _has_nothing_in_service(selection, inventory)
+    )
+    for machine in free:
+        node, its_rack = site.node_of(machine.mac), rack or rack_of(machine, inventory)
+        is_kept = site.is_kept_on_disk(node, its_rack)
+        if is_kept and not machine.install_order:
+            machine = machine.in_service(Service.LOCAL)
+        platform = terms.platform or site.installer_for(node, its_rack)
+        if rack:
+            why = _why_spared(machine, terms, inventory, is_kept=is_kept, covers_unheard=covers_unheard)
+            if why or platform is None:
+                coverage.spared[machine.mac] = why or "its platform is no installer"
+                continue
+        elif refusal := _objection(machine, platform, terms, inventory):
+            return refusal
+        # `booter boot` has no --reinstall, and says so only of a machine that needs it.
+        reinstall = machine.service is not None if terms.is_by_boot else terms.reinstall
+        coverage.changed.append(
+            machine.ordered(InstallOrder(platform, now, now + terms.seconds, reinstall, terms.once))
+        )
+        if machine.service or (rack and not machine.is_untouched):
+            coverage.at_risk.append(machine.mac)
+
+    if rack is None or terms.is_by_boot:
+        return coverage
+    has_installer = terms.platform or site.installer_for(None, rack)
+    if not (has_installer or coverage.changed):
+        return _no_installer(f"rack {rack.id}", inventory)
+    order = InstallOrder(terms.platform, now, now + terms.seconds) if covers_unheard else None
+    coverage.awaited = Awaited(rack_key(rack.key), order)
+    return coverage
+
+
+def plan_cancel(selection: Selection) -> Coverage:
+    """Takes install orders back. A named machine is also kept from its rack's order."""
+    machines, rack = selection.machines.values(), selection.rack
+    if rack is None:
+        return Coverage([machine.spared() for machine in machines])
+    cancelled = [machine.cancelled() for machine in machines if machine.install_order]
+    return Coverage(cancelled, awaited=_no_rack_order(selection))
+
+
+def plan_boot(selection: Selection, order: BootOrder, inventory: Inventory) -> Coverage | Refusal:
+    """Orders a platform that is no installer. To keep a rack on its disks also ends the rack's order."""
+    if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
+        return sorted_out
+    free, spared = sorted_out
+    awaited = _no_rack_order(selection) if order.platform == LOCAL_PLATFORM else None
+    return Coverage([machine.ordered_to_boot(order) for machine in free], spared, awaited=awaited)
+
+
+def plan_clear(selection: Selection) -> Coverage:
+    cleared = [machine.cleared() for machine in selection.machines.values()]
+    return Coverage(cleared, awaited=_no_rack_order(selection))
+
+
+def plan_lock(selection: Selection, inventory: Inventory) -> Coverage:
+    locked = [record.locked() for record in _with_other_nics(selection, inventory)]
+    return Coverage(locked, awaited=_no_rack_order(selection))
+
+
+def plan_unlock(selection: Selection, inventory: Inventory) -> Coverage:
+    return Coverage([record.unlocked() for record in _with_other_nics(selection, inventory)])
+
+
+def plan_mark_in_service(selection: Selection) -> Coverage:
+    marked = [machine.marked_in_service() for machine in selection.machines.values()]
+    return Coverage(marked, awaited=_no_rack_order(selection))
+
+
+def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refusal:
+    if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
+        return sorted_out
+    site, (free, spared) = inventory.site, sorted_out
+    coverage = Coverage(spared=spared)
+    for machine in free:
+        if not site.is_kept_on_disk(site.node_of(machine.mac), rack_of(machine, inventory)):
+            coverage.changed.append(machine.marked_new())
+        elif selection.rack:
+            coverage.spared[machine.mac] = _KEPT_ON_DISK
+        else:
+            name = name_of(machine, inventory)
+            return Refusal(
+                Reason.IN_SERVICE, f"{name} stays in service, since {_KEPT_ON_DISK}; change that first"
+            )
+    return coverage
+
+
+def _no_rack_order(selection: Selection) -> Awaited | None:
+    """Returns the record that ends the order for later arrivals, if the command is for a rack."""
+    return Awaited(rack_key(selection.rack.key)) if selection.rack else None
+
+
+def _with_other_nics(selection: Selection, inventory: Inventory) -> list[Machine]:
+    records_of = inventory.machines.records_of
+    records = {
+        record.mac: record for machine in selection.machines.values() for record in records_of(machine)
+    }
+    return list(records.values())
+
+
+def _has_nothing_in_service(selection: Selection, inventory: Inventory) -> bool:
+    """Whether a machine that booter has yet to hear in this rack may be taken for a new one."""
+    if inventory.archive and inventory.archive.losses():
+        return False  # The lost state may have had servers here.
+    return not any(
+        machine.service or machine.is_locked or (machine.failure and machine.failure.may_have_written)
+        for machine in selection.machines.values()
+    )
+
+
+def _why_spared(
+    machine: Machine, terms: Terms, inventory: Inventory, *, is_kept: bool, covers_unheard: bool
+) -> str | None:
+    """Says why a rack's order leaves a machine out, if it does."""
+    if machine.service is Service.OTHER_NIC:
+        return "it is another NIC of a machine in service"
+    if terms.is_by_boot:
+        return None
+    if is_kept:
+        return _KEPT_ON_DISK
+    if machine.service:
+        return None if terms.reinstall else "it is in service"
+    if not machine.is_untouched:
+        why = (
+            "it is installing"
+            if machine.state is State.INSTALLING
+            else "it may be installed; name it to try again"
+        )
+        return None if terms.reinstall else why
+    if other := may_be_nic_of(machine, inventory.machines, before=inventory.machines.clock()):
+        return f"it has the firmware UUID of {name_of(other, inventory)}, which is in service"
+    if machine.location is None and machine.install_order is None and not covers_unheard:
+        return "no machine has booted on its port" if is_vacancy(machine.mac) else "it has not been heard"
+    return None
+
+
+def _objection(machine: Machine, platform: str | None, terms: Terms, inventory: Inventory) -> Refusal | None:
+    """Says why a named machine cannot have this order, if there is a reason."""
+    name = name_of(machine, inventory)
+    if machine.service and not (terms.reinstall or terms.is_by_boot):
+        return Refusal(
+            Reason.IN_SERVICE,
+            f"{name} is in service, so nothing was ordered; "
+            f"to wipe it, run 'booter install {name} --reinstall'",
+        )
+    return None if platform else _no_installer(name, inventory)
+
+
+def _no_installer(whom: str, inventory: Inventory) -> Refusal:
+    installers = ", ".join(sorted(inventory.site.installers))
+    remedy = (
+        f"give --platform, as one of: {installers}" if installers else "give a platform 'installer = true'"
+    )
+    return Refusal(Reason.NO_INSTALLER, f"the site file gives {whom} no installer; {remedy}")

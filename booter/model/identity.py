@@ -1,0 +1,44 @@
+"""Which node a machine is, and how that changes. Stored as JSON: a new field needs a default."""
+
+from msgspec import Struct, field
+
+from booter.model.addresses import Mac
+
+
+class NodeIdentity(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Which node a machine is, where the site file does not say so by its MAC."""
+
+    hostname: str
+    port: tuple[str, str] | None = None  # The port on which it became that node.
+    is_by_rule: bool = False
+    declared_mac: Mac | None = None  # The MAC in the site file that it was told to replace.
+    uuid: str | None = None  # Its other NICs send this too.
+    sibling_nics: tuple[Mac, ...] = field(default=(), name="twins")
+    at: float = 0.0
+    is_imported: bool = False
+
+
+class LostIdentity(Struct, frozen=True, gc=False):
+    """The node that a machine was until another MAC took its port. It gets that back if it is heard again."""
+
+    identity: NodeIdentity
+    at: float
+
+
+class IdentityChange(Struct, frozen=True):
+    """The node that a client becomes if its request is ACKed."""
+
+    identity: NodeIdentity | None  # With None it only stops being the node that it is.
+    holder: Mac | None = None  # The NIC that was that node when this was decided.
+    is_return: bool = False  # The client takes back what it has lost to `holder`.
+    bars_holder: bool = False  # Both are running, so `holder` may not take the port again.
+
+
+class Replacement(Struct, frozen=True):
+    """The news that a machine has become a node."""
+
+    mac: Mac
+    hostname: str | None
+    old_mac: Mac | None  # None if no machine was that node before.
+    is_in_service: bool
+    is_return: bool = False

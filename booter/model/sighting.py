@@ -1,0 +1,24 @@
+"""What a request on an admin network tells about its machine."""
+
+from msgspec import Struct
+
+from booter.model.identity import IdentityChange, Replacement
+from booter.model.machine import Location
+from booter.model.network import Rack
+
+
+class Sighting(Struct, frozen=True):
+    rack: Rack | None
+    location: Location
+    cpu: str | None  # None if a running system sent the request, and not firmware.
+    uuid: str | None = None
+    is_probe: bool = False  # `booter probe --lease` sent it, so it tells nothing about the machine.
+    is_guest: bool = False  # It is bound to a host.
+    change: IdentityChange | None = None
+
+
+class Committed(Struct, frozen=True):
+    """What came of a lease that is stored, besides the lease."""
+
+    replacement: Replacement | None = None
+    remark: str | None = None
