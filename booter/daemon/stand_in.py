@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from booter.daemon import state_dir
 from booter.daemon.inventories import open_inventory
-from booter.inventory.protocol import Inventory
+from booter.inventory.protocol import Archive, Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.site import Site
@@ -27,9 +27,16 @@ def stand_in(
 ) -> T:
     """`work` is given the URL and the token. `rehearsal` makes an inventory that writes nothing."""
 
+    warnings: list[str] = []
+
     def log(event: Event, _: bool) -> None:
         if event.kind == "warning" and event.message:
-            warn(event.message)
+            warnings.append(event.message)
+
+    def drop_mended(archive: Archive, losses: list[str]) -> None:
+        """A restore that has just ended a loss must not tell the operator to run one."""
+        mended = set(losses) - set(archive.losses())
+        warnings[:] = [warning for warning in warnings if warning not in mended]
 
     async def run() -> T:
         journal, token = Journal(log), secrets.token_urlsafe(32)
@@ -41,13 +48,19 @@ def stand_in(
                 stack.enter_context(_left_to_its_owner(site.server.state_dir))
                 stack.enter_context(state_dir.locked(site.server.state_dir))
                 inventory, _ = await open_inventory(site, journal, stack, is_head=False)
+                if archive := inventory.archive:
+                    stack.callback(drop_mended, archive, archive.losses())
             sock = stack.enter_context(bind_tcp(("127.0.0.1", 0), "a port on loopback"))
             listener = HttpListener(file_app(inventory, journal, token), MAX_CONNECTIONS, warn)
             stack.push_async_callback(listener.close)
             await listener.start(sock)
             return await asyncio.to_thread(work, f"http://127.0.0.1:{sock.getsockname()[1]}", token)
 
-    return asyncio.run(run())
+    try:
+        return asyncio.run(run())
+    finally:
+        for warning in warnings:
+            warn(warning)
 
 
 @contextmanager

@@ -248,7 +248,8 @@ def test_case_05_restore_works_over_a_damaged_file_without_a_snapshot(daemon, pl
     if with_daemon:
         daemon.start()
         assert_reported(daemon, "was damaged", "if a backup has them")
-    assert daemon.json("restore", "--force", file)["addresses"] == 2
+    result = daemon.run("restore", "--force", file)
+    assert "restored 2 addresses" in result.stdout and "state was lost" not in result.stderr
     assert len(list(daemon.state.glob("aside/*-booter.db"))) == 1
     if not with_daemon:
         daemon.start()
