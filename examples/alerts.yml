@@ -27,6 +27,15 @@ groups:
           summary: booter on {{ $labels.instance }} hit a fault of its own
           description: Run `journalctl -u booter -p err -n 20`, and report the trace that it shows.
 
+      - alert: BooterStateLost
+        expr: booter_state_losses > 0
+        labels: {severity: critical}
+        annotations:
+          summary: booter on {{ $labels.instance }} found its database missing, damaged or rolled back
+          description: >-
+            Run `booter heads` on that head node, for what happened and the command that mends it.
+            See docs/operations.md.
+
   - name: booter-dhcp
     rules:
       # One refused boot is about four DISCOVERs. The reasons left out here are a matter of

@@ -91,6 +91,7 @@ FIRING = [
     ("BooterDown", {"up": "1 stale"}),
     ("BooterRestarting", {"booter_start_time_seconds": "0+60x30"}),
     ("BooterInternalErrors", {"booter_errors_total": JUST_ONCE}),
+    ("BooterStateLost", {"booter_state_losses": ONE}),
     ("BooterNodesRefused", refusals("unknown-rack", "0x28 4 4")),
     ("BooterPoolExhausted", refusals("pool-exhausted", JUST_ONCE)),
     ("BooterAddressesLow", addresses("a", 9, 91)),

@@ -120,8 +120,8 @@ def test_the_service_moves_to_postgresql_as_the_docs_say(lab, inside, tmp_path, 
 
     follow("(umask")
     assert "restored" in follow("systemctl stop booter")
-    assert re.search(r"10.64.0.9 +up", follow("booter heads"))
+    assert re.search(r"10.64.0.9 +up", follow("booter heads\n"))
     second = udhcpc(lab, lab.plug_in(100, mac(2))).lease()["ip"]
-    follow("booter backup /root/booter.backup")
+    follow("booter backup /root/booter.backup\nbooter restore")
     stored = sql(server.admin_url(url.rpartition("/")[2]), "SELECT address FROM booter_addresses")
     assert {(first,), (second,)} <= {*stored}
