@@ -301,6 +301,20 @@ def start_on_a_full_disk(daemon):
     daemon._prefix = ()
 
 
+@pytest.mark.only_on("sqlite")
+def test_case_05_known_nodes_are_served_while_a_new_file_has_no_room(daemon, plug):
+    server = installed(plug(daemon, 1))
+    daemon.stop()
+    delete(daemon.state / "booter.db")
+    start_on_a_full_disk(daemon)
+    command = assert_reported(daemon, "free some disk space")
+    daemon.logged("nothing can be stored")
+    assert_left_alone(server)
+    limit_files(daemon, resource.RLIM_INFINITY)
+    wait_for(lambda: "free some" not in loss_notices(daemon)[0], "the evidence to be saved")
+    assert_mends(daemon, command, plug, server)
+
+
 @pytest.mark.only_on("postgres")
 def test_case_06_a_rollback_while_the_disk_is_full(daemon, plug):
     daemon.stop()

@@ -25,7 +25,7 @@ class WatchedSqlite:
         self._store = SqliteStore(state_dir)
         self._fault: str | None = None  # This is what was wrong with the file, until that has been handled.
         self._meanwhile: Stored | None = None  # This is the state that is being put back.
-        self._is_disturbed = False
+        self._is_disturbed = self._is_second_try = False
 
     async def load(self) -> Stored:
         await self.lookout.open()
@@ -45,13 +45,13 @@ class WatchedSqlite:
         try:
             objections = await self._store.write(changes, seen)
         except InventoryUnavailable as error:
-            is_news = is_disturbance(error) or is_damage(error)
             # Once the file has been checked, the same error again is the caller's.
-            self._is_disturbed = is_news and not self._is_disturbed
+            self._is_disturbed = (is_disturbance(error) or is_damage(error)) and not self._is_second_try
+            self._is_second_try = self._is_disturbed
             if self._is_disturbed:
                 raise Behind from error
             raise
-        self._is_disturbed = False
+        self._is_second_try = False
         stored = result_of([change for change, found in zip(changes, objections, strict=True) if not found])
         if any(objections):
             stored = latest_of([*filter(None, objections), stored])
@@ -60,7 +60,7 @@ class WatchedSqlite:
 
     async def check(self) -> Stored | None:
         """Returns the whole database if the ledger must take it in anew."""
-        is_suspect = self.failure is not None or self._is_disturbed
+        is_suspect, self._is_disturbed = self.failure is not None or self._is_disturbed, False
         try:
             if not (is_suspect or await self._store.was_edited()):
                 return None

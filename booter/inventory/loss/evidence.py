@@ -136,13 +136,13 @@ class Evidence:
                 "state was lost: the database has lacked addresses or installs that this head knew. To have "
                 f"them back, run 'booter restore --force {file}'; to do without them, delete that file"
             )
-        wait = "free some disk space, then " if path in self._unsaved else ""
+        wait = " and free some disk space" if path in self._unsaved else ""
         backup = (
             ""
             if notes.is_complete
             else ". The latest changes may be missing; if a backup has them, restore that with --force"
         )
         return (
-            f"state was lost: {notes.loss}. booter goes by what this head knew. Find the cause, then {wait}"
-            f"run 'booter restore {file}', or delete that file to accept the loss{backup}"
+            f"state was lost: {notes.loss}. booter goes by what this head knew. Find the cause{wait}, "
+            f"then run 'booter restore {file}', or delete that file to accept the loss{backup}"
         )
