@@ -9,6 +9,7 @@ from booter.dhcp.serving import serve
 from booter.dhcp.wire import Option
 from booter.inventory.protocol import MAX_TRIES, Inventory, InventoryUnavailable, Overtaken
 from booter.model.addresses import Ip
+from booter.model.nic_tag import ADMIN
 from booter.model.place import Place, Standing
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
@@ -63,6 +64,7 @@ async def _decide(request: Request, inventory: Inventory, tries: int = MAX_TRIES
             return await _decline(request, site, place, inventory)
         if isinstance(located, Refusal):
             return Decision(site, refusal=located)
+        await _check_restored(request, located, inventory)
         held = await inventory.find(request.mac)
         if inventory.site is not site:  # a reload came in between
             return await _decide(request, inventory, tries)
@@ -71,6 +73,15 @@ async def _decide(request: Request, inventory: Inventory, tries: int = MAX_TRIES
         if isinstance(error, Overtaken) and tries > 1:
             return await _decide(request, inventory, tries - 1)
         return Decision(site, place, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
+
+
+async def _check_restored(request: Request, place: Place, inventory: Inventory) -> None:
+    if inventory.identities is None or request.is_from_probe or place.tag.purpose != ADMIN:
+        return
+    if request.firmware and request.ask is Ask.DISCOVER:
+        await inventory.identities.check_restored(request.mac, None)
+    elif request.ask in (Ask.RENEW, Ask.REBIND) and request.address and place.network_of(request.address):
+        await inventory.identities.check_restored(request.mac, request.address)
 
 
 def _distrust(request: Request, site: Site) -> Refusal | None:

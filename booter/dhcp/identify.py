@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from booter.dhcp.claims import barred_move, left_elsewhere
 from booter.dhcp.request import Ask, Request
 from booter.inventory.protocol import Identities, Inventory
+from booter.model.addresses import NO_IP
 from booter.model.firmware_uuid import is_other_uuid, is_same_uuid
 from booter.model.identity import IdentityChange, NodeIdentity
 from booter.model.machine import Machine, State
@@ -38,7 +39,8 @@ async def identify(
     as_it_is = Candidate(site.node_of(request.mac), assigned)
     if not (site.roll.has_seats and identities and place.tag.purpose == ADMIN) or request.is_from_probe:
         return as_it_is
-    if change := await _return(request, place, inventory, identities):
+    change = await _return(request, place, inventory, identities)
+    if change := change or await _by_pin(request, place, inventory, identities):
         return _after(change, request, inventory, identities)
     if not _may_take_a_port(request, place, inventory):
         return as_it_is
@@ -89,6 +91,24 @@ async def _return(
     if not is_running_on_it and await identities.is_still_there(node.mac):
         return None  # Of the two, the other one is running on the address.
     return IdentityChange(lost.identity, node.mac, is_return=True, bars_holder=request.firmware is None)
+
+
+async def _by_pin(
+    request: Request, place: Place, inventory: Inventory, identities: Identities
+) -> IdentityChange | None:
+    """Makes a running system the empty node whose pin it has, as after booter has lost its record."""
+    site = inventory.site
+    node = site.pins.get(request.address) if request.address and request.firmware is None else None
+    if node is None or not is_vacancy(node.mac) or site.node_of(request.mac) or place.conflict:
+        return None
+    if inventory.holder(request.address or NO_IP) != node.mac or inventory.machines.get(node.mac).is_locked:
+        return None
+    is_using_it = request.ask in (Ask.RENEW, Ask.REBIND)
+    if not (
+        is_using_it or (request.ask is Ask.INIT_REBOOT and not await identities.is_still_there(node.mac))
+    ):
+        return None
+    return IdentityChange(NodeIdentity(node.hostname, node.ports[0] if node.ports else None), node.mac)
 
 
 def _may_take_a_port(request: Request, place: Place, inventory: Inventory) -> bool:

@@ -14,6 +14,8 @@ from booter.inventory.loss.recovery import FROM_THE_SITE_FILE, differences, reco
 from booter.inventory.protocol import Restored, again_if_overtaken
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
+from booter.model.machine import Machine
+from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 
 
@@ -67,7 +69,7 @@ class LedgerArchive:
                     f"the database and the backup differ in {count} records of NICs and machines; "
                     "give --force to take the backup's",
                 )
-        older, newer = (stored, current) if is_put_back else (current, stored)
+        older, newer = (stored, current) if is_put_back else (current, _in_doubt(stored, current))
         changed = result_of([differences(current, recovered(older, newer, now))])
         await ledger.write(changed.rows, changed.records).stored()
         return None
@@ -82,6 +84,7 @@ class LedgerArchive:
         in_use = [
             machine for machine in ledger.machines.values() if machine.is_locked or not machine.is_untouched
         ]
+        stored = _in_doubt(stored, old)
         stored = recovered(Stored((), [machine.without_node() for machine in in_use]), stored, now)
         given = sum(
             row.kind in OWNED and (row.expires > 0 or row.kind not in FROM_THE_SITE_FILE) for row in old.rows
@@ -102,3 +105,16 @@ class LedgerArchive:
         records = {(type(record), record.key): record for record in (*blanks, *stored.records)}
         await ledger.write(list(rows.values()), list(records.values())).stored()
         return {row.mac for row in old.rows if row.mac}
+
+
+def _in_doubt(backup: Stored, current: Stored) -> Stored:
+    """Marks each machine whose address the database does not bear out: another may have it by now."""
+    confirmed = {(row.ip, row.mac) for row in current.rows if row.expires > 0}
+    machines = {record.mac: record for record in backup.records if isinstance(record, Machine)}
+    doubted = {record.mac for record in current.records if isinstance(record, Machine) and record.is_restored}
+    for row in backup.rows:
+        is_admin_lease = row.kind in (Kind.LEASE, Kind.PIN) and row.expires > 0 and row.tag.purpose == ADMIN
+        if row.mac and is_admin_lease and ((row.ip, row.mac) not in confirmed or row.mac in doubted):
+            machines[row.mac] = replace(machines.get(row.mac) or Machine(row.mac), is_restored=True)
+    others = [record for record in backup.records if not isinstance(record, Machine)]
+    return Stored(backup.rows, [*others, *machines.values()])

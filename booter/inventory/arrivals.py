@@ -28,6 +28,8 @@ def learn_from(
     if sighting.is_probe:
         return Lesson(machine, [] if machine.id else [machine.with_id()])
     after, rack, remark = _located(machine, sighting), sighting.rack, None
+    if after.is_restored:
+        after = replace(after, is_restored=False)
     grounds: list[Awaited] = []
     if sighting.cpu is None:
         standing = site.next_platform(after, node, rack) if after.running else None

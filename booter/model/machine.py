@@ -118,6 +118,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     cpu: str = USUAL_CPU
     location: Location | None = None  # None until it has been heard.
     is_locked: bool = False
+    is_restored: bool = False  # Only a backup says which address it has, and it has had no ACK since.
 
     service: Service | None = None
     install_order: InstallOrder | None = None

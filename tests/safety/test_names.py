@@ -2,11 +2,13 @@
 
 import pytest
 
+from booter.inventory.local.ledger import Ledger
+from booter.journal.journal import Journal
 from tests.safety.conftest import RULE
 from tests.safety.test_disks import import_server
 from tests.support.machines import uuid_of
 from tests.support.packets import UEFI, mac, option82
-from tests.support.sites import two_racks
+from tests.support.sites import BONDED, manta_rack, two_racks
 
 PORT_7 = {"giaddr": "192.168.100.1", "info": option82("Ethernet7", "tor-a")}
 
@@ -110,3 +112,60 @@ async def test_case_23_a_request_that_is_refused_takes_no_port(head):
     await head.restart()
     assert list(head.inventory.site.by_hostname) == ["r100-u07"]
     assert head.inventory.machines.get(mac(2)).is_blank
+
+
+PINNED = '[nodes.db1]\nports = { rack = 100, circuit_id = "Ethernet7" }\nip = "192.168.100.10"'
+
+
+async def renew(head, number, address):
+    ack = await head.ask("request", mac(number), ciaddr=address, source=(address, 68))
+    assert ack.kind == "ack", head.event
+    return ack.options.get("hostname", b"").decode(), ack.ip
+
+
+@pytest.mark.parametrize("ask", ["renew", "init-reboot"])
+async def test_a_server_whose_record_is_lost_is_known_by_its_nodes_pin(head, ask):
+    await head.start(two_racks(PINNED))
+    if ask == "renew":
+        await renew(head, 1, "192.168.100.10")
+    else:
+        assert (await head.ask("request", mac(1), ip="192.168.100.10", **PORT_7)).kind == "ack"
+    await head.restart()
+    assert await boot(head, 1) == ("db1", "192.168.100.10")
+    assert head.inventory.machines.get(mac(1)).state == "in-service"
+
+
+@pytest.mark.parametrize("declared", [RULE, PINNED], ids=["a lease", "a pin"])
+@pytest.mark.parametrize("first", ["the server renews", "the old machine boots"])
+async def test_a_restore_takes_no_address_from_a_server_that_came_after_the_backup(head, declared, first):
+    await head.start(two_racks(declared))
+    _, address = await boot(head, 1)
+    backup = await head.inventory.archive.backup(journal := Journal(lambda *_: None))
+    assert (await boot(head, 2))[1] == address
+    head.answering.add(address)
+    await head.inventory.archive.restore(backup, journal, force=True)
+    await head.restart()
+    if first == "the server renews":
+        await renew(head, 2, address)
+    assert (await boot(head, 1, {"giaddr": "192.168.100.1", "circuit": "100"}))[1] != address
+    assert await renew(head, 2, address) == ("db1" if declared == PINNED else "", address)
+
+
+async def test_after_a_restore_a_node_is_pinged_for_once_and_keeps_its_address(head):
+    await head.start(two_racks(RULE))
+    node = await boot(head, 1)
+    backup = await head.inventory.archive.backup(journal := Journal(lambda *_: None))
+    await head.inventory.release(mac(1), None)
+    await head.inventory.archive.restore(backup, journal, force=True)
+    head.pinged.clear()
+    assert [await boot(head, 1), await boot(head, 1), head.pinged] == [node, node, [node[1]]]
+
+
+async def test_one_ack_is_one_commit(head, monkeypatch):
+    await head.start(two_racks(manta_rack(100), RULE, f"[nodes.r100-u07]\n{BONDED}"))
+    writes, write = [], Ledger.write
+    monkeypatch.setattr(Ledger, "write", lambda *args: writes.append(args) or write(*args))
+    assert (await boot(head, 1))[0] == "r100-u07"
+    (written,) = [args for args in writes if any(row.mac for row in args[1]) or (args[2:] and args[2])]
+    assert sorted(row.kind for row in written[1]) == ["interface", "lease"]
+    assert head.inventory.machines.get(mac(1)).uuid == uuid_of(1).hex()

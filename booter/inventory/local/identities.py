@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from booter.inventory.local.adoption import adopt
 from booter.inventory.local.holdings import Holdings
+from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.replacement import MAX_SIBLING_NICS, ReplacementPlan
+from booter.inventory.local.restored import RestoredAddresses
 from booter.inventory.local.rows import OWNED, Kind, Nic, Record, Row
 from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import Overtaken
@@ -29,13 +31,14 @@ class LocalIdentities:
         holdings: Callable[[], Holdings],
         machines: StoredMachines,
         settle: Callable[[Mac], Awaitable[None]],
-        answers_ping: Callable[[Ip], Awaitable[bool]],
+        pings: PingCheck,
     ) -> None:
         """`settle` gives a node the pin and the declared addresses that it lacks."""
         self._holdings = holdings
         self._machines = machines
         self._settle = settle
-        self._answers_ping = answers_ping
+        self._pings = pings
+        self.check_restored = RestoredAddresses(holdings, machines, pings).check
         self._importing = asyncio.Lock()  # The ledger would not keep two imports from giving one name.
 
     def preview(self, mac: Mac, change: IdentityChange) -> tuple[Sequence[Assignment], Machine]:
@@ -44,7 +47,7 @@ class LocalIdentities:
 
     async def is_still_there(self, mac: Mac) -> bool:
         row = self._holdings().boot_row(mac)
-        return row is not None and await self._answers_ping(row.ip)
+        return row is not None and await self._pings.answers(row.ip)
 
     def plan(self, mac: Mac, change: IdentityChange) -> ReplacementPlan:
         """Plans for a NIC to become a node. Raises Overtaken if the grounds for that have changed."""

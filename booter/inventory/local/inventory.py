@@ -70,9 +70,7 @@ class LocalInventory:
         # A copy of the site has a roll of its own, without the seats from before.
         self.archive = LedgerArchive(self._ledger, lambda: self.apply(dataclasses.replace(self.site)), clock)
         self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, clock)
-        self.identities = LocalIdentities(
-            lambda: self._holdings, self.machines, self._settle_in, self._pings.answers
-        )
+        self.identities = LocalIdentities(lambda: self._holdings, self.machines, self._settle_in, self._pings)
         self._granting = Granting(
             lambda: self._holdings,
             self.machines,

@@ -78,7 +78,7 @@ class PingCheck:
             return True
         ledger = self._holdings().ledger
         row = ledger.rows.get(ip)
-        is_answered = await self._is_in_use(ip)
+        is_answered = await self.is_in_use(ip)
         await ledger.settle(ip)
         if ledger.rows.get(ip) is not row:  # It has changed hands, so the answer may be its new holder's.
             return False
@@ -88,7 +88,7 @@ class PingCheck:
             stock.set_aside(ip, self._clock())
         return not is_answered
 
-    async def _is_in_use(self, ip: Ip) -> bool:
+    async def is_in_use(self, ip: Ip) -> bool:
         """Pings an address, and does not count the answer of a router that answers for all of them."""
         network = self._holdings().site.topology.network_at(ip)
         is_answered = await self.answers(ip)
