@@ -346,7 +346,7 @@ def test_case_06_a_rollback_and_a_restart_while_the_disk_is_full(daemon, plug):
 
 @pytest.mark.only_on("postgres")
 def test_case_06_a_rollback_of_what_a_full_disk_could_not_note(daemon, plug):
-    (server := plug(daemon, 1)).boot()
+    assert (server := plug(daemon, 1).order()).boot() == "installer"
     copy = copy_of(daemon)
     limit_files(daemon, FULL_BYTES)
     assert server.fetch(server.args["done"], "POST").status == 200
@@ -355,6 +355,7 @@ def test_case_06_a_rollback_of_what_a_full_disk_could_not_note(daemon, plug):
     daemon.start()
     daemon.logged("warning", "cannot tell whether", "disk is full")
     assert identities(daemon)[mac(1)] == ("db1", server.ip)
+    assert_left_alone(server)
 
 
 @pytest.mark.only_on("postgres")

@@ -143,6 +143,7 @@ class Evidence:
             else ". The latest changes may be missing; if a backup has them, restore that with --force"
         )
         return (
-            f"state was lost: {notes.loss}. booter goes by what this head knew. Find the cause{wait}, "
-            f"then run 'booter restore {file}', or delete that file to accept the loss{backup}"
+            f"state was lost: {notes.loss}. booter goes by what this head knew, and has cancelled every "
+            f"install order. Find the cause{wait}, then run 'booter restore {file}', or delete that file to "
+            f"accept the loss{backup}"
         )

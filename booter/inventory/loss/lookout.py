@@ -84,7 +84,7 @@ class Lookout:
             self._reported = self.stamp, "doubt"
             self._warn(
                 f"booter cannot tell whether {found.name} is as new as what this head last acted on, "
-                f"since {verdict.doubt}; it found nothing missing"
+                f"since {verdict.doubt}; nothing seems to be missing, but every install order is cancelled"
             )
         if not (verdict.loss or write.swaps or write.records):
             return False
