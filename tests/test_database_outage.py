@@ -47,7 +47,7 @@ def test_known_nodes_boot_and_new_ones_wait(server, start, how):
     daemon, relay = start()
     installed, blank = Machine(daemon, relay, mac(1)), Machine(daemon, relay, mac(2))
     installed.install()
-    script = blank.lease(IPXE).file
+    script = blank.order().lease(IPXE).file
     offer = relay.ask("discover", mac(3))
 
     server.kill() if how == "killed" else server.signal(signal.SIGSTOP)
@@ -59,7 +59,7 @@ def test_known_nodes_boot_and_new_ones_wait(server, start, how):
     assert relay.ask("discover", mac(4), seconds=0.3) is None
     assert relay.ask("request", mac(4), ip=installed.ip, server=FIRST, seconds=0.3) is None, "nor a NAK"
     assert blank.fetch(script).status == 503, "another head may know that it is installed"
-    refused = daemon.run("release", mac(1))
+    refused = daemon.run("release", mac(1), "--yes")
     assert refused.returncode == 1 and "inventory-unavailable" in refused.stderr
     assert daemon.json("heads")["heads"][0]["state"] == "cut-off" and len(daemon.json("nodes")) == 2
     assert scrape(daemon)("database_up") == 0
@@ -127,7 +127,7 @@ def test_an_install_that_the_database_has_lost_is_not_repeated_unasked(server, s
     restart(daemon, relay)
     assert machine.boot() == "disk"
     assert "before-loss.backup" in daemon.run("explain", mac(1)).stdout
-    assert Machine(daemon, relay, mac(2)).boot() == "installer"
+    assert Machine(daemon, relay, mac(2)).order().boot() == "installer"
     (daemon.state / "before-loss.backup").unlink()
     assert machine.boot() == "disk" and daemon.json("heads")["warnings"] == []
 

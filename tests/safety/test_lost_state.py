@@ -346,7 +346,8 @@ def test_case_06_a_rollback_and_a_restart_while_the_disk_is_full(daemon, plug):
 
 @pytest.mark.only_on("postgres")
 def test_case_06_a_rollback_of_what_a_full_disk_could_not_note(daemon, plug):
-    assert (server := plug(daemon, 1).order()).boot() == "installer"
+    server = plug(daemon, 1).order()
+    assert server.boot() == "installer"
     copy = copy_of(daemon)
     limit_files(daemon, FULL_BYTES)
     assert server.fetch(server.args["done"], "POST").status == 200
