@@ -170,7 +170,7 @@ class Identities(Protocol):
         """Returns what the NIC would have once an ACK has made this change."""
 
     async def check_restored(self, mac: Mac, renewing: Ip | None) -> None:
-        """Takes back an address from a backup if this renewal, or a ping for firmware, shows another's on it."""
+        """Takes a restored address back if a renewal, or a ping for firmware, shows another host on it."""
 
     async def is_still_there(self, mac: Mac) -> bool:
         """Whether a node's admin address answers a ping."""
