@@ -62,11 +62,11 @@ def may_be_nic_of(machine: Machine, machines: Machines, before: float) -> Machin
     On unrelated ports that is not reason enough to call the two one machine, but it is to keep a rack's
     order, which names neither, from this one.
     """
-    if machine.uuid is None or machine.is_marked_new:
+    if machine.is_marked_new:
         return None
-    for other in machines.with_uuid(machine.uuid):
+    for other in machines.same_uuid(machine):
         is_just_installed = other.install is not None and other.install.at > before
-        if other.mac != machine.mac and other.service and not is_just_installed:
+        if other.service and not is_just_installed:
             return other
     return None
 
@@ -84,10 +84,10 @@ def _machine_in_service_with(
     """Firmware that one NIC has sent on to the disk tries the next NIC first, and that must not wipe it."""
     if machine.uuid is None or machine.is_marked_new or not machine.is_untouched:
         return None
-    for other in machines.with_uuid(machine.uuid):
+    for other in machines.same_uuid(machine):
         is_related = (other.location or Location()).is_related_to(machine.location or Location())
         are_two_nodes = _is_declared(node, site) and _is_declared(site.node_of(other.mac), site)
-        if other.mac != machine.mac and other.service and is_related and not are_two_nodes:
+        if other.service and is_related and not are_two_nodes:
             return other
     return None
 

@@ -1,7 +1,6 @@
 """Reads and writes machines' records. Both inventories keep them in booter's own database."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -68,19 +67,19 @@ class StoredMachines:
 
     def formerly(self, node: Node) -> list[Machine]:
         """Returns the other records that were last this node's."""
-        named = self._ledger.named.get(node.hostname.lower(), ())
+        named = self._ledger.named[node.hostname.lower()]
         return [self.stored(mac) for mac in named if mac != node.mac]
 
-    def with_uuid(self, uuid: str) -> list[Machine]:
-        macs = list(islice(self._ledger.with_uuid.get(uuid_key(uuid), ()), MAX_NICS_BY_UUID + 1))
-        return [self.get(mac) for mac in macs] if len(macs) <= MAX_NICS_BY_UUID else []
+    def same_uuid(self, machine: Machine) -> list[Machine]:
+        macs = self._ledger.with_uuid[uuid_key(machine.uuid)] if machine.uuid else ()
+        if len(macs) > MAX_NICS_BY_UUID:
+            return []
+        others = [self.get(mac) for mac in macs if mac != machine.mac]
+        return [other for other in others if other.mac != machine.mac]
 
     def records_of(self, machine: Machine) -> list[Machine]:
-        same_uuid = self.with_uuid(machine.uuid) if machine.uuid and machine.id else []
-        return [
-            machine,
-            *(other for other in same_uuid if other.id == machine.id and other.mac != machine.mac),
-        ]
+        others = self.same_uuid(machine) if machine.id else []
+        return [machine, *(other for other in others if other.id == machine.id)]
 
     def last_heard_in(self, rack: Rack) -> Iterator[Mac]:
         for mac, machine in self._ledger.machines.items():

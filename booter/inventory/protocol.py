@@ -145,8 +145,8 @@ class Machines(Protocol):
     def get(self, mac: Mac) -> Machine:
         """Returns the machine that this NIC is in; for an empty node, the one to come."""
 
-    def with_uuid(self, uuid: str) -> Sequence[Machine]:
-        """Returns the machines whose firmware has sent this UUID, or none if too many have to trust it."""
+    def same_uuid(self, machine: Machine) -> Sequence[Machine]:
+        """Returns the other records that have this one's UUID, or none if they are too many to trust it."""
 
     def records_of(self, machine: Machine) -> Sequence[Machine]:
         """Returns this record, and those of the machine's NICs that have a lease of their own."""

@@ -1,5 +1,6 @@
 """The UUID that a machine's firmware sends in option 97, kept as hex in the byte order in which it came."""
 
+from functools import lru_cache
 from uuid import UUID
 
 # Board makers ship these on any number of machines.
@@ -14,6 +15,7 @@ def read_uuid(raw: bytes) -> str | None:
     return raw.hex()
 
 
+@lru_cache(maxsize=1024)  # One boot asks several times.
 def uuid_key(uuid: str) -> str:
     """Returns one spelling for both byte orders, since the NICs of one machine may not agree on that."""
     swapped = (

@@ -4,7 +4,7 @@ It is stored as JSON, so a new field needs a default.
 """
 
 from enum import StrEnum
-from secrets import token_hex
+from random import getrandbits
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -171,7 +171,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     # What time, the site file and the network do to it.
 
     def with_id(self) -> "Machine":
-        return self if self.id else replace(self, id=token_hex(8))
+        return self if self.id else replace(self, id=f"{getrandbits(64):016x}")
 
     def as_of(self, now: float) -> "Machine":
         """Ends the orders that have run out."""

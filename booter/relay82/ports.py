@@ -1,6 +1,7 @@
 """The node whose switch port a request came through."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from booter.model.addresses import switch_key
 from booter.model.identity import NodeIdentity
@@ -31,6 +32,7 @@ def location_of(evidence: Evidence, rack: Rack | None) -> Location:
     return _location(evidence.relay_info if evidence.giaddr else None, rack.key if rack else None)
 
 
+@lru_cache(maxsize=1024)  # A port sends the same ids each time, and its machines then share one Location.
 def _location(info: RelayInfo | None, rack_key: str | None) -> Location:
     if info is None or not info.circuit_id:
         return Location(rack_key)

@@ -116,7 +116,7 @@ class Granting:
             mac = holdings.site.lead(request.mac)
             assigned, rows = holdings.known(mac), {}
         row = rows.pop(ip, None) or holdings.ledger.rows.get(ip)
-        if assigned:
+        if any(other.ip != ip for other in assigned):
             rows |= {old.ip: old for old in self._outdated(request, assigned, row, rows, now)}
         if row and any(former.ip == ip for former in former_addresses(assigned, place)):
             return _Grant(mac, self._granted(replace(row, kind=Kind.LEASE), now), rows, False, [])

@@ -1,7 +1,6 @@
 """What is stored about NICs and machines, in memory and with its indexes."""
 
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Collection, Iterable
 
 from booter.inventory.local.rows import Nic, Record, blank
 from booter.model.addresses import Mac
@@ -9,9 +8,36 @@ from booter.model.awaited import Awaited
 from booter.model.firmware_uuid import uuid_key
 from booter.model.machine import Machine
 
-K = TypeVar("K")
-
 _NO_MACHINE = Machine(Mac(""))
+
+
+class MacIndex:
+    """The MACs under each key, in the order in which they came.
+
+    Most keys have one, which is kept bare: a dict for each would double a machine's memory.
+    """
+
+    def __init__(self) -> None:
+        self._macs: dict[str, Mac | dict[Mac, None]] = {}
+
+    def __getitem__(self, key: str) -> Collection[Mac]:
+        found = self._macs.get(key, ())
+        return (found,) if isinstance(found, str) else found
+
+    def move(self, mac: Mac, old: str | None, new: str | None) -> None:
+        """Takes a MAC from under one key and puts it under another. None stands for no key."""
+        if old is not None:
+            macs = self._macs[old]
+            if isinstance(macs, dict) and len(macs) > 1:
+                del macs[mac]
+            else:
+                del self._macs[old]
+        if new is not None:
+            macs = self._macs.setdefault(new, mac)
+            if isinstance(macs, dict):
+                macs[mac] = None
+            elif macs != mac:
+                self._macs[new] = {macs: None, mac: None}
 
 
 class Records:
@@ -19,9 +45,9 @@ class Records:
         self.nics: dict[Mac, Nic] = {}
         self.machines: dict[Mac, Machine] = {}
         self.awaited: dict[str, Awaited] = {}
-        self.guests_on: dict[Mac, dict[Mac, None]] = {}  # by host
-        self.named: dict[str, dict[Mac, None]] = {}  # machines by hostname, in lower case
-        self.with_uuid: dict[str, dict[Mac, None]] = {}  # by `uuid_key`
+        self.guests_on = MacIndex()  # NICs by their host.
+        self.named = MacIndex()  # Machines by their hostname, in lower case.
+        self.with_uuid = MacIndex()  # Machines by `uuid_key`.
 
     def all_records(self) -> list[Record]:
         return [*self.nics.values(), *self.machines.values(), *self.awaited.values()]
@@ -42,7 +68,7 @@ class Records:
                 self._remember_machine(record)
             elif isinstance(record, Nic):
                 old = self.nics.pop(record.mac, None)
-                _move(self.guests_on, record.mac, old.host if old else None, record.host)
+                self.guests_on.move(record.mac, old.host if old else None, record.host)
                 if not record.is_blank:
                     self.nics[record.mac] = record
             elif record.is_blank:
@@ -54,19 +80,8 @@ class Records:
         old = self.machines.pop(new.mac, None) or _NO_MACHINE
         if old.hostname != new.hostname:
             names = (machine.hostname and machine.hostname.lower() for machine in (old, new))
-            _move(self.named, new.mac, *names)
+            self.named.move(new.mac, *names)
         if old.uuid != new.uuid:
-            _move(
-                self.with_uuid, new.mac, *(machine.uuid and uuid_key(machine.uuid) for machine in (old, new))
-            )
+            self.with_uuid.move(new.mac, *(machine.uuid and uuid_key(machine.uuid) for machine in (old, new)))
         if not new.is_blank:
             self.machines[new.mac] = new
-
-
-def _move(index: dict[K, dict[Mac, None]], mac: Mac, old: K | None, new: K | None) -> None:
-    if old is not None:
-        del index[old][mac]
-        if not index[old]:
-            del index[old]
-    if new is not None:
-        index.setdefault(new, {})[mac] = None

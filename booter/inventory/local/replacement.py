@@ -142,7 +142,7 @@ class ReplacementPlan:
 
     def _move_guests(self, old: Mac) -> None:
         new, nics = self._new, self._ledger.nics
-        guests = [guest for guest in self._ledger.guests_on.get(old, ()) if guest != new]
+        guests = [guest for guest in self._ledger.guests_on[old] if guest != new]
         self._others += [replace(nics[guest], host=new) for guest in guests]
         if old in nics:
             own = nics[new].orders if new in nics else ()
