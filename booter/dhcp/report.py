@@ -10,6 +10,7 @@ from booter.ipxe.firmware import PROBE
 from booter.journal.event import Event, Level, Stage, dropped
 from booter.model.addresses import Ip
 from booter.model.network import Rack
+from booter.model.redaction import without_credentials
 from booter.model.refusal import Malformed, Reason, Refusal, Unserved
 from booter.model.site import Site
 from booter.relay82.ids import show_id
@@ -25,7 +26,8 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
     rack = place.rack if place else _likely_rack(request.evidence.link, giaddr, decision.site)
     link_rack = place.link_rack.id if place and place.link_rack else None
     is_fault = refusal is not None and refusal.reason is not Reason.OTHER_SERVER
-    warnings = [decision.remark, reply.boot.warning if reply else None, send_error]
+    file, boot_warning = _shown_boot(reply)
+    warnings = [decision.remark, boot_warning, send_error]
     if is_fault and link_rack:
         warnings.append(f"but its link is in rack {link_rack}, so first check the id that its switch sends")
     if reply and reply.left_out:
@@ -56,7 +58,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
             "found_by": place.found_by if place else None,
             "client": PROBE if request.is_probe else request.firmware and request.firmware.client,
             "client_name": own_name,
-            "file": reply.boot.file if reply else None,
+            "file": file,
         },
         evidence=_evidence(request, decision, reply, send_error),
         message="; ".join(filter(None, [refusal.message if refusal else None, *warnings])) or None,
@@ -79,6 +81,16 @@ def report_malformed(data: bytes, source: str, error: Malformed, site: Site) -> 
     rack = _likely_rack(giaddr, giaddr, site)
     details = {**event.details, "relay": giaddr}
     return replace(event, rack=rack.id if rack else None, details=details, stage=Stage.REFUSED, relay=giaddr)
+
+
+def _shown_boot(reply: Reply | None) -> tuple[str | None, str | None]:
+    """Returns the boot's file and warning, without the credentials that a site file's boot_file may hold."""
+    if reply is None:
+        return None, None
+    file, warning = reply.boot.file, reply.boot.warning
+    if file and reply.boot.is_given:
+        file = without_credentials(file)
+    return file, warning and without_credentials(warning)
 
 
 def _likely_rack(link: Ip, giaddr: Ip, site: Site) -> Rack | None:

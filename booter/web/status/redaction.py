@@ -11,19 +11,16 @@ from msgspec.structs import replace
 from booter.bootfiles.fetch import Denial
 from booter.journal.journal import MAX_FACT_LENGTH, Journal
 from booter.journal.timelines import Facts, Step
+from booter.model.redaction import without_credentials, without_user_info
 from booter.model.refusal import Reason
 
-# One slash is enough, since a URL that was asked for as a path has lost the other.
-_USER_INFO = re.compile(r"(:/+)\S*@")
-_QUERY = re.compile(r"\?\S+")
 _PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|\S+)", re.IGNORECASE)
 _SERVICE = re.compile(r"\bC?NAPI\b")
 _ELSEWHERE = "'booter explain' has the details"
 
 
 def redact_text(text: str) -> str:
-    text = _QUERY.sub("", _USER_INFO.sub(r"\1", text))
-    return _PASSWORD.sub(r"\1...", text)[:MAX_FACT_LENGTH]
+    return _PASSWORD.sub(r"\1...", without_credentials(text))[:MAX_FACT_LENGTH]
 
 
 def redact_message(message: str, reason: str | None) -> str:
@@ -41,7 +38,7 @@ async def redacted_timelines(journal: Journal, macs: Collection[str]) -> dict[st
 def _redact_facts(facts: Facts) -> Facts:
     safe = dict(facts)
     if "file" in facts:
-        name = _USER_INFO.sub(r"\1", facts["file"]).partition("?")[0]
+        name = without_user_info(facts["file"]).partition("?")[0]
         # A path that is not one of the boot's may come from kernel arguments, and be a secret itself.
         safe["file"] = re.split(r"[/\\]", name)[-1] if _is_other_fetch(facts) else name
     if "message" in facts:
