@@ -61,7 +61,7 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
 
 def verdict_on(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Verdict:
     verdict = _verdict_on_boot(node, steps, inventory.site, journal)
-    if verdict.cause is None and (clash := _clash(steps)):
+    if verdict.cause is None and (clash := clash_in(steps)):
         verdict = Verdict(Cause.PORT_CLASH, clash, verdict.step)
     return _with_state(verdict, node, inventory)
 
@@ -79,7 +79,7 @@ def _verdict_on_boot(node: Document, steps: Sequence[Step], site: Site, journal:
     return Verdict(Cause.NEVER_HEARD, never_heard("it", site))
 
 
-def _clash(steps: Sequence[Step]) -> str | None:
+def clash_in(steps: Sequence[Step]) -> str | None:
     """Returns why it did not become the node of its port at its last boot, unless that is settled since."""
     for step in reversed(steps):
         facts = step.facts
