@@ -59,7 +59,7 @@ WORDING: dict[str, tuple[str, str | None]] = {
 # booter's messages give the cause, a semicolon, and then what to do.
 _FIX_BEGINS = re.compile(
     r"; (?=(?:add|boot|check|correct|declare|free|give|if|install|power-cycle|put|restore|run|see|set"
-    r"|shorten) )"
+    r"|shorten|to try) )"
 )
 
 

@@ -11,6 +11,7 @@ from booter.model.addresses import Mac
 from booter.model.node import vacancy
 from booter.turns import in_turns
 from booter.web.status.holdings import Held, Holdings
+from booter.web.status.installs import Pending, pending_of
 from booter.web.status.overview import encode_overview
 from booter.web.status.problems import find_problems
 from booter.web.status.rows import Row, make_rows
@@ -34,6 +35,7 @@ async def take_census(
     macs = await _every_mac(inventory, journal, listing.held)
     await verdicts.catch_up(macs)
     tiles: dict[str, list[Tile]] = defaultdict(list)
+    pending: dict[str, list[Pending]] = defaultdict(list)
     index = []
     async for some in in_turns(macs):
         for mac in some:
@@ -42,7 +44,9 @@ async def take_census(
             index.append(indexed(tile, inventory.site.macs_of(mac), node["addresses"]))
             if tile.stage not in (ALLOCATED, DEFERRED):  # those are not meant to boot
                 tiles[tile.rack.lower()].append(tile)
-    rows = await make_rows(tiles, listing.usage, inventory.site, journal)
+                if prospect := pending_of(node):
+                    pending[tile.rack.lower()].append(prospect)
+    rows = await make_rows(tiles, pending, listing.usage, inventory, journal)
     listed = list(rows.values())
     problems, problem_count = await find_problems(listed, verdicts.findings, inventory, journal)
     overview = await encode_overview(listed, problems, problem_count, journal)

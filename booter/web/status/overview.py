@@ -22,6 +22,7 @@ def rack_summary(row: Row) -> dict[str, object]:
         "rack": row.rack,
         "counts": row.counts,
         "heard": row.heard,
+        "installs": row.installs,
         "pool": pool and {"used": pool.used, "free": pool.free},
     }
 

@@ -8,10 +8,13 @@ from msgspec import Struct
 
 from booter.explain.causes import Cause
 from booter.explain.fixes import Fix
+from booter.explain.next_boot import NextBoot, state_in_words
 from booter.explain.node import explain_node
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.model.addresses import Mac
+from booter.model.machine import State
+from booter.model.node import vacancy
 from booter.model.refusal import Reason
 from booter.model.site import Site
 from booter.turns import in_turns
@@ -65,7 +68,11 @@ async def find_problems(
 
     async for tiles in in_turns([tile for row in rows for tile in row.troubled]):
         for tile in tiles:
-            if tile.mac and tile.cause and now - (tile.heard or 0.0) < RECENT_SECONDS:
+            # A failed install lasts until the operator acts, however long ago the machine was heard.
+            if tile.state is State.INSTALL_FAILED:
+                add(_Case(Condition.STALLED, Cause.INSTALL_FAILED, tile.rack, tile.heard, None, tile))
+            is_recent = now - (tile.heard or 0.0) < RECENT_SECONDS
+            if tile.mac and tile.cause and tile.cause != Cause.INSTALL_FAILED and is_recent:
                 relay = finding.relay if (finding := findings.get(tile.mac)) else None
                 add(_Case(tile.condition, tile.cause, tile.rack, tile.heard, relay, tile))
     async for some in in_turns(rows):
@@ -114,11 +121,21 @@ def _silence_case(silence: Silence, row: Row, site: Site) -> _Case:
     return _Case(SILENT, cause, row.rack, silence.heard, silence.address, message=message)
 
 
+def _failure_of(tile: Tile, inventory: Inventory, journal: Journal) -> str:
+    """Words a failed install from the machine's record, since its timeline may be gone or tell of more."""
+    mac, machines = tile.mac or vacancy(tile.name or ""), inventory.machines
+    machine, name = machines.get(mac), known_document(inventory, journal, mac)["hostname"] or mac
+    words = state_in_words(machine, NextBoot(None), name, machines.clock())
+    return words if words and machine.state is State.INSTALL_FAILED else "its state has changed since"
+
+
 async def _problem(cases: list[_Case], inventory: Inventory, journal: Journal) -> Problem:
     await asyncio.sleep(0)
     first, tiles = cases[0], [each.tile for each in cases if each.tile]
     message, fixes = first.message, []
-    if first.tile and (mac := first.tile.mac):
+    if first.tile and first.cause == Cause.INSTALL_FAILED:
+        message = _failure_of(first.tile, inventory, journal)
+    elif first.tile and (mac := first.tile.mac):
         steps = (await redacted_timelines(journal, [mac]))[mac]
         explained = explain_node(known_document(inventory, journal, mac), steps, inventory, journal)
         message, fixes = explained["message"], explained["fixes"]

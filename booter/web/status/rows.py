@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from booter.inventory.protocol import Usage
+from booter.inventory.protocol import Inventory, Usage
 from booter.journal.journal import Journal
 from booter.journal.progress import Heard
 from booter.model.lookup import natural_order
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN
-from booter.model.site import Site
 from booter.turns import ITEMS_A_TURN, in_turns
+from booter.web.status.installs import InstallNote, Pending, install_notes
 from booter.web.status.redaction import redact_message
 from booter.web.status.tiles import NO_RACK, TROUBLES, Condition, Tile
 
@@ -53,12 +53,18 @@ class Row(Struct, frozen=True):
     relays: Sequence[Relay]  # the latest heard first
     pools: Sequence[Pool]  # the one that nodes boot on first
     heard: float | None
+    installs: Sequence[InstallNote]
 
 
 async def make_rows(
-    tiles: Mapping[str, list[Tile]], usage: Mapping[str, Usage], site: Site, journal: Journal
+    tiles: Mapping[str, list[Tile]],
+    pending: Mapping[str, list[Pending]],
+    usage: Mapping[str, Usage],
+    inventory: Inventory,
+    journal: Journal,
 ) -> dict[str, Row]:
-    """`tiles` and the result are by a rack's key, and the result is in order."""
+    """Makes every rack's row, in order. `tiles`, `pending` and the result are by a rack's key."""
+    site, machines = inventory.site, inventory.machines
     topology, heard, rows = site.topology, await _relays_by_rack(journal), {}
     racks = dict(topology.racks)
     # A rack that the site file has dropped keeps its row while it has nodes.
@@ -71,6 +77,8 @@ async def make_rows(
         rack, own = racks[key], tiles.get(key, [])
         networks = site_wide if key == NO_RACK else topology.networks_in(rack)
         relays = _relays_of(rack, heard.get(key, []))
+        now = machines.clock()
+        order = machines.awaited_in(rack).live_order(now)
         rows[key] = Row(
             rack=rack.id,
             switches=rack.switches,
@@ -82,6 +90,7 @@ async def make_rows(
             heard=max(
                 filter(None, [*(each.heard for each in own), *(each.heard for each in relays)]), default=None
             ),
+            installs=install_notes(rack.id, pending.get(key, []), order.expires - now if order else None),
         )
         if (work := work + 10 + len(own)) >= ITEMS_A_TURN:
             work = 0

@@ -7,11 +7,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from booter.explain.causes import Cause
 from booter.explain.judge import STALL_SECONDS
 from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.journal.progress import Progress
 from booter.model.addresses import Mac
+from booter.model.machine import State
 from booter.web.status.verdicts import Finding, seems_booted
 from booter.web.views import INSTALLED, INSTALLING
 
@@ -24,6 +26,8 @@ class Condition(StrEnum):
     STALLED = "stalled"
     BOOTING = "booting"
     DONE = "done"  # booter has nothing more to give it
+    ORDERED = "ordered"  # It is at rest, and its next network boot wipes it.
+    WAITING = "waiting"  # It is at rest, and has no install order.
     UNHEARD = "unheard"
     UNCHECKED = "unchecked"  # silent, and its timeline has yet to be read
 
@@ -40,6 +44,9 @@ class Tile(Struct, frozen=True, gc=False):
     condition: Condition
     cause: str | None
     heard: float | None
+    state: State | None
+    will_be_wiped: bool
+    waits_for_order: bool
 
 
 def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding | None, now: float) -> Tile:
@@ -53,7 +60,7 @@ def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding
         # The operator looks for it where it stands, which need not be where its address is.
         rack = progress.link_rack or (progress.rack if progress.reason else rack)
     heard = progress.at if progress and progress.stage else None
-    return Tile(
+    tile = Tile(
         node["mac"],
         name and name[:MAX_NAME_LENGTH],
         node["ip"],
@@ -62,7 +69,20 @@ def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding
         condition,
         cause,
         heard,
+        node["state"],
+        node["will_be_wiped"],
+        node["waits_for_order"],
     )
+    return _with_state(tile)
+
+
+def _with_state(tile: Tile) -> Tile:
+    """Corrects a condition that the boot alone gave: a boot from an empty disk also ends well."""
+    if tile.state is State.INSTALL_FAILED and tile.condition not in TROUBLES:
+        return replace(tile, condition=Condition.STALLED, cause=Cause.INSTALL_FAILED)
+    if tile.condition is Condition.DONE and (tile.will_be_wiped or tile.waits_for_order):
+        return replace(tile, condition=Condition.ORDERED if tile.will_be_wiped else Condition.WAITING)
+    return tile
 
 
 def freshened(tile: Tile, journal: Journal) -> Tile:
@@ -73,7 +93,8 @@ def freshened(tile: Tile, journal: Journal) -> Tile:
     if tile.condition in TROUBLES or tile.stage in (INSTALLING, INSTALLED):  # the stage alone does not tell
         return tile
     condition, cause = _condition(progress.stage, progress, None, journal.clock())
-    return replace(tile, stage=progress.stage, condition=condition, cause=cause, heard=progress.at)
+    tile = replace(tile, stage=progress.stage, condition=condition, cause=cause, heard=progress.at)
+    return _with_state(tile)
 
 
 def _condition(

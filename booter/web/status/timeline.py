@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from booter.explain.causes import Cause
 from booter.explain.node import explain_node
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
@@ -9,8 +10,9 @@ from booter.model.addresses import Mac
 from booter.model.refusal import NotFound, Reason
 from booter.web.status.advice import advice_on
 from booter.web.status.holdings import Holdings
+from booter.web.status.installs import install_notes, pending_of
 from booter.web.status.redaction import redacted_timelines
-from booter.web.status.tiles import tile_of
+from booter.web.status.tiles import NO_RACK, tile_of
 from booter.web.status.verdicts import finding_in
 from booter.web.views import node_document
 
@@ -19,6 +21,10 @@ _NODE_FACTS = (
     "addresses",
     "platform",
     "installed",
+    "state",
+    "locked",
+    "next_boot",
+    "port",
     "network",
     "found_by",
     "client",
@@ -42,11 +48,14 @@ async def node_story(mac: Mac, inventory: Inventory, journal: Journal, holdings:
     if not (steps or node["stage"]):
         raise NotFound(Reason.UNKNOWN_NODE, message)
     finding = finding_in(steps, progress.at, site, journal) if progress else None
+    is_trouble = explained["stalled"] and cause != Cause.WAITS_FOR_ORDER
+    pending = pending_of(node)
     return {
         "tile": tile_of(node, progress, finding, journal.clock()),
         **{key: explained[key] for key in _NODE_FACTS},
         "relays": [{key: each[key] for key in _RELAY_FACTS} for each in explained["relays"]],
-        "advice": advice_on(cause, message) if explained["stalled"] else None,
+        "advice": advice_on(cause, message) if is_trouble else None,
+        "installs": install_notes(node["rack"] or NO_RACK, [pending], None) if pending else [],
         "message": None if cause else message,
         "steps": [
             {"at": step.last} | {key: event[key] for key in ("count", *_STEP_FACTS) if key in event}

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from booter.explain.causes import Context
+from booter.explain.causes import Cause, Context
 from booter.explain.judge import judge
+from booter.explain.node import clash_in
 from booter.explain.steps import tells
 from booter.journal.event import Stage
 from booter.journal.journal import TRY_SECONDS, Journal
@@ -31,6 +32,11 @@ class Finding(Struct, frozen=True, gc=False):
     relay: str | None
     client_name: str | None
 
+    @property
+    def may_change_unheard(self) -> bool:
+        """Whether silence may turn it into a stall, or a command may settle it."""
+        return self.is_under_way or self.cause == Cause.PORT_CLASH
+
 
 def seems_booted(progress: Progress) -> bool:
     return progress.stage in (Stage.INITRD, Stage.FILE) and not progress.message
@@ -40,9 +46,12 @@ def finding_in(steps: Sequence[Step], as_of: float, site: Site, journal: Journal
     verdict = judge(steps, Context(site, journal.started), journal.clock())
     newest = [each.facts for each in reversed(steps)]
     is_downloading = next(filter(tells, newest), {}).get("event", "").endswith("-sending")
+    cause = verdict.cause if verdict and not verdict.is_tentative else None
+    if verdict and verdict.cause is None and clash_in(steps):
+        cause = Cause.PORT_CLASH
     return Finding(
         as_of,
-        cause=verdict.cause if verdict and not verdict.is_tentative else None,
+        cause=cause,
         is_under_way=bool(verdict and (verdict.is_tentative or (is_downloading and not verdict.cause))),
         relay=next((each["relay"] for each in newest if "relay" in each), None),
         client_name=next((each["client_name"] for each in newest if "client_name" in each), None),
@@ -66,8 +75,7 @@ class Verdicts:
                     continue
                 if finding := self.findings.get(mac):
                     kept[mac] = finding
-                # Silence alone turns a boot that is under way into a stall.
-                if finding is None or finding.as_of != progress.at or finding.is_under_way:
+                if finding is None or finding.as_of != progress.at or finding.may_change_unheard:
                     keep = heapq.heappush if len(urgent) < MAX_JUDGED else heapq.heappushpop
                     keep(urgent, (*_urgency(progress, finding, now), mac))
         self.findings = kept

@@ -2,6 +2,7 @@
 
 import { Refused, ask, oneAtATime } from "./daemon.js";
 import { byId, el, show } from "./dom.js";
+import { installNote } from "./installs.js";
 import { badge, mark, poolItem, prose, rackChip, tally, whyAndFix } from "./parts.js";
 import { go, place } from "./place.js";
 import { problemCard } from "./problems.js";
@@ -38,17 +39,21 @@ function nodeView(node) {
   return [
     heading(nodeName(tile)),
     el("p.chips", badge(tile), rackChip(tile.rack), el("span.quiet", heard(tile.heard))),
+    node.installs.map(installNote),
     advice &&
       el(`article.problem.${condition}`, el("h3", mark(condition), advice.title), whyAndFix(advice, node.fixes)),
     node.message && el("p", prose(node.message)),
     node.warnings.map((each) => el("p.banner", prose(each))),
     facts([
+      ["State", node.state],
+      ["Lock", node.state && (node.locked ? "locked" : "not locked")],
+      ["Next boot", node.next_boot ?? node.platform],
+      ["Port", node.port],
       ["MAC", tile.mac],
       ["Address", node.addresses.join(", ")],
       ["Network", node.network && `${node.network}${node.found_by ? ` (by ${node.found_by})` : ""}`],
       ...node.relays.flatMap(relayFacts),
       ["Firmware", [node.client, node.arch].filter(Boolean).join(" ")],
-      ["Next boot", node.platform],
       ["Installed", node.installed],
     ]),
     el("h3", "Timeline"),
@@ -59,6 +64,7 @@ function nodeView(node) {
 const rackView = (rack) => [
   heading(rackName(rack.rack)),
   el("p.chips", tally(rack.counts), el("span.quiet", heard(rack.heard))),
+  rack.installs.map(installNote),
   rack.problems.map((each) => problemCard(each)),
   rack.switches.length > 0 && facts([["Switches", rack.switches.join(", ")]]),
   el("h3", "Relays"),

@@ -3,6 +3,7 @@
 import { ask, oneAtATime } from "./daemon.js";
 import { refreshDetails, showDetails, startDetails } from "./details.js";
 import { byId, el, show } from "./dom.js";
+import { showInstalls } from "./installs.js";
 import { showPanels } from "./panels.js";
 import { prose } from "./parts.js";
 import { followLinks, go, place } from "./place.js";
@@ -33,6 +34,7 @@ function showOverview(overview) {
   document.title = showProblems(census);
   showPanels(census);
   if (overview.census) {
+    showInstalls(census);
     showRacks(census);
     refreshSearch();
   }

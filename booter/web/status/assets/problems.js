@@ -3,7 +3,7 @@
 import { byId, el, show } from "./dom.js";
 import { mark, nodeChip, rackChip, tally, whyAndFix } from "./parts.js";
 import { nodeLink } from "./place.js";
-import { NO_RACK, ago, count, number, sum } from "./words.js";
+import { NO_RACK, STATE_CAUSES, ago, count, number, sum } from "./words.js";
 
 const andMore = (shown, total) => total > shown.length && el("span.quiet", `and ${number(total - shown.length)} more`);
 
@@ -11,7 +11,8 @@ const andMore = (shown, total) => total > shown.length && el("span.quiet", `and 
 export function problemCard(problem, { isBrief = false } = {}) {
   const { kind, advice, racks, nodes, fixes } = problem;
   const condition = kind === "refused" ? "refused" : "stalled";
-  const extent = problem.node_count ? `${count(problem.node_count, "node")} ${kind}` : `relay ${kind}`;
+  const how = advice.cause in STATE_CAUSES ? "" : ` ${kind}`;
+  const extent = problem.node_count ? `${count(problem.node_count, "node")}${how}` : `relay ${kind}`;
   return el(
     `article.problem.${condition}`,
     { "data-key": [advice.cause, racks[0], racks[0] === NO_RACK && nodes[0]?.mac].join() },
@@ -27,6 +28,9 @@ export function problemCard(problem, { isBrief = false } = {}) {
 function headline({ problems, problem_count: total, totals }) {
   const stopped = problems.reduce((soFar, each) => soFar + each.node_count, 0);
   const nodes = `${total > problems.length ? "at least " : ""}${count(stopped, "node")}`;
+  const mayBoot = problems.some(({ advice }) => advice.cause in STATE_CAUSES);
+  // One node can have a failed install and another problem, so the sum would count it twice.
+  if (mayBoot) return ["refused", `${count(total, "problem")} with nodes`];
   if (stopped) return ["refused", `${count(total, "problem")}: ${nodes} cannot boot`];
   if (total) return ["stalled", `${count(total, "problem")} with relays`];
   if (totals.unchecked) return ["unchecked", "No problem so far; still checking"];

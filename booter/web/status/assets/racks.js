@@ -2,6 +2,7 @@
 
 import { ask, oneAtATime } from "./daemon.js";
 import { byId, el, show } from "./dom.js";
+import { installNote } from "./installs.js";
 import { gauge, mark } from "./parts.js";
 import { nodeLink, place, rackLink } from "./place.js";
 import { CONDITIONS, NO_RACK, heard, nodeName, number, rackName, state, sum } from "./words.js";
@@ -53,11 +54,27 @@ function label({ name, mac }) {
   return host.length <= MAX_LABEL ? host : `…${host.slice(1 - MAX_LABEL)}`;
 }
 
+const SHORT_CAUSES = { "install-failed": "failed", "port-clash": "clash" };
+
+/** Returns a tile's second line. A boot that is under way or stuck shows its stage. */
+function caption({ condition, stage, cause, will_be_wiped }) {
+  if (will_be_wiped && ["ordered", "unheard", "unchecked"].includes(condition)) return "↯ to wipe";
+  if (condition === "waiting") return "no order";
+  const sign = ["refused", "stalled", "done"].includes(condition) && `${CONDITIONS[condition].mark} `;
+  return [will_be_wiped && "↯ ", sign, SHORT_CAUSES[cause] ?? stage];
+}
+
+function prospect({ will_be_wiped, waits_for_order }) {
+  if (will_be_wiped) return "will be wiped at the next network boot";
+  return waits_for_order && "waits for an install order";
+}
+
 function tileElement(tile, isStop) {
   const { condition, stage } = tile;
-  const description = [nodeName(tile), state(tile), tile.cause, tile.ip].filter(Boolean).join(", ");
+  const isAtRest = ["ordered", "waiting"].includes(condition);
+  const description = [nodeName(tile), !isAtRest && state(tile), tile.cause, prospect(tile), tile.ip].filter(Boolean).join(", ");
   return el(
-    `a.tile.${condition}`,
+    `a.tile.${condition}${tile.will_be_wiped ? ".wiped" : ""}`,
     {
       href: nodeLink(tile),
       title: description,
@@ -68,7 +85,7 @@ function tileElement(tile, isStop) {
       "data-stage": stage,
     },
     el("b", label(tile)),
-    el("span", ["refused", "stalled", "done"].includes(condition) && `${CONDITIONS[condition].mark} `, stage),
+    el("span", caption(tile)),
   );
 }
 
@@ -86,7 +103,8 @@ function draw(row) {
   // One tab stop for each rack; the arrow keys move within it.
   const stop = tiles?.find((each) => (each.mac ?? each.name) === row.stop) ?? tiles?.[0];
   row.element.style.setProperty("--tiles", Math.min(total, MAX_TILES));
-  if (!inView.has(row) && !tiles) return show(row.element, el("div.rack-head", title));
+  const notes = summary.installs.length > 0 && el("div.rack-notes", summary.installs.map(installNote));
+  if (!inView.has(row) && !tiles) return show(row.element, el("div.rack-head", title), el("div.tiles"), notes);
   show(
     row.element,
     el("div.rack-head", title, el("span.quiet", heard(summary.heard)), pool && gauge(pool)),
@@ -96,6 +114,7 @@ function draw(row) {
       total > MAX_TILES && el("span.quiet.note", `and ${number(total - MAX_TILES)} more, which search finds`),
       !total && el("span.quiet.note", "No nodes yet"),
     ),
+    notes,
   );
 }
 
@@ -122,7 +141,7 @@ export function showRacks(census) {
     const row = rows.get(summary.rack);
     if (row.element === next) next = next.nextSibling;
     else list.insertBefore(row.element, next);
-    const look = [sum(summary.counts), isTroubled(summary), Boolean(summary.counts.refused)].join();
+    const look = [sum(summary.counts), isTroubled(summary), Boolean(summary.counts.refused), summary.installs.length].join();
     const hasChanged = look !== row.look;
     Object.assign(row, { summary, look });
     if (hasChanged || inView.has(row)) draw(row);

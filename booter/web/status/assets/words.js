@@ -6,10 +6,15 @@ export const CONDITIONS = {
   refused: { mark: "✕", word: "refused" },
   stalled: { mark: "!", word: "stalled" },
   booting: { mark: "▸", word: "booting" },
+  ordered: { mark: "↯", word: "to be wiped" },
+  waiting: { mark: "…", word: "waiting for an order" },
   done: { mark: "✓", word: "done" },
   unheard: { mark: "○", word: "not heard" },
   unchecked: { mark: "?", word: "yet to be checked" },
 };
+
+// These are problems although the node may boot well.
+export const STATE_CAUSES = { "install-failed": "install failed", "port-clash": "port clash" };
 
 let daemonTime = 0;
 
@@ -38,7 +43,8 @@ export function sentence(text) {
   return start + text.slice(1) + (/[.:!?]$/.test(text) ? "" : ".");
 }
 
-export function state({ condition, stage }) {
-  if (condition === "refused" || !stage) return CONDITIONS[condition].word;
+export function state({ condition, stage, cause }) {
+  if (cause in STATE_CAUSES) return STATE_CAUSES[cause];
+  if (["refused", "ordered", "waiting"].includes(condition) || !stage) return CONDITIONS[condition].word;
   return `${CONDITIONS[condition].word}: ${stage}`;
 }
