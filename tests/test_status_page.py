@@ -16,7 +16,7 @@ from booter.journal.journal import Journal
 from booter.web.status.routes import StatusRoutes
 from tests.support.browser import Browser
 from tests.support.daemon import BOOTER, Daemon, wait_for
-from tests.support.machines import Machine
+from tests.support.machines import ANSWERS, INSTALLER, Machine
 from tests.support.packets import UEFI, mac
 from tests.support.sites import loopback_rack, loopback_site, network, node, ranges, two_racks
 
@@ -98,9 +98,36 @@ def test_a_refusal_comes_first_with_its_fix_and_goes_once_mended(browser, daemon
     browser.click("#only-trouble")
     assert browser.texts("#racks h3 a") == ["Rack 2"]
 
-    daemon.run("release", mac(1))
+    assert daemon.run("release", mac(1), "--yes").returncode == 0
     relay.lease(mac(2), options=())
     wait_for(lambda: not browser.texts(".problem.refused"), "the problem to go")
+
+
+def test_it_says_who_waits_who_will_be_wiped_and_whose_install_failed(
+    browser, start_daemon, relay_for, tmp_path
+):
+    (tmp_path / "answers.j2").write_text(ANSWERS)
+    declared = node("cn1", CN1, 'ip = "127.65.1.10"')
+    daemon = start_daemon(loopback_site(loopback_rack(1), declared, platform=INSTALLER))
+    machine = Machine(daemon, relay_for(daemon, 1), CN1)
+    machine.boot()
+    browser.open(f"{url_of(daemon)}#node=cn1")
+    browser.sees(".tile.waiting", "cn1", "no order")
+    for place in ("#installs", "[data-rack='1']", "#details"):
+        browser.sees(place, "waits for an install order", "booter install cn1")
+    browser.sees("#details", "State new", "Lock not locked", "Next boot its disk")
+    assert browser.texts(".problem") == []
+
+    daemon.run("install", "--rack", "1")
+    browser.sees(".tile.wiped", "to wipe")
+    for place in ("#installs", "[data-rack='1']", "#details"):
+        browser.sees(place, "will be wiped at the next network boot", "booter install cn1 --cancel")
+    browser.sees("[data-rack='1']", "Any new machine", "booter install --rack 1 --cancel")
+
+    for _ in range(4):
+        machine.boot()
+    browser.sees("#problems .problem", "install-failed", "FIX To try again, run booter install cn1")
+    browser.sees(".tile.stalled", "failed")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from booter.web.status import routes, rows, verdicts
 from booter.web.status.advice import WORDING
 from booter.web.status.cached import Cached
 from tests.support.daemon import http, wait_for
-from tests.support.machines import Machine
+from tests.support.machines import ANSWERS, INSTALLER, Machine
 from tests.support.packets import BIOS, UEFI, mac
 from tests.support.sites import loopback_rack, loopback_site, network, node, site, two_racks
 from tests.support.triton import SECRET
@@ -106,6 +106,71 @@ def test_no_secret_of_a_local_site_comes_through(start_daemon, relay_for, tmp_pa
     assert all(
         each in shown for each in ("http://files/nos.bin", "by-tftp", "template-failed", "bad.j2, line 1")
     )
+
+
+def test_the_credentials_of_a_boot_file_reach_neither_the_log_nor_the_journal(start_daemon, relay_for):
+    url = f"http://admin:{SECRET}@files/nos.bin?key={SECRET}"
+    daemon = start_daemon(loopback_site(loopback_rack(1), node("switch", mac(2), f'boot_file = "{url}"')))
+    assert relay_for(daemon, 1).lease(mac(2)).file == url
+    daemon.logged(" ack ", "http://files/nos.bin")
+    explained = json.dumps(daemon.json("explain", "switch"))
+    assert "http://files/nos.bin" in explained and SECRET not in explained + str(daemon.log)
+
+
+def fresh_census(daemon):
+    began = time.time()
+    wait_for(lambda: (get(daemon, "overview")["at"] or 0) > began, "a new census")
+    return get(daemon, "overview")["census"]
+
+
+def install_notes(daemon):
+    (rack,) = [rack for rack in fresh_census(daemon)["racks"] if rack["rack"] == "1"]
+    assert get(daemon, "racks/1")["installs"] == rack["installs"]
+    return {note["prospect"]: note["text"] for note in rack["installs"]}
+
+
+@pytest.fixture
+def installing(start_daemon, tmp_path):
+    (tmp_path / "answers.j2").write_text(ANSWERS)
+    return start_daemon(loopback_site(loopback_rack(1), platform=INSTALLER))
+
+
+def test_it_says_who_waits_and_who_will_be_wiped_with_commands_that_work(installing, relay_for):
+    daemon, relay = installing, relay_for(installing, 1)
+    machine = Machine(daemon, relay, mac(1))
+    machine.firmware.append(("hostname", "--rack 1"))
+    assert machine.boot() == "disk"
+    assert install_notes(daemon) == {
+        "wait": f"1 node ({mac(1)}) waits for an install order. To give it, run 'booter install {mac(1)}'"
+    }
+    assert fresh_census(daemon)["totals"] == {"waiting": 1} and not fresh_census(daemon)["problems"]
+    story = get(daemon, f"nodes/{mac(1)}")
+    assert (story["state"], story["locked"], story["advice"]) == ("new", False, None)
+
+    for number in range(2, 7):
+        Machine(daemon, relay, mac(number)).boot()
+    assert daemon.run(*install_notes(daemon)["wait"].split("'")[1].split()[1:]).returncode == 0
+    notes = install_notes(daemon)
+    assert set(notes) == {"wipe", "arrivals"} and notes["wipe"].startswith("6 nodes")
+    assert all(text.endswith("'booter install --rack 1 --cancel'") for text in notes.values())
+    assert fresh_census(daemon)["totals"] == {"ordered": 6}
+
+    machine.carry_out_install()
+    assert daemon.run("install", "--rack", "1", "--cancel").returncode == 0
+    assert set(install_notes(daemon)) == {"wait"}
+    assert fresh_census(daemon)["totals"] == {"done": 1, "waiting": 5}
+
+
+def test_a_failed_install_is_a_problem_until_it_is_settled(installing, relay_for):
+    machine = Machine(installing, relay_for(installing, 1), mac(1)).order()
+    assert [machine.boot() for _ in range(4)] == ["installer"] * 3 + ["disk"]
+    (problem,) = fresh_census(installing)["problems"]
+    advice = problem["advice"]
+    assert advice["cause"] == "install-failed" and "never called its done URL" in advice["why"]
+    assert advice["fix"].startswith(f"to try again, run 'booter install {mac(1)}'")
+    installing.run("mark", mac(1), "in-service")
+    census = fresh_census(installing)
+    assert (census["problems"], census["totals"]) == ([], {"done": 1})
 
 
 async def test_an_outage_is_told_without_its_error_and_new_facts_stay_out(head, page):
