@@ -66,16 +66,25 @@ async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | De
             return await fetch_script(mac, fetch, inventory)
         inventory.end_boot(mac)
         return script
-    if platform and platform.is_installer is None and has_installer_args(script):
-        return Denied(
-            Denial.FORBIDDEN,
-            f"it would start an unattended installer, but platform {platform.name} is not known as one and "
-            "so has no order; give it installer = true, or false if it wipes no disk",
-        )
+    if denial := _if_unordered_installer(platform, script):
+        return denial
     inventory.end_boot(mac)
     if not fetch.is_look and is_from(mac, fetch.client, inventory):
         await _note_boot(subject, platform, inventory)
     return script
+
+
+def _if_unordered_installer(platform: Platform | None, script: str | Denied) -> Denied | None:
+    """Denies a platform that turns out to start an installer, although the site file did not show that."""
+    if platform is None or platform.is_installer is not None:
+        return None
+    if isinstance(script, Denied) or not has_installer_args(script):
+        return None
+    return Denied(
+        Denial.FORBIDDEN,
+        f"it would start an unattended installer, but platform {platform.name} is not known as one and "
+        "so has no order; give it installer = true, or false if it wipes no disk",
+    )
 
 
 async def _start_installer(subject: Subject, platform: Platform, inventory: Inventory) -> bool:
@@ -127,6 +136,10 @@ async def fetch_file(mac: Mac, name: str, fetch: Fetch, inventory: Inventory) ->
             f"the files of {found[0].name} go only to a machine that is installing it, and this one is "
             f"{machine.state}",
         )
+    upcoming = site.platforms.get(subject.next_platform or "")
+    is_in_doubt = upcoming is not None and upcoming.is_installer is None and not subject.is_under_order
+    if is_in_doubt and (denial := _if_unordered_installer(upcoming, await script_of(subject, inventory))):
+        return denial
     return await _file(subject, name, allowed, inventory)
 
 

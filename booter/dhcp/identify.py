@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from booter.dhcp.claims import barred_move, left_elsewhere
 from booter.dhcp.request import Ask, Request
 from booter.inventory.protocol import Identities, Inventory
-from booter.model.addresses import NO_IP
+from booter.model.addresses import NO_IP, Mac
 from booter.model.firmware_uuid import is_other_uuid, is_same_uuid
 from booter.model.identity import IdentityChange, NodeIdentity
 from booter.model.machine import Machine, State
@@ -30,6 +30,7 @@ class Candidate(Struct, frozen=True):
     machine: Machine | None = None  # None if that is the one on record.
     change: IdentityChange | None = None
     clash: str | None = None  # Why it is not the node of its port.
+    may_replace: Mac | None = None  # That node's machine, unless a ping has shown that this is another.
 
 
 async def identify(
@@ -52,12 +53,25 @@ async def identify(
         return as_it_is
     identity = replace(identity, uuid=request.machine_id)
     node = site.by_hostname.get(identity.hostname.lower())
-    if obstacle := await _obstacle(identity, node, request, place, inventory, identities):
-        return replace(as_it_is, clash=f"it is on the port of {identity.hostname}, but {obstacle}")
+    if obstacle := _obstacle(identity, node, request, place, inventory):
+        is_stranger = node is not None and not site.roll.is_declared(request.mac)
+        may_replace = node.mac if node and is_stranger else None
+        return replace(as_it_is, clash=_clash(identity, obstacle), may_replace=may_replace)
+    if node and node.mac != request.mac and await identities.is_still_there(node.mac):
+        obstacle = "that node still answers pings, so this is taken for a VM or a neighbour"
+        return replace(as_it_is, clash=_clash(identity, f"{obstacle}; {_by_hand(node, request.mac)}"))
     unpinned = [address for address in assigned if address.standing is not Standing.PIN]
     if refusal := barred_move(unpinned, place, site):
         return refusal
     return _after(IdentityChange(identity, node.mac if node else None), request, inventory, identities)
+
+
+def _clash(identity: NodeIdentity, obstacle: str) -> str:
+    return f"it is on the port of {identity.hostname}, but {obstacle}"
+
+
+def _by_hand(node: Node, mac: Mac) -> str:
+    return f"if this machine replaces it, run 'booter replace {node.hostname} {mac}'"
 
 
 def _after(
@@ -85,7 +99,7 @@ async def _return(
     addresses = [address.ip for address in inventory.known(node.mac) if place.network_of(address.ip)]
     here = identity_at(request.evidence, place.rack, site) if names_count(request.evidence, site) else None
     is_on_its_port = here is not None and here.hostname.lower() == node.hostname.lower()
-    is_running_on_it = request.firmware is None and request.address in addresses
+    is_running_on_it = request.ask in (Ask.RENEW, Ask.REBIND) and request.address in addresses
     if not (is_on_its_port or is_running_on_it) or place.conflict:
         return None
     if not is_running_on_it and await identities.is_still_there(node.mac):
@@ -142,6 +156,8 @@ def _has_left_its_node(
         or (identity and identity.is_imported)
     ):
         return False  # A declared or imported name is the machine's own, wherever that goes.
+    if inventory.machines.get(request.mac).is_locked:
+        return False
     return _is_in_another_machine(request, inventory) or bool(left_elsewhere(assigned, place))
 
 
@@ -161,13 +177,8 @@ def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, i
     return is_admitted or not identity.is_by_rule
 
 
-async def _obstacle(
-    identity: NodeIdentity,
-    node: Node | None,
-    request: Request,
-    place: Place,
-    inventory: Inventory,
-    identities: Identities,
+def _obstacle(
+    identity: NodeIdentity, node: Node | None, request: Request, place: Place, inventory: Inventory
 ) -> str | None:
     """Says why the machine may not become the node of its port, if there is a reason."""
     site, mac = inventory.site, request.mac
@@ -188,7 +199,7 @@ async def _obstacle(
     is_same_machine = held_by is not None and is_same_uuid(identity.uuid, held_by.uuid)
     if holder.is_locked and not is_same_machine:
         return f"that node is locked; run 'booter unlock {node.hostname}' if this machine is to replace it"
-    by_hand = f"if this machine replaces it, run 'booter replace {node.hostname} {mac}'"
+    by_hand = _by_hand(node, mac)
     if held_by and _is_neighbour(identity, held_by, holder):
         return (
             f"{node.mac} has that name from the same port of another switch; put the switch in the "
@@ -196,8 +207,6 @@ async def _obstacle(
         )
     if machine.yields_to == node.mac:
         return f"{node.mac} shares that port, and keeps it; {by_hand}"
-    if await identities.is_still_there(node.mac):
-        return f"that node still answers pings, so this is taken for a VM or a neighbour; {by_hand}"
     return None
 
 

@@ -67,6 +67,7 @@ def _sighting(request: Request, place: Place, candidate: Candidate, inventory: I
         request.machine_id,
         is_probe=request.is_from_probe,
         is_guest=bool(guest and guest.host),
+        may_replace=candidate.may_replace,
         change=candidate.change,
     )
 

@@ -46,7 +46,7 @@ def state_in_words(machine: Machine, upcoming: NextBoot, name: str, now: float) 
     """Says why a machine is in its state, and which command changes that. None if there is nothing to say."""
     order, failure = machine.install_order, machine.failure
     again = f"booter install {name}{' --reinstall' if machine.service else ''}"
-    if order and order.starts:
+    if order and order.has_begun:
         after = "a restart wipes it again" if order.has_starts_left else "it gets no further start"
         return f"it is installing {order.platform}, and has yet to call its done URL; {after}"
     if upcoming.will_be_wiped:

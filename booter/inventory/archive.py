@@ -84,8 +84,11 @@ class LedgerArchive:
         in_use = [
             machine for machine in ledger.machines.values() if machine.is_locked or not machine.is_untouched
         ]
+        kept_ports = [awaited for awaited in ledger.awaited.values() if awaited.is_locked or awaited.service]
         stored = _in_doubt(stored, old)
-        stored = recovered(Stored((), [machine.without_node() for machine in in_use]), stored, now)
+        stored = recovered(
+            Stored((), [*(machine.without_node() for machine in in_use), *kept_ports]), stored, now
+        )
         given = sum(
             row.kind in OWNED and (row.expires > 0 or row.kind not in FROM_THE_SITE_FILE) for row in old.rows
         )

@@ -36,39 +36,62 @@ def learn_from(
         after = after.heard_from_system(standing, machines.clock())
     else:
         after = after.heard_from_firmware(sighting.cpu, sighting.uuid)
-        if other := _machine_in_service_with(after, node, machines, site):
+        if sighting.may_replace != after.may_replace:
+            after = replace(after, may_replace=sighting.may_replace)
+        if other := _same_machine(after, node, machines, site):
             after = after.taken_for(other)
-            remark = (
-                f"it has the firmware UUID of {other.hostname or other.mac}, so it is taken for another "
-                f"NIC of that machine, which is in service; if it is not, run 'booter mark {after.mac} new'"
-            )
-        is_arrival = machine.location is None or machine.location.rack != sighting.location.rack
-        order = order_of_rack(after, node, rack, machines, site) if rack and is_arrival else None
-        if rack and order and not sighting.is_guest:
+            remark = _taken_for(after, other) if other.id != machine.id else None
+        after = _checked_order(after, machine, node, sighting, machines, site)
+        if rack and not sighting.is_guest and (order := order_of_rack(after, node, rack, machines, site)):
             after = after.ordered(order)
             # Writing the rack's order again makes this commit conflict with one that takes it back.
             grounds.append(machines.awaited_in(rack))
         if not after.service and not after.install_order and site.platform_name(node, rack) == LOCAL_PLATFORM:
             after = after.in_service(Service.LOCAL)
     if after.install_order is None and machine.state is State.ORDERED and remark is None:
-        remark = f"its install order is void, since {_why_void(after)}; see 'booter explain {after.mac}'"
+        remark = f"its install order is void, since its disk may be in use; see 'booter explain {after.mac}'"
     is_news = after.id is None or after != machine
     return Lesson(after, [after, *grounds] if is_news else [], remark)
 
 
-def may_be_nic_of(machine: Machine, machines: Machines, before: float) -> Machine | None:
-    """Returns a machine that has this one's UUID and was in service before that time, on whatever port.
+def may_be_part_of(machine: Machine, machines: Machines, before: float) -> Machine | None:
+    """Returns a server whose other NIC or new mainboard this machine may be.
 
-    On unrelated ports that is not reason enough to call the two one machine, but it is to keep a rack's
-    order, which names neither, from this one.
+    It has that one's UUID on an unrelated port, or was refused its port. That is not reason enough to call
+    the two one machine, but it is to withhold an order that names neither. A batch of boards may share a
+    UUID, so a server that was installed after the time `before` counts only by its port or its lock.
     """
-    if machine.is_marked_new:
+    if machine.is_marked_new or machine.service:
         return None
+    if machine.may_replace and ((holder := machines.get(machine.may_replace)).service or holder.is_locked):
+        return holder
     for other in machines.same_uuid(machine):
         is_just_installed = other.install is not None and other.install.at > before
-        if other.service and not is_just_installed:
+        if other.is_locked or (other.service and not is_just_installed):
             return other
     return None
+
+
+def _checked_order(
+    machine: Machine, before: Machine, node: Node | None, sighting: Sighting, machines: Machines, site: Site
+) -> Machine:
+    """Takes back an order that was given for an empty disk, if this request shows that it may not be one."""
+    order = machine.install_order
+    if order is None or order.reinstall:
+        return machine
+    if site.is_kept_on_disk(node, sighting.rack):
+        return machine.put_in_service(Service.LOCAL)
+    was_given_unseen = before.location is None or sighting.change is not None
+    if was_given_unseen and not order.has_begun and may_be_part_of(machine, machines, order.given_at):
+        return machine.cancelled()
+    return machine
+
+
+def _taken_for(machine: Machine, other: Machine) -> str:
+    return (
+        f"it has the firmware UUID of {other.hostname or other.mac}, so it is taken for another NIC of that "
+        f"machine, and kept from the installer; if it is not, run 'booter mark {machine.mac} new'"
+    )
 
 
 def _located(machine: Machine, sighting: Sighting) -> Machine:
@@ -78,16 +101,18 @@ def _located(machine: Machine, sighting: Sighting) -> Machine:
     return machine if is_same_port else replace(machine, location=new)
 
 
-def _machine_in_service_with(
-    machine: Machine, node: Node | None, machines: Machines, site: Site
-) -> Machine | None:
-    """Firmware that one NIC has sent on to the disk tries the next NIC first, and that must not wipe it."""
-    if machine.uuid is None or machine.is_marked_new or not machine.is_untouched:
+def _same_machine(machine: Machine, node: Node | None, machines: Machines, site: Site) -> Machine | None:
+    """Finds a protected machine that this is another NIC of.
+
+    Firmware that one NIC has sent on to the disk tries the next NIC first, and that must not wipe it.
+    """
+    if machine.uuid is None or machine.is_marked_new:
         return None
     for other in machines.same_uuid(machine):
+        is_protected = other.service or other.is_locked or other.is_spared
         is_related = (other.location or Location()).is_related_to(machine.location or Location())
         are_two_nodes = _is_declared(node, site) and _is_declared(site.node_of(other.mac), site)
-        if other.service and is_related and not are_two_nodes:
+        if is_protected and is_related and not (are_two_nodes or other.is_marked_new):
             return other
     return None
 
@@ -99,7 +124,7 @@ def _is_declared(node: Node | None, site: Site) -> bool:
 def order_of_rack(
     machine: Machine, node: Node | None, rack: Rack, machines: Machines, site: Site
 ) -> InstallOrder | None:
-    """Returns the order that a new machine gets by arriving in a rack whose order covers later arrivals."""
+    """Returns what a new machine gets at its next boot, if its rack's order covers later arrivals."""
     order = machines.awaited_in(rack).live_order(machines.clock())
     if order is None or machine.state is not State.NEW or machine.is_locked or machine.is_spared:
         return None
@@ -107,11 +132,7 @@ def order_of_rack(
         return None
     if site.is_kept_on_disk(node, rack):
         return None
-    if may_be_nic_of(machine, machines, before=order.given_at):
+    if may_be_part_of(machine, machines, before=order.given_at):
         return None
     platform = order.platform or site.installer_for(node, rack)
     return replace(order, platform=platform) if platform else None
-
-
-def _why_void(machine: Machine) -> str:
-    return "a system is running on it" if machine.service else "its NIC is in another machine now"

@@ -48,8 +48,8 @@ class StoredMachines:
             machine = awaited.as_machine(node.mac, self.clock())
         if machine.service:
             return machine
-        if node.platform == LOCAL_PLATFORM and not machine.install_order:
-            return machine.in_service(Service.LOCAL)
+        if node.platform == LOCAL_PLATFORM:
+            return machine.put_in_service(Service.LOCAL)
         # The site file may have given the node another MAC, which `follow_site` has yet to store.
         for former in self.formerly(node):
             if former.service:
@@ -148,11 +148,16 @@ class StoredMachines:
     def can_do_without(self, records: Sequence[Record]) -> bool:
         """Whether a known machine may have its ACK although these could not be stored, as on a full disk.
 
-        Its script depends on its CPU, so that must be stored. That it is in service is kept in memory.
+        Its script depends on its CPU and on an order's end, so those must be stored.
+        That it is in service is kept in memory.
         """
         machines = [record for record in records if isinstance(record, Machine)]
         self._unsaved_service.update(machine.mac for machine in machines if machine.service)
-        return all(machine.cpu == self.stored(machine.mac).cpu for machine in machines)
+        for machine in machines:
+            stored = self.stored(machine.mac)
+            if machine.cpu != stored.cpu or (stored.install_order and not machine.install_order):
+                return False
+        return True
 
     def note_stored(self, records: Iterable[Record]) -> None:
         if self._unsaved_service:

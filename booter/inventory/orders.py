@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from booter.inventory.arrivals import may_be_nic_of
+from booter.inventory.arrivals import may_be_part_of
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, rack_key
@@ -91,23 +91,26 @@ def plan_install(selection: Selection, terms: Terms, inventory: Inventory) -> Co
         return sorted_out
     site, now, rack = inventory.site, inventory.machines.clock(), selection.rack
     free, spared = sorted_out
-    coverage = Coverage(spared=spared)
+    coverage, covered = Coverage(spared=spared), set[str | None]()
     covers_unheard = (
         terms.is_by_boot or terms.include_unheard or _has_nothing_in_service(selection, inventory)
     )
     for machine in free:
         node, its_rack = site.node_of(machine.mac), rack or rack_of(machine, inventory)
         is_kept = site.is_kept_on_disk(node, its_rack)
-        if is_kept and not machine.install_order:
-            machine = machine.in_service(Service.LOCAL)
+        if is_kept:
+            machine = machine.put_in_service(Service.LOCAL)
         platform = terms.platform or site.installer_for(node, its_rack)
         if rack:
             why = _why_spared(machine, terms, inventory, is_kept=is_kept, covers_unheard=covers_unheard)
+            if machine.id and machine.id in covered:
+                why = "it is another NIC of a machine that is covered"
             if why or platform is None:
                 coverage.spared[machine.mac] = why or "its platform is no installer"
                 continue
         elif refusal := _objection(machine, platform, terms, inventory):
             return refusal
+        covered.add(machine.id)
         # `booter boot` has no --reinstall, and says so only of a machine that needs it.
         reinstall = machine.service is not None if terms.is_by_boot else terms.reinstall
         coverage.changed.append(
@@ -210,6 +213,9 @@ def _why_spared(
     """Says why a rack's order leaves a machine out, if it does."""
     if machine.service is Service.OTHER_NIC:
         return "it is another NIC of a machine in service"
+    if other := may_be_part_of(machine, inventory.machines, before=inventory.machines.clock()):
+        how = "is on the port" if other.mac == machine.may_replace else "has the firmware UUID"
+        return f"it {how} of {name_of(other, inventory)}, and may be that server; name it if it is not"
     if terms.is_by_boot:
         return None
     if is_kept:
@@ -223,8 +229,6 @@ def _why_spared(
             else "it may be installed; name it to try again"
         )
         return None if terms.reinstall else why
-    if other := may_be_nic_of(machine, inventory.machines, before=inventory.machines.clock()):
-        return f"it has the firmware UUID of {name_of(other, inventory)}, which is in service"
     if machine.location is None and machine.install_order is None and not covers_unheard:
         return "no machine has booted on its port" if is_vacancy(machine.mac) else "it has not been heard"
     return None

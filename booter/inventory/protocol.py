@@ -309,8 +309,8 @@ class Inventory(Protocol):
     async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
         """On the operator's word, give a NIC an address in this place instead of its own."""
 
-    async def assignments(self) -> Sequence[Assignment]:
-        """The addresses of all nodes."""
+    async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
+        """The addresses of all nodes. Unless they `must_be_whole`, those last heard of do in an outage."""
 
     async def usage(self) -> Mapping[str, Usage]:
         """Of the networks in `site`, by name."""

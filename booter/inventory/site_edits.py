@@ -12,7 +12,7 @@ from booter.inventory.protocol import Edits, InventoryUnavailable
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
 from booter.model.machine import Machine, Service
-from booter.model.node import is_vacancy
+from booter.model.node import Node, is_vacancy
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.site import Site
 from booter.turns import in_turns
@@ -42,17 +42,34 @@ def _follow_machine(mac: Mac, site: Site, machines: StoredMachines) -> Edits[Non
         return Edits(None)
     if node.mac == mac:
         new = with_hostname(old, node)
+        if old.hostname and old.hostname.lower() != node.hostname.lower():
+            new = _as_another_node(new, old.hostname, node, site, machines)
         if node.platform == LOCAL_PLATFORM and not old.service:
-            new = new.cancelled().in_service(Service.LOCAL)
+            new = new.put_in_service(Service.LOCAL)
         return Edits(None, [] if new == old else [new])
     if is_vacancy(node.mac):
         # It keeps the name until a machine boots on the node's port, since that may well be this one.
-        return Edits(None, [old.cancelled()] if old.install_order and not old.install_order.starts else [])
-    if old.hostname is None and (machines.stored(node.mac).service or not old.service):
+        return Edits(None, [old.cancelled()] if old.install_order else [])
+    stored = machines.stored(node.mac)
+    if old.hostname is None and stored.as_protected_as(old) == stored and not old.install_order:
         return Edits(None)
-    heir = machines.stored(node.mac).in_place_of(old)
-    heir = replace(heir, is_locked=heir.is_locked or old.is_locked)
-    return Edits(None, [replace(old.without_node(), identity=old.identity), heir])
+    heir = stored.in_place_of(old).as_protected_as(old)
+    left = replace(old.without_node(), identity=old.identity)
+    # A NIC that has joined a node hands its lock over, since nothing could unlock it under its own MAC.
+    return Edits(None, [left.unlocked() if own else left, heir])
+
+
+def _as_another_node(
+    machine: Machine, old_name: str, node: Node, site: Site, machines: StoredMachines
+) -> Machine:
+    """Tells a node that was renamed from a machine that the site file has made another node."""
+    formers = machines.formerly(node)
+    if not formers and old_name.lower() not in site.by_hostname:
+        return machine
+    machine = machine.cancelled()
+    for former in formers:
+        machine = machine.as_protected_as(former)
+    return machine
 
 
 def _follow_awaited(key: str, site: Site, machines: StoredMachines, ledger: Ledger) -> Edits[str | None]:

@@ -67,7 +67,12 @@ class InstallOrder(Struct, frozen=True, omit_defaults=True, gc=False):
     expires: float
     reinstall: bool = False
     once: bool = False  # It allows one start in place of three.
-    starts: int = 0
+    starts: int = 0  # Of this platform.
+    is_chained: bool = False  # An earlier installer has finished, and its `then` has led to this one.
+
+    @property
+    def has_begun(self) -> bool:
+        return self.starts > 0 or self.is_chained
 
     @property
     def has_starts_left(self) -> bool:
@@ -134,6 +139,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     hostname: str | None = None  # The node that it was last, by which its state outlives an edit of a MAC.
     lost_identity: LostIdentity | None = None
+    may_replace: Mac | None = None  # A machine whose port it was refused, and whose disks it may have.
     yields_to: Mac | None = None  # A machine that shares its port, and keeps it.
 
     @property
@@ -153,7 +159,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def state(self) -> State:
         if self.install_order:
-            return State.INSTALLING if self.install_order.starts else State.ORDERED
+            return State.INSTALLING if self.install_order.has_begun else State.ORDERED
         if self.failure and not self.failure.is_running_since:
             return State.INSTALL_FAILED
         return State.IN_SERVICE if self.service else State.NEW
@@ -185,7 +191,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     def in_service(self, service: Service) -> "Machine":
         """Notes that its disk is in use, which voids an order that was given for an empty one."""
         order = self.install_order
-        if order and not (order.reinstall or order.starts):
+        if order and not (order.reinstall or order.has_begun):
             order = None
         failure = self.failure and replace(self.failure, is_running_since=True)
         return replace(self, service=self.service or service, install_order=order, failure=failure)
@@ -259,15 +265,26 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         order = self.install_order
         if order and order.starts and order.platform == self.running:
             if self.then in installers:
-                next_order = replace(order, platform=self.then, starts=0)
+                next_order = replace(order, platform=self.then, starts=0, is_chained=True)
                 return replace(self, install_order=next_order, then=None, running_since=now)
             machine = replace(machine, install_order=None)
         return replace(machine.in_service(Service.INSTALLED), service=Service.INSTALLED)
 
     def taken_for(self, other: "Machine") -> "Machine":
-        """Makes it another NIC of a machine in service, which has its UUID."""
-        machine = self.in_service(Service.OTHER_NIC)
-        return replace(machine, id=other.id, is_locked=self.is_locked or other.is_locked)
+        """Makes it another NIC of the machine that has its UUID, with all that protects that one."""
+        machine = self
+        if other.service and self.is_untouched:
+            machine = machine.in_service(Service.OTHER_NIC)
+        if other.is_locked:
+            machine = machine.locked()
+        if other.is_spared and other.id != self.id:
+            machine = machine.spared()
+        return replace(machine, id=other.id)
+
+    def put_in_service(self, service: Service) -> "Machine":
+        """Takes the operator's word that its disk is in use, which stops all but an ordered reinstall."""
+        is_reinstall = self.install_order is not None and self.install_order.reinstall
+        return (self if is_reinstall else self.cancelled()).in_service(service)
 
     def in_place_of(self, old: "Machine") -> "Machine":
         """Makes it the node that `old` was, whose disks it may have. It inherits no install order."""
@@ -293,7 +310,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
             is_spared=self.is_spared or awaited.is_spared,
         )
         if awaited.service:
-            return machine.in_service(awaited.service)
+            return machine.cancelled().in_service(awaited.service)
         if awaited.install_order and machine.state is State.NEW and not machine.is_locked:
             return machine.ordered(replace(awaited.install_order, reinstall=False))
         return machine
@@ -304,8 +321,8 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def without_node(self) -> "Machine":
         """Parts it from its node, with the orders that were given for that name."""
-        machine = self.cancelled() if self.state is State.ORDERED else self
-        if self.state is not State.INSTALLING:
+        machine = self.cancelled()
+        if self.state is not State.INSTALLING:  # Otherwise its done call may yet come.
             machine = replace(machine, running=None, then=None, running_since=0.0)
         return replace(machine, identity=None, hostname=None, boot_order=self._local_order)
 
@@ -322,7 +339,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def as_protected_as(self, other: "Machine") -> "Machine":
         """Adds whatever another copy of its record knows that keeps an installer away."""
-        machine = replace(self, is_locked=True) if other.is_locked else self
+        machine = self.locked() if other.is_locked else self
         if other.service and not self.service:
             return replace(machine.in_service(other.service), install=other.install)
         if machine.is_untouched and not other.is_untouched:
@@ -352,10 +369,10 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def cleared(self) -> "Machine":
         """Takes both kinds of order back."""
-        return replace(self.spared() if self.install_order else self, boot_order=None)
+        return replace(self.spared(), boot_order=None)
 
     def locked(self) -> "Machine":
-        return replace(self.cancelled(), is_locked=True)
+        return replace(self.spared(), is_locked=True)
 
     def unlocked(self) -> "Machine":
         return replace(self, is_locked=False)
@@ -373,6 +390,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
             failure=None,
             install=None,
             is_marked_new=True,
+            is_spared=True,
             boot_order=None if self._local_order else self.boot_order,
         )
 
@@ -385,6 +403,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         """Drops its install order, which counts as a failure unless the machine is plainly as it was."""
         if (order := self.install_order) is None:
             return self
-        is_as_it_was = order.starts == 0 and (end is OrderEnd.CANCELLED or not self.is_untouched)
-        failure = self.failure if is_as_it_was else FailedInstall(order.platform, end, order.starts)
+        is_as_it_was = not order.has_begun and (end is OrderEnd.CANCELLED or not self.is_untouched)
+        starts = max(order.starts, int(order.is_chained))
+        failure = self.failure if is_as_it_was else FailedInstall(order.platform, end, starts)
         return replace(self, install_order=None, failure=failure)

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from booter.model.addresses import Mac
 from booter.model.identity import IdentityChange, Replacement
 from booter.model.machine import Location
 from booter.model.network import Rack
@@ -14,6 +15,7 @@ class Sighting(Struct, frozen=True):
     uuid: str | None = None
     is_probe: bool = False  # `booter probe --lease` sent it, so it tells nothing about the machine.
     is_guest: bool = False  # It is bound to a host.
+    may_replace: Mac | None = None  # It was refused the port of this machine, which did not answer.
     change: IdentityChange | None = None
 
 

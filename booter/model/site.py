@@ -11,7 +11,7 @@ from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.extras import ClientClass
 from booter.model.fuel import Fuel
 from booter.model.layout import Layout
-from booter.model.machine import Machine, State
+from booter.model.machine import InstallOrder, Machine, State
 from booter.model.network import Network, Rack
 from booter.model.node import Node
 from booter.model.platform import LOCAL_PLATFORM, Platform, Vars
@@ -207,7 +207,7 @@ class Site:
         order = machine.install_order
         if machine.boot_order:
             name = machine.boot_order.platform
-        elif order and order.platform in self.platforms and order.has_starts_left and not machine.is_locked:
+        elif order and self.may_start(order, node, rack) and not machine.is_locked:
             return order.platform
         elif order or machine.state is State.INSTALL_FAILED:
             return LOCAL_PLATFORM
@@ -218,6 +218,11 @@ class Site:
         else:
             return None
         return name if name in self.platforms and name not in self.installers else LOCAL_PLATFORM
+
+    def may_start(self, order: InstallOrder, node: Node | None, rack: Rack | None) -> bool:
+        """Whether an install order can still start its installer, as the site file is now."""
+        is_overruled = self.is_kept_on_disk(node, rack) and not order.reinstall
+        return order.has_starts_left and order.platform in self.platforms and not is_overruled
 
     def is_kept_on_disk(self, node: Node | None, rack: Rack | None) -> bool:
         """Whether the site file gives this very node, or its rack, the platform "local"."""

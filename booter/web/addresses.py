@@ -137,19 +137,19 @@ class AddressRoutes:
         return json_response({"mac": macs[0], "released": addresses, **warnings})
 
     def _guard_release(self, mac: Mac, assignments: Sequence[Assignment], body: _Release) -> None:
-        """Refuses a locked machine, and without consent the lease that a machine in service is running on."""
+        """Refuses a locked machine, and without consent the addresses that one in service is running on."""
         inventory = self._inventory
         if inventory.site.cnapi:
             return
         machine = inventory.machines.get(mac)
         granted(refusal_if_locked(machine, inventory))
+        # One address that was allocated or is left over is named on purpose, and asks no question.
         leases = [
-            str(lease.ip)
-            for lease in assignments
-            if lease.standing is Standing.LEASE
-            and lease.was_acked
-            and lease.is_releasable
-            and lease.tag.purpose == ADMIN
+            str(own.ip)
+            for own in assignments
+            if own.standing in (Standing.LEASE, Standing.STATIC)
+            and own.is_releasable
+            and (body.address is None or (own.was_acked and own.tag.purpose == ADMIN))
         ]
         if leases and not (
             machine.is_untouched or Consent(yes=body.yes, confirmed=body.confirmed).covers([machine.mac])
@@ -167,6 +167,7 @@ class AddressRoutes:
     async def _move(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Move)
         mac, site = mac_of(body.node, self._inventory), self._inventory.site
+        granted(refusal_if_locked(self._inventory.machines.get(mac), self._inventory))
         rack = None if body.rack.strip().lower() == ADMIN else find_rack(body.rack, site.topology)
         networks = tuple(
             each

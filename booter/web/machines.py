@@ -177,13 +177,17 @@ class MachineRoutes:
 
         def choose() -> list[Machine]:
             free, spared = granted(unlocked(selection(), inventory))
+            records = {
+                other.mac: other for machine in free for other in inventory.machines.records_of(machine)
+            }
+            free = list(records.values())
             at_risk = [
                 machine.mac for machine in free if not (machine.is_untouched or is_vacancy(machine.mac))
             ]
             listing.update(self._listing(Coverage(free, spared, at_risk)))
             if not body.covers(at_risk):
                 raise self._needs_consent(at_risk, "lose their addresses, names and state", listing)
-            nics[:] = [record.mac for machine in free for record in inventory.machines.records_of(machine)]
+            nics[:] = records
             return free
 
         freed = await identities.forget(choose)

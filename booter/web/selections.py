@@ -77,7 +77,8 @@ def _by_name(mac: Mac, inventory: Inventory) -> tuple[str, Mac]:
 
 async def _known(name: str, inventory: Inventory, journal: Journal) -> Mac:
     mac = inventory.site.macs_of(mac_of(name, inventory))[0]
-    is_known = inventory.site.node_of(mac) or journal.progress(mac) or await inventory.find(mac)
+    # It is always looked up, since an address in NAPI is what shows an unheard server to be in service.
+    is_known = await inventory.find(mac) or inventory.site.node_of(mac) or journal.progress(mac)
     if not is_known and inventory.machines.get(mac).is_blank:
         raise NotFound(
             Reason.UNKNOWN_NODE, f"{mac} is not declared and has not been heard; see 'booter nodes'"

@@ -90,7 +90,7 @@ async def host_documents(
 
 async def machines_in(rack: Rack, inventory: Inventory) -> list[Mac]:
     """The main NIC of each node that boots there, or will. Not BMCs, and not guests."""
-    held, site, guests = await _held(inventory), inventory.site, inventory.pools.guests()
+    held, site, guests = await _held(inventory, must_be_whole=True), inventory.site, inventory.pools.guests()
     macs = {
         mac
         for mac, node in site.roll.nodes.items()
@@ -115,9 +115,9 @@ def _declared_rack(mac: Mac, site: Site) -> Rack | None:
     return site.rack_of_node(node) if node and node.ports else None
 
 
-async def _held(inventory: Inventory) -> defaultdict[Mac, list[Assignment]]:
+async def _held(inventory: Inventory, *, must_be_whole: bool = False) -> defaultdict[Mac, list[Assignment]]:
     held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
-    async for some in in_turns(await inventory.assignments()):
+    async for some in in_turns(await inventory.assignments(must_be_whole=must_be_whole)):
         for assignment in some:
             held[assignment.mac].append(assignment)
     return held
@@ -194,10 +194,11 @@ def _state_document(
 ) -> Document:
     site, machines, location = inventory.site, inventory.machines, machine.location
     order, installer = machine.install_order, site.installer_for(node, rack)
-    if rack and location is None and order is None:
+    guest = inventory.pools.guests().get(machine.mac)
+    if rack and order is None and not (guest and guest.host):
         order = order_of_rack(machine, node, rack, machines, site)
     upcoming = next_boot(
-        machine, platform, installer, order if order and order.platform in site.platforms else None
+        machine, platform, installer, order if order and site.may_start(order, node, rack) else None
     )
     nics = [
         *(node.macs if node else ()),

@@ -101,5 +101,5 @@ class _Draft:
             primary = node.mac if (node := site.node_of(mac)) else mac
             machine = machines.get(primary) or stored.get(primary) or Machine(primary)
             if not machine.service:
-                machines[primary] = machine.in_service(Service.IMPORTED)
+                machines[primary] = machine.put_in_service(Service.IMPORTED)
         return [machine.with_id() for machine in machines.values()]

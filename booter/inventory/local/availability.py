@@ -20,7 +20,7 @@ def choose(holdings: Holdings, mac: Mac, place: Place, wanted: Ip | None, now: f
         lambda stock: stock.never_used(mac),
         lambda stock: stock.longest_freed(),
         lambda stock: stock.oldest_offer(of_lease=False),
-        lambda stock: if_reclaimable(holdings, stock.longest_unseen(), holdings.listened_until),
+        lambda stock: if_reclaimable(holdings, _longest_unseen(holdings, stock), holdings.listened_until),
         lambda stock: stock.oldest_offer(of_lease=True),
     )
     for choice in choices:
@@ -34,7 +34,7 @@ def _why_full(holdings: Holdings, stocks: list[Stock], now: float) -> str:
     uses = "; ".join(stock.describe_use() for stock in stocks)
     remedy = "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days"
     if any(
-        if_reclaimable(holdings, stock.longest_unseen(), min(now, holdings.ledger.horizon))
+        if_reclaimable(holdings, _longest_unseen(holdings, stock), min(now, holdings.ledger.horizon))
         for stock in stocks
     ):
         remedy = (
@@ -55,7 +55,19 @@ def if_reclaimable(holdings: Holdings, ip: Ip | None, moment: float) -> Ip | Non
     days, row = holdings.site.leases.reclaim_after_days, holdings.ledger.rows.get(ip) if ip else None
     if days is None or row is None or row.kind is not Kind.LEASE:
         return None
-    return ip if max(row.at + days * 86400, row.expires) < moment else None
+    return (
+        ip if max(row.at + days * 86400, row.expires) < moment and not _is_locked(holdings, row.ip) else None
+    )
+
+
+def _longest_unseen(holdings: Holdings, stock: Stock) -> Ip | None:
+    return next((ip for ip in stock.leases_by_age() if not _is_locked(holdings, ip)), None)
+
+
+def _is_locked(holdings: Holdings, ip: Ip) -> bool:
+    row = holdings.ledger.rows.get(ip)
+    machine = holdings.ledger.machines.get(holdings.site.macs_of(row.mac)[0]) if row and row.mac else None
+    return machine is not None and machine.is_locked
 
 
 def taken_by(holdings: Holdings, mac: Mac, place: Place, ip: Ip, now: float) -> str | None:

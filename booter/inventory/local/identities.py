@@ -137,9 +137,7 @@ class LocalIdentities:
         return [machine.with_id()] if machine.service else []
 
     def _nics_of(self, machine: Machine, holdings: Holdings) -> list[Mac]:
-        records = self._machines.records_of(machine)
-        nics = (mac for record in records for mac in (*record.nics, *holdings.site.macs_of(record.mac)))
-        return list(dict.fromkeys(nics))
+        return list(dict.fromkeys([*machine.nics, *holdings.site.macs_of(machine.mac)]))
 
     def _rows_without(self, mac: Mac, holdings: Holdings) -> list[Row]:
         """Returns a NIC's rows as they are once it is forgotten. A pin stays its node's, as yet unused."""

@@ -259,7 +259,7 @@ class LocalInventory:
                 await self._try_pins()
         return freed
 
-    async def assignments(self) -> Sequence[Assignment]:
+    async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
         assignment, found = self._holdings.assignment, list[Assignment]()
         async for rows in in_turns(list(self._ledger.rows.values())):
             found += [assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]

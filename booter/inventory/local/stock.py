@@ -174,8 +174,9 @@ class Stock:
         offer = next(iter(self._offers.values()), None)
         return offer.ip if offer and (offer.shelf is self._leased) == of_lease else None
 
-    def longest_unseen(self) -> Ip | None:
-        return next(iter(self._leased), None)
+    def leases_by_age(self) -> Iterator[Ip]:
+        """Yields its leases, the longest unseen first."""
+        return iter(self._leased)
 
     @property
     def free(self) -> int:

@@ -29,14 +29,20 @@ def recovered(older: Stored, newer: Stored, now: float) -> Stored:
     lasting = [record for record in older.records if record.key not in departed]
     records = _by_key(lasting)
     for key, record in _by_key(newer.records).items():
-        old = records.get(key)
-        records[key] = (
-            record.as_protected_as(old)
-            if isinstance(record, Machine) and isinstance(old, Machine)
-            else record
-        )
+        records[key] = _as_protected_as(record, records.get(key))
     without_orders = map(_without_install_order, records.values())
     return Stored(list(rows.values()), [record for record in without_orders if not record.is_blank])
+
+
+def _as_protected_as(record: Record, old: Record | None) -> Record:
+    """Keeps a lock, or the knowledge that a disk is in use, that only the older state has."""
+    if isinstance(record, Machine) and isinstance(old, Machine):
+        return record.as_protected_as(old)
+    if isinstance(record, Awaited) and isinstance(old, Awaited):
+        return replace(
+            record, is_locked=record.is_locked or old.is_locked, service=record.service or old.service
+        )
+    return record
 
 
 def _without_install_order(record: Record) -> Record:

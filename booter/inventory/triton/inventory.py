@@ -71,6 +71,7 @@ class TritonInventory:
         )
         self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, time.time)
         self._provisioned: TTLCache[Mac, None] = TTLCache(MAX_PROVISIONED, PROVISIONED_SECONDS)
+        self._listed = frozenset[Mac]()  # The NICs that had an admin address at the last listing.
         self.archive = None if site.cnapi else LedgerArchive(self._ledger, self._follow_site, time.time)
         meters = meters or Meters()
         self._client = NapiClient(napi, meters=meters)
@@ -216,8 +217,10 @@ class TritonInventory:
         self._nics.learn(mac, None)
         return [address]
 
-    async def assignments(self) -> Sequence[Assignment]:
-        nics = [nic for nic in await self._all_nics() if nic.belongs_to_type != "zone"]
+    async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
+        nics = [
+            nic for nic in await self._all_nics(must_be_whole=must_be_whole) if nic.belongs_to_type != "zone"
+        ]
         return [assignment for assignment in map(self._assignment, nics) if assignment]
 
     async def usage(self) -> Mapping[str, Usage]:
@@ -237,8 +240,11 @@ class TritonInventory:
         return await self.usage()
 
     def _has_booted(self, mac: Mac) -> bool:
-        """NAPI gives an address at the offer, so one that is being given just now does not count."""
-        return mac not in self._provisioned and bool(self.known(mac))
+        """Whether a server owns the NIC, or it had its address before the boot that is under way."""
+        known = self.known(mac)
+        if any(not assignment.is_releasable for assignment in known):
+            return True
+        return mac not in self._provisioned and (bool(known) or mac in self._listed)
 
     async def _follow_site(self) -> list[str]:
         if self.site.cnapi:
@@ -265,11 +271,15 @@ class TritonInventory:
         tag = network.tag if network else _FOREIGN_TAG
         return Assignment(nic.key, address, tag, Standing.LEASE, self._client.is_unclaimed(nic))
 
-    async def _all_nics(self) -> list[NicRecord]:
+    async def _all_nics(self, *, must_be_whole: bool = False) -> list[NicRecord]:
         try:
             if self._pool.failure and not self._pool.uuids:
                 raise UpstreamError(self._pool.failure)
-            return await self._client.nics_on(self._pool.uuids)
+            nics = await self._client.nics_on(self._pool.uuids)
         except UpstreamError as error:
+            if must_be_whole:
+                raise InventoryUnavailable(str(error)) from error
             self._warn(f"{error}; listing only the NICs that booter has heard from")
             return list(self._last_known.nics.values())
+        self._listed = frozenset(nic.key for nic in nics)
+        return nics
