@@ -82,7 +82,7 @@ class Run:
         holders = {ip: holder for what, holder, ip in self.history if what == "ack"}
         nic = holders.get(f"192.168.{RACK}.{10 + MACS.index(nic) % POOL}", nic)
         self.history.append(("release", nic, None))  # one that fails may still have been committed
-        self.done["release"] += head.run("release", nic).returncode == 0
+        self.done["release"] += head.run("release", nic, "--yes").returncode == 0
         for other in MACS:
             if other != nic:
                 self.cluster.send("discover", other, RACK)
