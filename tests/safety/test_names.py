@@ -169,3 +169,11 @@ async def test_one_ack_is_one_commit(head, monkeypatch):
     (written,) = [args for args in writes if any(row.mac for row in args[1]) or (args[2:] and args[2])]
     assert sorted(row.kind for row in written[1]) == ["interface", "lease"]
     assert head.inventory.machines.get(mac(1)).uuid == uuid_of(1).hex()
+
+
+async def test_a_card_from_a_server_in_service_keeps_that_state_in_another_machine(head):
+    await head.start(two_racks(RULE))
+    await boot(head, 1)
+    await head.lease(mac(2), [])
+    assert (await boot(head, 2, board=1))[0] == "r100-u07"
+    assert head.inventory.machines.get(mac(2)).state == "in-service"

@@ -76,12 +76,13 @@ class LocalIdentities:
             else:
                 plan.remember_loser(node.mac, held_by)
         elif identity.port != held_by.port:
-            plan.join(node.mac, held_by)
+            plan.join(node.mac, replace(held_by, sibling_nics=node.twins))
         else:  # It is a new card; or the other NIC, if both switches call their ports the same.
-            siblings = (*(nic for nic in held_by.sibling_nics if nic != mac), node.mac)[-MAX_SIBLING_NICS:]
+            siblings = (*(nic for nic in node.twins if nic != mac), node.mac)[-MAX_SIBLING_NICS:]
             machine = self._machines.get(node.mac)
             plan.succeed(node.mac, replace(identity, sibling_nics=siblings))
-            plan.put(replace(machine, mac=mac, identity=plan.machine.identity))
+            card = plan.machine
+            plan.put(replace(machine.as_protected_as(card), mac=mac, identity=card.identity))
             for sibling in siblings:
                 plan.put(Machine(sibling))
         if plan.replacement and change.is_return:
