@@ -11,9 +11,9 @@ from bench import servers
 from bench.figures import Figure
 from bench.hall import ONE_POOL, Hall, mac
 from bench.perfdhcp import load
-from booter.inventory.local.rows import Kind, Row, Write
-from booter.inventory.local.sqlite_store import SqliteStore
 from booter.model.addresses import Ip
+from booter.store.records import Kind, Row, Write
+from booter.store.sqlite import SqliteStore
 
 SMALL, LARGE = Hall(racks=100, declared=5000), Hall(racks=1000, declared=50_000)
 RATE, RELOAD_RATE = 1000, 250

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from booter.inventory.local import pools
-from booter.inventory.local.sqlite_store import MIGRATIONS
-from booter.inventory.protocol import InventoryUnavailable
+from booter.store.errors import InventoryUnavailable
+from booter.store.sqlite import MIGRATIONS
 from tests.support.head import RACK_100, RACK_222
 from tests.support.packets import mac
 from tests.support.postgres import sql

@@ -10,7 +10,7 @@ from booter.model.importing import Entry
 from booter.model.machine import BootOrder
 from booter.model.node import vacancy
 from booter.model.refusal import Reason
-from booter.postgres.schema import LATEST
+from booter.store.postgres.schema import LATEST
 from tests.support.head import RACK_100, RACK_222, Head
 from tests.support.packets import mac
 from tests.support.postgres import sql

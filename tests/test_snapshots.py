@@ -7,13 +7,13 @@ import time
 
 import pytest
 
-from booter.inventory.backup_file import decode_backup
-from booter.inventory.local.rows import Kind, Nic, Row, Stored
-from booter.inventory.loss import evidence, lookout, recovery, snapshots, witness
-from booter.inventory.loss.evidence import Evidence
-from booter.inventory.loss.snapshots import Snapshots
-from booter.inventory.loss.witness import Stamp, Witness
 from booter.model.addresses import Ip
+from booter.store.backup import decode_backup
+from booter.store.loss import evidence, lookout, recovery, snapshots, witness
+from booter.store.loss.evidence import Evidence
+from booter.store.loss.snapshots import Snapshots
+from booter.store.loss.witness import Stamp, Witness
+from booter.store.records import Kind, Nic, Row, Stored
 from tests.support.head import RACK_100
 from tests.support.packets import mac
 from tests.support.sites import ranges, two_racks

@@ -17,7 +17,7 @@ from booter.bootfiles.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
 from booter.bootfiles.node_files import fetch_file, fetch_script
 from booter.bootfiles.probe_sheet import render_sheet
 from booter.bootfiles.stages import Sequel, platform_of, step_of
-from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
+from booter.inventory.protocol import BootSource, Inventory
 from booter.ipxe import triton_paths
 from booter.ipxe.metadata_paths import MetadataPath, metadata_path
 from booter.ipxe.node_paths import file_owner, script_owner
@@ -31,6 +31,7 @@ from booter.model.network import Rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import NodeFiles, Site
 from booter.model.triton import BootPlan, Cnapi
+from booter.store.errors import InventoryUnavailable
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from booter.bootfiles.stages import platform_images
 from booter.bootfiles.subject import Subject
 from booter.bootfiles.templates import TemplateFault
 from booter.hostnet.host import Host
-from booter.inventory.protocol import Edits, Inventory, InventoryUnavailable
+from booter.inventory.protocol import Edits, Inventory
 from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine, State
@@ -21,6 +21,7 @@ from booter.model.platform import Platform, has_installer_args
 from booter.model.refusal import Refusal
 from booter.model.site import NodeFiles, Site
 from booter.model.wording import choices
+from booter.store.errors import InventoryUnavailable
 
 CATCH_UP_SECONDS = 0.5
 

@@ -14,9 +14,9 @@ from booter.cli import output
 from booter.cli.client import with_query
 from booter.cli.options import Options, with_options
 from booter.cli.reach import daemon_of, post_file
-from booter.inventory.local.rows import OWNED
 from booter.model.backup import MAX_BACKUP_BYTES, is_backup
 from booter.model.refusal import BooterError
+from booter.store.records import OWNED
 
 _LEASE = re.compile(rb'"kind":\s*"lease"')
 _FILE = click.argument("file", type=click.Path(path_type=Path, readable=False))

@@ -6,13 +6,13 @@ from contextlib import AsyncExitStack
 
 from booter.config.warnings import need_driver
 from booter.inventory.local.inventory import LocalInventory
-from booter.inventory.local.sqlite_store import DATABASE_NAME
-from booter.inventory.local.watched_sqlite import WatchedSqlite
 from booter.inventory.protocol import Inventory
 from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
 from booter.model.site import Site
 from booter.ping import IcmpPinger, Pinger
+from booter.store.sqlite import DATABASE_NAME
+from booter.store.watched_sqlite import WatchedSqlite
 
 
 async def open_inventory(
@@ -25,7 +25,7 @@ async def open_inventory(
     stack.push_async_callback(inventory.close)
     warnings = await inventory.open()
     if is_head and inventory.heads and (url := site.server.database):
-        from booter.postgres.journals import JournalExchange
+        from booter.store.postgres.journals import JournalExchange
 
         if (left := site.server.state_dir / DATABASE_NAME).exists() and not any(
             each.was_acked for each in await inventory.assignments()
@@ -53,7 +53,7 @@ def inventory_for(
         own = WatchedSqlite(site.server.state_dir, journal.warn, journal.clock)
         return LocalInventory(site, own, journal.warn, journal.clock, pinger, steady_clock)
     need_driver()
-    from booter.postgres.store import PostgresStore
+    from booter.store.postgres.store import PostgresStore
 
     store = PostgresStore(site, url, journal, is_head=is_head)
     return LocalInventory(site, store, journal.warn, journal.clock, pinger, steady_clock)

@@ -10,11 +10,12 @@ from typing import TypeVar
 
 from booter.daemon import state_dir
 from booter.daemon.inventories import open_inventory
-from booter.inventory.protocol import Archive, Inventory
+from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.site import Site
 from booter.sockets import bind_tcp
+from booter.store.protocol import Archive
 from booter.web.api import MAX_CONNECTIONS, file_app
 from booter.web.listener import HttpListener
 

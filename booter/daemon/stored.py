@@ -3,11 +3,6 @@
 from contextlib import suppress
 
 from booter.config.warnings import need_driver
-from booter.inventory.backup_file import encode_backup
-from booter.inventory.local.rows import Stored
-from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
-from booter.inventory.loss.snapshots import Snapshots
-from booter.inventory.protocol import InventoryUnavailable
 from booter.journal.progress import Progress
 from booter.journal.store import JournalUnavailable, Store
 from booter.model.addresses import Mac
@@ -15,6 +10,11 @@ from booter.model.backup import ONLY_A_CACHE
 from booter.model.refusal import BooterError
 from booter.model.site import Server, Site
 from booter.sqlite import is_damage
+from booter.store.backup import encode_backup
+from booter.store.errors import InventoryUnavailable
+from booter.store.loss.snapshots import Snapshots
+from booter.store.records import Stored
+from booter.store.sqlite import DATABASE_NAME, SqliteStore
 
 
 async def backup_as_stored(site: Site) -> bytes:
@@ -26,7 +26,7 @@ async def backup_as_stored(site: Site) -> bytes:
 async def _contents(server: Server) -> Stored:
     if server.database:
         need_driver()
-        from booter.postgres.tables import read_only
+        from booter.store.postgres.tables import read_only
 
         return await read_only(server.database)
     if not (file := server.state_dir / DATABASE_NAME).exists():

@@ -7,13 +7,14 @@ from booter.dhcp.decision import Decision
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.serving import serve
 from booter.dhcp.wire import Option
-from booter.inventory.protocol import MAX_TRIES, Inventory, InventoryUnavailable, Overtaken
+from booter.inventory.protocol import Inventory
 from booter.model.addresses import Ip
 from booter.model.nic_tag import ADMIN
 from booter.model.place import Place, Standing
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.relay82.locate import locate
+from booter.store.errors import MAX_TRIES, InventoryUnavailable, Overtaken
 
 # What another head node may just have made untrue.
 _BY_THE_STORE = (Reason.ADDRESS_TAKEN, Reason.UNKNOWN_NODE, Reason.POOL_EXHAUSTED)

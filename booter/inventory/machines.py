@@ -6,9 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from booter.inventory.arrivals import learn_from
-from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.rows import Record
-from booter.inventory.protocol import Edits, InventoryUnavailable, again_if_overtaken
+from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, node_key, rack_key
 from booter.model.firmware_uuid import uuid_key
@@ -18,6 +16,9 @@ from booter.model.node import Node, is_vacancy
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
+from booter.store.errors import InventoryUnavailable, again_if_overtaken
+from booter.store.ledger import Ledger
+from booter.store.records import Record
 
 T = TypeVar("T")
 

@@ -1,12 +1,10 @@
 """What the rest of booter may ask of an inventory."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
-from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Grant, Want, Wiring
 from booter.model.awaited import Awaited
@@ -15,30 +13,14 @@ from booter.model.importing import Entry, Outcome
 from booter.model.machine import Machine
 from booter.model.network import Rack
 from booter.model.place import Assignment, Place
-from booter.model.refusal import BooterError, Refusal
+from booter.model.refusal import Refusal
 from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
 from booter.model.topology import Topology
 from booter.model.triton import BootPlan
+from booter.store.protocol import Archive, Heads
 
 T = TypeVar("T")
-
-MAX_TRIES = 8
-
-
-class InventoryUnavailable(BooterError):
-    """It could not be asked, or could not store. Never to be taken for "no such node"."""
-
-
-class Overtaken(InventoryUnavailable):
-    """Another head node changed the same thing first. Nothing was stored, and this head has caught up."""
-
-
-async def again_if_overtaken(work: Callable[[], Awaitable[T]]) -> T:
-    for _ in range(MAX_TRIES - 1):
-        with suppress(Overtaken):
-            return await work()
-    return await work()
 
 
 class LeaseRequest(Struct, frozen=True):
@@ -182,49 +164,6 @@ class Identities(Protocol):
 
     async def adopt(self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool) -> Outcome:
         """Store another server's addresses and names: all of them, or with any conflict none."""
-
-
-class Heads(Protocol):
-    """The head nodes that share a database, as this one last heard of them."""
-
-    @property
-    def failure(self) -> str | None:
-        """Why this head is cut off from the database."""
-
-    @property
-    def peers(self) -> Collection[Ip]: ...
-
-    @property
-    def all_agree(self) -> bool:
-        """Their site files are the same."""
-
-    def announce(self, site: Site) -> None:
-        """This head's site file is that one now."""
-
-    def notices(self) -> list[str]:
-        """What the operator should see to."""
-
-    def documents(self) -> list[dict[str, Any]]:
-        """Those of `booter heads`, this head first."""
-
-    async def forget(self, ip: Ip) -> Refusal | None:
-        """Raises InventoryUnavailable."""
-
-
-class Restored(Struct, frozen=True):
-    addresses: int
-    nics: int
-    warnings: list[str]
-
-
-class Archive(Protocol):
-    def losses(self) -> list[str]:
-        """Returns a notice, with the command that mends it, for each loss of state that stands."""
-
-    async def backup(self, journal: Journal) -> bytes: ...
-
-    async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:
-        """Raises BadBackup and InventoryUnavailable, and then nothing has changed."""
 
 
 class Inventory(Protocol):

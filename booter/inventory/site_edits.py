@@ -6,15 +6,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from booter.inventory.local.ledger import Ledger
 from booter.inventory.machines import StoredMachines, with_hostname
-from booter.inventory.protocol import Edits, InventoryUnavailable
+from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
 from booter.model.machine import Machine, Service
 from booter.model.node import Node, is_vacancy
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.site import Site
+from booter.store.errors import InventoryUnavailable
+from booter.store.ledger import Ledger
 from booter.turns import in_turns
 
 MAX_LISTED = 20

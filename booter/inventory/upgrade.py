@@ -10,15 +10,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from booter.inventory.local.ledger import Ledger
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import Edits, InventoryUnavailable
+from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
 from booter.model.machine import DEFAULT_ORDER_SECONDS, MAX_STARTS, InstallOrder, Machine, Service
 from booter.model.node import is_vacancy
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.site import Site
+from booter.store.errors import InventoryUnavailable
+from booter.store.ledger import Ledger
 from booter.turns import in_turns
 
 

@@ -9,9 +9,10 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
 from booter.config.table import ConfigError
-from booter.inventory.protocol import BootSource, Inventory, InventoryUnavailable
+from booter.inventory.protocol import BootSource, Inventory
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.netconfig import LookupFailed, NotOnNetwork
+from booter.store.errors import InventoryUnavailable
 from booter.web.queries import check_query
 
 T = TypeVar("T")

@@ -3,11 +3,12 @@
 from aiohttp import web
 from msgspec import Struct
 
-from booter.inventory.protocol import Archive, Inventory
+from booter.inventory.protocol import Inventory
 from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.model.backup import ONLY_A_CACHE, BadBackup
 from booter.model.refusal import Reason
+from booter.store.protocol import Archive
 from booter.web.api_protocol import Failure, granted, json_response, read_query
 
 

@@ -7,9 +7,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from msgspec import Struct
 
-from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.inventory.protocol import Inventory
 from booter.model.addresses import Ip
 from booter.model.refusal import BadRequest, NotFound, Reason
+from booter.store.errors import InventoryUnavailable
 from booter.web.api_protocol import granted, json_response, read_body
 
 

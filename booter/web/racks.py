@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from booter.inventory.protocol import Inventory, InventoryUnavailable, Usage
+from booter.inventory.protocol import Inventory, Usage
 from booter.model.allocation import Want
 from booter.model.lookup import find_rack, find_want, natural_order
 from booter.model.network import Network, Rack
@@ -14,6 +14,7 @@ from booter.model.nic_tag import ADMIN
 from booter.model.refusal import NotFound
 from booter.model.site import Site
 from booter.model.topology import Topology
+from booter.store.errors import InventoryUnavailable
 from booter.web.api_protocol import json_response, read_query
 
 Document = dict[str, Any]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from booter.inventory.local.ledger import Ledger
 from booter.journal.journal import Journal
+from booter.store.ledger import Ledger
 from tests.safety.conftest import RULE
 from tests.safety.test_disks import import_server
 from tests.support.machines import uuid_of

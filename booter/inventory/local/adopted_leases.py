@@ -1,13 +1,13 @@
 """The rows that an import adds, and why an entry can have none. No I/O."""
 
 from booter.inventory.local.holdings import Holdings
-from booter.inventory.local.rows import OWNED, Kind, Row
 from booter.inventory.local.stock import DECLINE_SECONDS
 from booter.model.addresses import NO_NICS, Ip, Mac
 from booter.model.importing import Entry
 from booter.model.network import Network
 from booter.model.node import is_vacancy
 from booter.model.place import Place, held_back
+from booter.store.records import OWNED, Kind, Row
 
 
 class AdoptedLeases:

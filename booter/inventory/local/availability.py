@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from booter.inventory.local.holdings import Holdings
-from booter.inventory.local.rows import OWNED, Kind
 from booter.inventory.local.stock import DECLINE_SECONDS, Stock
 from booter.model.addresses import Ip, Mac
 from booter.model.place import Place
 from booter.model.refusal import Reason, Refusal
+from booter.store.records import OWNED, Kind
 
 
 def choose(holdings: Holdings, mac: Mac, place: Place, wanted: Ip | None, now: float) -> Ip | Refusal:

@@ -12,11 +12,11 @@ from booter.inventory.local.interfaces import Interfaces
 from booter.inventory.local.picker import Picker
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
-from booter.inventory.local.rows import OWNED, Kind, Nic, Row
-from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Mac
 from booter.model.node import is_vacancy
 from booter.model.refusal import Refusal
+from booter.store.errors import InventoryUnavailable
+from booter.store.records import OWNED, Kind, Nic, Row
 from booter.turns import in_turns
 
 

@@ -12,14 +12,15 @@ from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.identities import LocalIdentities
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.replacement import ReplacementPlan
-from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Record, Row
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import InventoryUnavailable, LeaseRequest, Overtaken
+from booter.inventory.protocol import LeaseRequest
 from booter.model.addresses import Ip, Mac
 from booter.model.node import Node, vacancy
 from booter.model.place import Assignment, Origin, Standing, former_addresses, held_back
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Committed
+from booter.store.errors import InventoryUnavailable, Overtaken
+from booter.store.records import BY_DHCP, OWNED, Kind, Record, Row
 
 _NOTHING_MORE = Committed()
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.rows import OWNED, Kind, Row
 from booter.inventory.local.stock import Stock
 from booter.inventory.local.stocks import Stocks
 from booter.inventory.local.watch import Watch
@@ -15,6 +13,8 @@ from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.place import Assignment, Origin, Standing
 from booter.model.site import Site
+from booter.store.ledger import Ledger
+from booter.store.records import OWNED, Kind, Row
 
 _STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLINED: Standing.DECLINED}
 _GOOD = (Standing.LEASE, Standing.PIN, Standing.STATIC)

@@ -11,9 +11,7 @@ from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.replacement import MAX_SIBLING_NICS, ReplacementPlan
 from booter.inventory.local.restored import RestoredAddresses
-from booter.inventory.local.rows import OWNED, Kind, Nic, Record, Row
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import Overtaken
 from booter.model.addresses import NO_NICS, Ip, Mac
 from booter.model.awaited import Awaited, node_key
 from booter.model.firmware_uuid import is_same_uuid
@@ -23,6 +21,8 @@ from booter.model.machine import Machine, Service
 from booter.model.node import is_vacancy
 from booter.model.place import Assignment
 from booter.model.refusal import Reason, Refusal
+from booter.store.errors import Overtaken
+from booter.store.records import OWNED, Kind, Nic, Record, Row
 
 
 class LocalIdentities:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from booter.inventory.local.holdings import Holdings, main_first
-from booter.inventory.local.rows import BY_DHCP, Kind, Row
 from booter.model.addresses import Mac
 from booter.model.allocation import Plumbed, Spot, Want, Wiring
 from booter.model.layout import Carried, Interface, link_of, with_boot_nic
 from booter.model.nic_tag import ADMIN
+from booter.store.records import BY_DHCP, Kind, Row
 
 
 class Interfaces:

@@ -6,21 +6,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from booter.inventory.archive import LedgerArchive
 from booter.inventory.local.availability import choose
 from booter.inventory.local.completion import Completion
 from booter.inventory.local.granting import Granting
 from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.identities import LocalIdentities
-from booter.inventory.local.own_ledger import ledger_on
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.pins import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.local.pools import LocalPools
-from booter.inventory.local.rows import OWNED, Kind, Nic, Row, Store
-from booter.inventory.local.shared_ledger import SharedLedger, SharedStore
 from booter.inventory.local.watch import Watch
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import InventoryUnavailable, LeaseRequest, Overtaken, Usage, again_if_overtaken
+from booter.inventory.protocol import LeaseRequest, Usage
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
 from booter.model.addresses import Ip, Mac
@@ -31,6 +27,11 @@ from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Committed
 from booter.model.site import Site
 from booter.ping import Pinger
+from booter.store.archive import LedgerArchive
+from booter.store.errors import InventoryUnavailable, Overtaken, again_if_overtaken
+from booter.store.own_ledger import ledger_on
+from booter.store.records import OWNED, Kind, Nic, Row, Store
+from booter.store.shared_ledger import SharedLedger, SharedStore
 from booter.turns import in_turns
 
 MAX_MISFITS_LISTED = 100

@@ -2,11 +2,11 @@
 
 from itertools import islice
 
-from booter.inventory.local.rows import Kind, Row
 from booter.inventory.local.stocks import Stocks
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Spot, Want, no_such_network
 from booter.model.refusal import Reason, Refusal
+from booter.store.records import Kind, Row
 
 
 class Picker:

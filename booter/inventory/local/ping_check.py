@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection
 from cachetools import TTLCache
 
 from booter.inventory.local.holdings import Holdings
-from booter.inventory.local.rows import Row
 from booter.inventory.local.stock import OFFER_SECONDS
-from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.network import Network, router_answers_pings
 from booter.ping import CannotPing, Pinger
+from booter.store.errors import InventoryUnavailable
+from booter.store.records import Row
 
 MAX_SILENCES = 65_536
 MAX_SURVEYS = 4096

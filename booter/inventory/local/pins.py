@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.rows import BY_DHCP, OWNED, Kind, Row
 from booter.model.addresses import Mac
 from booter.model.node import is_vacancy
 from booter.model.site import Site
+from booter.store.ledger import Ledger
+from booter.store.records import BY_DHCP, OWNED, Kind, Row
 
 
 def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[Row]]:

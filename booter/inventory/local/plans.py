@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.ping_check import PingCheck
-from booter.inventory.local.rows import Record, Row
-from booter.inventory.protocol import again_if_overtaken
 from booter.model.addresses import Ip, Mac
+from booter.store.errors import again_if_overtaken
+from booter.store.records import Record, Row
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ from booter.inventory.local.interfaces import Interfaces
 from booter.inventory.local.picker import Picker
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
-from booter.inventory.local.rows import Kind, Nic, Order, Row
 from booter.inventory.protocol import Guest, Usage
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import MAX_PER_NIC, Grant, Spot, Want, Wiring, no_host, segment_mismatch
 from booter.model.network import Rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.topology import Topology
+from booter.store.records import Kind, Nic, Order, Row
 
 _Outcome = Plan[Grant | Refusal]
 

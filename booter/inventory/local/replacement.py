@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from booter.inventory.local.holdings import Holdings, main_first
-from booter.inventory.local.rows import OWNED, Kind, Nic, Record, Row
 from booter.inventory.machines import StoredMachines
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, node_key
@@ -11,6 +10,7 @@ from booter.model.identity import LostIdentity, NodeIdentity, Replacement
 from booter.model.machine import Machine
 from booter.model.node import Node, is_vacancy, vacancy
 from booter.model.place import Assignment
+from booter.store.records import OWNED, Kind, Nic, Record, Row
 
 MAX_SIBLING_NICS = 15
 

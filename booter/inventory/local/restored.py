@@ -6,9 +6,9 @@ from booter.inventory.local.holdings import Holdings
 from booter.inventory.local.ping_check import PingCheck
 from booter.inventory.local.plans import Plan, carry_out
 from booter.inventory.local.replacement import ReplacementPlan
-from booter.inventory.local.rows import Kind, Record, Row
 from booter.inventory.machines import StoredMachines
 from booter.model.addresses import Ip, Mac
+from booter.store.records import Kind, Record, Row
 
 
 class RestoredAddresses:

@@ -7,9 +7,9 @@ from collections.abc import Container, Iterable, Iterator
 from msgspec import Struct
 
 from booter.inventory.local.address_set import AddressSet
-from booter.inventory.local.rows import OWNED, Kind, Row
 from booter.model.addresses import Ip, Mac
 from booter.model.network import Network
+from booter.store.records import OWNED, Kind, Row
 
 OFFER_SECONDS = 60.0
 MAX_OFFERS = 16_384  # per network

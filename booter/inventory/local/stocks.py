@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from booter.inventory.local.rows import Row
 from booter.inventory.local.stock import Stock
 from booter.inventory.protocol import Usage
 from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.allocation import Want
 from booter.model.network import Network, Rack
 from booter.model.site import Site
+from booter.store.records import Row
 
 
 class Stocks:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from booter.inventory.protocol import BootSummary, InventoryUnavailable
+from booter.inventory.protocol import BootSummary
 from booter.inventory.triton.boot_params import survey_document
 from booter.inventory.triton.last_known import MAX_NICS, KeptBoot
 from booter.inventory.triton.nics import BOOT_SECONDS, NEW_NODE_PATIENCE_SECONDS
@@ -24,6 +24,7 @@ from booter.model.refusal import NotFound, Reason
 from booter.model.triton import BootPlan
 from booter.napi_client.flights import Flights
 from booter.napi_client.service import UpstreamError
+from booter.store.errors import InventoryUnavailable
 
 # A node in the cache waits for the services. Both count from its boot's first request, however many follow.
 HUNG_PATIENCE_SECONDS = 0.7

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from booter.inventory.protocol import InventoryUnavailable
 from booter.inventory.triton.admin_pool import AdminPool
 from booter.inventory.triton.boots import Boots
 from booter.inventory.triton.moves import obstacle_to_move
@@ -15,6 +14,7 @@ from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import Rejection, UpstreamError
+from booter.store.errors import InventoryUnavailable
 
 
 class _Refused(Exception):

@@ -7,12 +7,8 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
-from booter.inventory.archive import LedgerArchive
-from booter.inventory.local.own_ledger import ledger_on
-from booter.inventory.local.unwritten import Unwritten
-from booter.inventory.local.watched_sqlite import WatchedSqlite
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import InventoryUnavailable, LeaseRequest, Usage
+from booter.inventory.protocol import LeaseRequest, Usage
 from booter.inventory.site_edits import follow_site
 from booter.inventory.triton.admin_pool import PATIENCE_SECONDS, AdminPool
 from booter.inventory.triton.boots import Boots
@@ -39,6 +35,11 @@ from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
+from booter.store.archive import LedgerArchive
+from booter.store.dry_run import Unwritten
+from booter.store.errors import InventoryUnavailable
+from booter.store.own_ledger import ledger_on
+from booter.store.watched_sqlite import WatchedSqlite
 
 MAX_PROVISIONED = 65_536
 PROVISIONED_SECONDS = 3600

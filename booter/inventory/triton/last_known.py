@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from booter.inventory.protocol import BootSummary, InventoryUnavailable
+from booter.inventory.protocol import BootSummary
 from booter.model.addresses import Ip, Mac
 from booter.napi_client.records import AdminNetworks, NicRecord
 from booter.sqlite import Database
+from booter.store.errors import InventoryUnavailable
 
 CACHE_NAME = "napi-cache.db"
 MAX_NICS = 200_000

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from booter.atomic import replace_file
-from booter.inventory.protocol import InventoryUnavailable
 from booter.ipxe.triton_files import node_files
 from booter.ipxe.triton_paths import bootfs_dir
 from booter.model.site import Server
 from booter.model.triton import BootPlan, Cnapi
+from booter.store.errors import InventoryUnavailable
 
 # The other server runs as another user, whatever this one's umask.
 _FILE_MODE, _DIRECTORY_MODE = 0o644, 0o755

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
-from booter.inventory.protocol import InventoryUnavailable
 from booter.inventory.triton.admin_pool import AdminPool
 from booter.inventory.triton.boot_params import boot_of
 from booter.inventory.triton.last_known import MAX_NICS, KeptBoot, LastKnown
@@ -24,6 +23,7 @@ from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
+from booter.store.errors import InventoryUnavailable
 
 
 @contextmanager

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 
 from booter.inventory.local.inventory import LocalInventory
-from booter.inventory.local.rows import Stored
-from booter.inventory.local.unwritten import Unwritten
 from booter.inventory.protocol import Inventory
 from booter.inventory.triton.inventory import TritonInventory
 from booter.model.addresses import Ip, Mac
@@ -12,6 +10,8 @@ from booter.model.place import Place
 from booter.model.refusal import BooterError, Refusal
 from booter.model.site import Site
 from booter.model.triton import Napi
+from booter.store.dry_run import Unwritten
+from booter.store.records import Stored
 
 
 def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
@@ -24,7 +24,7 @@ def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
 class _UnwrittenPostgres(Unwritten):
     async def load(self) -> Stored:
         try:
-            from booter.postgres.tables import read_only
+            from booter.store.postgres.tables import read_only
 
             return await read_only(self._server.database or "")
         except (ImportError, BooterError) as error:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from booter.inventory.protocol import Inventory, InventoryUnavailable, Usage
+from booter.inventory.protocol import Inventory, Usage
 from booter.model.addresses import Ip, Mac
 from booter.model.place import Assignment
+from booter.store.errors import InventoryUnavailable
 from booter.turns import in_turns
 from booter.web.status.cached import Cached
 

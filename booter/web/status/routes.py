@@ -9,9 +9,10 @@ from typing import Annotated
 from aiohttp import hdrs, web
 from msgspec import Meta, Struct
 
-from booter.inventory.protocol import Inventory, InventoryUnavailable
+from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.refusal import BadRequest, NotFound, Reason
+from booter.store.errors import InventoryUnavailable
 from booter.turns import in_turns
 from booter.web.api_protocol import json_response, read_query
 from booter.web.names import mac_of

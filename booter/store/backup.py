@@ -13,14 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.config.values import dns_name
-from booter.inventory.local.contents import Contents, PlainRow
-from booter.inventory.local.rows import OWNED, Kind, Stored
 from booter.journal.progress import Progress
 from booter.model.addresses import Mac, Subnet, is_plain_mac
 from booter.model.awaited import Awaited
 from booter.model.backup import BACKUP_FORMAT, BadBackup, is_backup
 from booter.model.machine import Machine
 from booter.model.nic_tag import NicTag
+from booter.store.records import OWNED, Contents, Kind, PlainRow, Stored
 from booter.turns import in_turns
 
 _UUID = re.compile("[0-9a-f]{32}")

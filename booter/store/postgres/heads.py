@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from booter.inventory.protocol import InventoryUnavailable
 from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.meters import SharedDatabase
@@ -19,7 +18,8 @@ from booter.model.durations import ago
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.model.wording import choices
-from booter.postgres.link import Link
+from booter.store.errors import InventoryUnavailable
+from booter.store.postgres.connection import Link
 
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 5.0

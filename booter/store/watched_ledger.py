@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from booter.inventory.local.ledger import Change, Ledger
-from booter.inventory.local.rows import Row, Store, Stored, blank
-from booter.inventory.loss.lookout import Lookout
-from booter.inventory.protocol import Overtaken
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
+from booter.store.errors import Overtaken
+from booter.store.ledger import Change, Ledger
+from booter.store.loss.lookout import Lookout
+from booter.store.records import Row, Store, Stored, blank
 
 
 class WatchedLedger(Ledger):

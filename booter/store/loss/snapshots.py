@@ -15,10 +15,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from booter.atomic import replace_file
-from booter.inventory.backup_file import decode_backup, encode_backup
-from booter.inventory.local.results import latest_of
-from booter.inventory.local.rows import Stored
 from booter.model.backup import BadBackup
+from booter.store.backup import decode_backup, encode_backup
+from booter.store.records import Stored, latest_of
 
 SNAPSHOTS_NAME = "snapshots"
 MAX_SNAPSHOTS = 12

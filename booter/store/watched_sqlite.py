@@ -4,14 +4,13 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from booter.inventory.local.results import latest_of, result_of
-from booter.inventory.local.rows import Behind, Row, Stored, Write
-from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
-from booter.inventory.loss.lookout import Lookout
-from booter.inventory.loss.verdict import Found
-from booter.inventory.loss.witness import Stamp
-from booter.inventory.protocol import InventoryUnavailable
 from booter.sqlite import is_damage, is_disturbance
+from booter.store.errors import InventoryUnavailable
+from booter.store.loss.lookout import Lookout
+from booter.store.loss.verdict import Found
+from booter.store.loss.witness import Stamp
+from booter.store.records import Behind, Row, Stored, Write, latest_of, result_of
+from booter.store.sqlite import DATABASE_NAME, SqliteStore
 
 
 class WatchedSqlite:

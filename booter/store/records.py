@@ -1,6 +1,6 @@
-"""What is stored about an address, a NIC or a machine, and what a store must do with it."""
+"""What is stored about addresses, NICs and machines, and how that is written as JSON."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from sys import intern
@@ -151,3 +151,56 @@ class Store(Protocol):
         """
 
     async def close(self) -> None: ...
+
+
+class PlainRow(Struct, frozen=True, gc=False):
+    address: str
+    kind: Kind
+    mac: Mac | None
+    subnet: str
+    nic_tag: str
+    at: float
+    expires: float
+
+    @classmethod
+    def of(cls, row: Row) -> "PlainRow":
+        return cls(str(row.ip), row.kind, row.mac, row.subnet, row.nic_tag, row.at, row.expires)
+
+    def row(self) -> Row:
+        ip, subnet, nic_tag = Ip.parse(self.address), intern(self.subnet), intern(self.nic_tag)
+        return Row(ip, self.kind, self.mac, subnet, nic_tag, self.at, self.expires)
+
+
+class Contents(Struct, frozen=True):
+    addresses: list[PlainRow]
+    nics: list[Nic]
+    machines: list[Machine]
+    awaited: list[Awaited] = []
+
+    @classmethod
+    def of(cls, stored: Stored) -> "Contents":
+        return cls(
+            list(map(PlainRow.of, stored.rows)),
+            [each for each in stored.records if isinstance(each, Nic)],
+            [each for each in stored.records if isinstance(each, Machine)],
+            [each for each in stored.records if isinstance(each, Awaited)],
+        )
+
+    def stored(self) -> Stored:
+        return Stored([each.row() for each in self.addresses], [*self.nics, *self.machines, *self.awaited])
+
+
+def result_of(changes: Sequence[Write]) -> Stored:
+    rows = {new.ip: new for change in changes for _, new in change.swaps}
+    records = {(type(new), new.key): new for change in changes for _, new in change.records}
+    return Stored(list(rows.values()), list(records.values()))
+
+
+def latest_of(changes: Iterable[Stored]) -> Stored:
+    """Folds several changes, the oldest first, into one."""
+    rows: dict[Ip, Row] = {}
+    records: dict[tuple[type, str], Record] = {}
+    for change in changes:
+        rows |= {row.ip: row for row in change.rows}
+        records |= {(type(record), record.key): record for record in change.records}
+    return Stored(list(rows.values()), list(records.values()))

@@ -7,12 +7,13 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from booter.inventory.local.rows import Behind, Row, Store, Stored
-from booter.inventory.local.watched_ledger import WatchedLedger, with_later_times
-from booter.inventory.loss.lookout import Lookout
-from booter.inventory.protocol import Heads, InventoryUnavailable
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
+from booter.store.errors import InventoryUnavailable
+from booter.store.loss.lookout import Lookout
+from booter.store.protocol import Heads
+from booter.store.records import Behind, Row, Store, Stored
+from booter.store.watched_ledger import WatchedLedger, with_later_times
 
 POLL_SECONDS = 0.1
 REUSE_PATIENCE_SECONDS = 1.0

@@ -5,18 +5,18 @@ from collections.abc import Awaitable, Callable, Collection
 
 from msgspec.structs import replace
 
-from booter.inventory.backup_file import decode_backup, encode_backup
-from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.results import result_of
-from booter.inventory.local.rows import OWNED, Kind, Row, Stored, blank
-from booter.inventory.local.watched_ledger import WatchedLedger
-from booter.inventory.loss.recovery import FROM_THE_SITE_FILE, differences, recovered
-from booter.inventory.protocol import Restored, again_if_overtaken
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.machine import Machine
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
+from booter.store.backup import decode_backup, encode_backup
+from booter.store.errors import again_if_overtaken
+from booter.store.ledger import Ledger
+from booter.store.loss.recovery import FROM_THE_SITE_FILE, differences, recovered
+from booter.store.protocol import Restored
+from booter.store.records import OWNED, Kind, Row, Stored, blank, result_of
+from booter.store.watched_ledger import WatchedLedger
 
 
 class LedgerArchive:

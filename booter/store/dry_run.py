@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 
-from booter.inventory.local.replica import REPLICA_NAME, Replica
-from booter.inventory.local.rows import Row, Stored, Write
-from booter.inventory.local.sqlite_store import DATABASE_NAME, SqliteStore
-from booter.inventory.protocol import InventoryUnavailable
 from booter.model.site import Server
+from booter.store.errors import InventoryUnavailable
+from booter.store.records import Row, Stored, Write
+from booter.store.replica import REPLICA_NAME, Replica
+from booter.store.sqlite import DATABASE_NAME, SqliteStore
 
 
 class Unwritten:

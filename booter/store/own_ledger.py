@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 
-from booter.inventory.local.ledger import Ledger
-from booter.inventory.local.rows import Behind, Row, Store
-from booter.inventory.local.watched_ledger import WatchedLedger
-from booter.inventory.local.watched_sqlite import WatchedSqlite
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
+from booter.store.ledger import Ledger
+from booter.store.records import Behind, Row, Store
+from booter.store.watched_ledger import WatchedLedger
+from booter.store.watched_sqlite import WatchedSqlite
 
 CHECK_SECONDS = 1.0
 

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from booter.inventory.local.replica import Replica
-from booter.inventory.local.rows import Row, Stored
-from booter.inventory.protocol import InventoryUnavailable
+from booter.store.errors import InventoryUnavailable
+from booter.store.records import Row, Stored
+from booter.store.replica import Replica
 
 
 class Fallback:

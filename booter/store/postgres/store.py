@@ -5,21 +5,20 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from booter.inventory.local.results import latest_of, result_of
-from booter.inventory.local.rows import OWNED, Behind, Row, Stored, Write
-from booter.inventory.local.shared_ledger import News
-from booter.inventory.loss.lookout import Lookout
-from booter.inventory.loss.verdict import Found
-from booter.inventory.loss.witness import Stamp
-from booter.inventory.protocol import InventoryUnavailable, Overtaken, again_if_overtaken
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.site import Site
-from booter.postgres.fallback import Fallback
-from booter.postgres.heads import HeadNodes
-from booter.postgres.link import Duplicate, Link, Rejected, Unanswered
-from booter.postgres.schema import NewerSchema, migrate
-from booter.postgres.tables import Reading, Tables
+from booter.store.errors import InventoryUnavailable, Overtaken, again_if_overtaken
+from booter.store.loss.lookout import Lookout
+from booter.store.loss.verdict import Found
+from booter.store.loss.witness import Stamp
+from booter.store.postgres.connection import Duplicate, Link, Rejected, Unanswered
+from booter.store.postgres.failover import Fallback
+from booter.store.postgres.heads import HeadNodes
+from booter.store.postgres.schema import NewerSchema, migrate
+from booter.store.postgres.tables import Reading, Tables
+from booter.store.records import OWNED, Behind, Row, Stored, Write, latest_of, result_of
+from booter.store.shared_ledger import News
 
 RETRY_SECONDS = 0.5
 

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from booter.inventory.local.contents import Contents, PlainRow
-from booter.inventory.local.rows import PARTS, Row, Stored
-from booter.inventory.protocol import InventoryUnavailable
 from booter.sqlite import Database
+from booter.store.errors import InventoryUnavailable
+from booter.store.records import PARTS, Contents, PlainRow, Row, Stored
 
 REPLICA_NAME = "replica.db"
 

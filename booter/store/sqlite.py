@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from booter.inventory.local.rows import PARTS, Kind, Nic, Order, Record, Row, Stored, Write, blank
-from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip, Mac
 from booter.model.awaited import Awaited
 from booter.model.machine import Machine
 from booter.sqlite import Damaged, Database, Disturbed, execute_rows
+from booter.store.errors import InventoryUnavailable
+from booter.store.records import PARTS, Kind, Nic, Order, Record, Row, Stored, Write, blank
 
 DATABASE_NAME = "booter.db"
 MIN_ROWS_TOGETHER = 3

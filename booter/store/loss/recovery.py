@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from booter.inventory.local.rows import OWNED, Kind, Record, Row, Stored, Write, blank
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
 from booter.model.machine import Machine
+from booter.store.records import OWNED, Kind, Record, Row, Stored, Write, blank
 
 FROM_THE_SITE_FILE = (Kind.PIN, Kind.INTERFACE)
 

@@ -9,14 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from booter.inventory.backup_file import encode_backup_in_turns
-from booter.inventory.local.results import result_of
-from booter.inventory.local.rows import Stored, Write
-from booter.inventory.loss.evidence import Evidence
-from booter.inventory.loss.recovery import differences, recovered
-from booter.inventory.loss.snapshots import Known, Snapshots
-from booter.inventory.loss.verdict import Found, judge
-from booter.inventory.loss.witness import Stamp, Witness
+from booter.store.backup import encode_backup_in_turns
+from booter.store.loss.evidence import Evidence
+from booter.store.loss.recovery import differences, recovered
+from booter.store.loss.snapshots import Known, Snapshots
+from booter.store.loss.verdict import Found, judge
+from booter.store.loss.witness import Stamp, Witness
+from booter.store.records import Stored, Write, result_of
 
 T = TypeVar("T")
 # This commits a write to the database that was found, at a version above the first number. The second is

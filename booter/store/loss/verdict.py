@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from booter.inventory.local.rows import Stored
-from booter.inventory.loss.recovery import differences
-from booter.inventory.loss.snapshots import Known
-from booter.inventory.loss.witness import Stamp
+from booter.store.loss.recovery import differences
+from booter.store.loss.snapshots import Known
+from booter.store.loss.witness import Stamp
+from booter.store.records import Stored
 
 
 class Found(Struct, frozen=True, kw_only=True):

@@ -7,10 +7,11 @@ from contextlib import suppress
 
 import msgspec
 
-from booter.inventory.protocol import Heads, InventoryUnavailable
 from booter.journal.journal import Journal
 from booter.journal.store import Batch
-from booter.postgres.link import Link
+from booter.store.errors import InventoryUnavailable
+from booter.store.postgres.connection import Link
+from booter.store.protocol import Heads
 
 EXCHANGE_SECONDS = 0.2
 MAX_KEPT_BYTES = 64 << 20  # in the database, compressed, for heads that are away

@@ -1,7 +1,7 @@
 """The tables in PostgreSQL, and their migrations. docs/architecture.md describes each."""
 
-from booter.inventory.protocol import InventoryUnavailable
-from booter.postgres.link import BULK_PATIENCE_SECONDS, Link
+from booter.store.errors import InventoryUnavailable
+from booter.store.postgres.connection import BULK_PATIENCE_SECONDS, Link
 
 # A released migration is never edited.
 MIGRATIONS = [

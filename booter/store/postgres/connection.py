@@ -10,8 +10,8 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from booter.inventory.protocol import InventoryUnavailable
 from booter.model.refusal import BooterError
+from booter.store.errors import InventoryUnavailable
 
 PATIENCE_SECONDS = 2.0
 BULK_PATIENCE_SECONDS = 60.0

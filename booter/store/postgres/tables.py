@@ -8,16 +8,14 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from booter.inventory.local.contents import Contents, PlainRow
-from booter.inventory.local.results import result_of
-from booter.inventory.local.rows import OWNED, PARTS, Row, Stored, Write
-from booter.inventory.local.shared_ledger import Commit
-from booter.inventory.loss.witness import Stamp
-from booter.inventory.protocol import InventoryUnavailable
 from booter.model.addresses import Ip
-from booter.postgres.heads import HEADS, Head
-from booter.postgres.link import BULK_PATIENCE_SECONDS, BYTES_PER_SECOND, PATIENCE_SECONDS, Link
-from booter.postgres.schema import LATEST, version_of
+from booter.store.errors import InventoryUnavailable
+from booter.store.loss.witness import Stamp
+from booter.store.postgres.connection import BULK_PATIENCE_SECONDS, BYTES_PER_SECOND, PATIENCE_SECONDS, Link
+from booter.store.postgres.heads import HEADS, Head
+from booter.store.postgres.schema import LATEST, version_of
+from booter.store.records import OWNED, PARTS, Contents, PlainRow, Row, Stored, Write, result_of
+from booter.store.shared_ledger import Commit
 
 T = TypeVar("T")
 

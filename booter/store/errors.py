@@ -1,0 +1,26 @@
+"""The ways in which a store, or a service in its place, can fail."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from booter.model.refusal import BooterError
+
+T = TypeVar("T")
+
+MAX_TRIES = 8
+
+
+class InventoryUnavailable(BooterError):
+    """It could not be asked, or could not store. Never to be taken for "no such node"."""
+
+
+class Overtaken(InventoryUnavailable):
+    """Another head node changed the same thing first. Nothing was stored, and this head has caught up."""
+
+
+async def again_if_overtaken(work: Callable[[], Awaitable[T]]) -> T:
+    for _ in range(MAX_TRIES - 1):
+        with suppress(Overtaken):
+            return await work()
+    return await work()
