@@ -6,9 +6,9 @@ import time
 import pytest
 from aiohttp import web
 
-from booter.inventory.triton import admin_pool
 from booter.model.refusal import Reason
 from booter.napi_client import service
+from booter.triton import admin_pool
 from tests.support.daemon import http
 from tests.support.head import RACK_100, RACK_222
 from tests.support.napi import ADMIN_UUID, POOL_UUID

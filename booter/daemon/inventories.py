@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack
 from booter.config.warnings import need_driver
 from booter.inventory.local.inventory import LocalInventory
 from booter.inventory.protocol import Inventory
-from booter.inventory.triton.inventory import TritonInventory
 from booter.journal.journal import Journal
 from booter.model.site import Site
 from booter.ping import IcmpPinger, Pinger
 from booter.store.sqlite import DATABASE_NAME
 from booter.store.watched_sqlite import WatchedSqlite
+from booter.triton.inventory import TritonInventory
 
 
 async def open_inventory(

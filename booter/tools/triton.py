@@ -5,13 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from booter.daemon import state_dir
-from booter.hostnet.networking import render_networking
 from booter.inventory.protocol import BootSource
-from booter.inventory.triton.admin_pool import NO_ADMIN_NETWORK, UNREADABLE, usable_networks
-from booter.inventory.triton.boot_params import links_of
-from booter.inventory.triton.inventory import TritonInventory
-from booter.inventory.triton.networks import Networks
-from booter.inventory.triton.survey import Hardware, hardware_of
 from booter.model.addresses import Mac
 from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.refusal import BooterError
@@ -22,6 +16,12 @@ from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
+from booter.triton.admin_pool import NO_ADMIN_NETWORK, UNREADABLE, usable_networks
+from booter.triton.boot_params import links_of
+from booter.triton.fetch import Hardware, hardware_of
+from booter.triton.inventory import TritonInventory
+from booter.triton.networking import render_networking
+from booter.triton.networks import Networks
 
 Say = Callable[[str], None]
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from booter.inventory.triton import headcount
+from booter.triton import usage as headcount
 from tests.support.daemon import wait_for
 from tests.support.metrics import promtool, scrape, scrape_once
 from tests.support.packets import mac

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from booter.inventory.local.inventory import LocalInventory
 from booter.inventory.protocol import Inventory
-from booter.inventory.triton.inventory import TritonInventory
 from booter.model.addresses import Ip, Mac
 from booter.model.place import Place
 from booter.model.refusal import BooterError, Refusal
@@ -12,6 +11,7 @@ from booter.model.site import Site
 from booter.model.triton import Napi
 from booter.store.dry_run import Unwritten
 from booter.store.records import Stored
+from booter.triton.inventory import TritonInventory
 
 
 def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:

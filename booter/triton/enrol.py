@@ -1,13 +1,11 @@
 """Has NAPI give a NIC an address in a place: its first, or a new one after a move."""
 
+import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from booter.inventory.triton.admin_pool import AdminPool
-from booter.inventory.triton.boots import Boots
-from booter.inventory.triton.moves import obstacle_to_move
-from booter.inventory.triton.nics import NEW_NODE_PATIENCE_SECONDS, Nics
 from booter.model.addresses import Ip, Mac
+from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.place import Place
 from booter.model.refusal import Reason, Refusal
 from booter.napi_client.napi import NapiClient
@@ -15,6 +13,35 @@ from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import Rejection, UpstreamError
 from booter.store.errors import InventoryUnavailable
+from booter.triton.admin_pool import AdminPool
+from booter.triton.boot_source import Boots
+from booter.triton.fetch import hardware_of
+from booter.triton.nics import NEW_NODE_PATIENCE_SECONDS, Nics
+
+
+async def obstacle_to_move(nic: NicRecord, new_tag: str, napi: NapiClient) -> str | None:
+    """A sentence that says what to do first."""
+    old_tag = nic.nic_tag or ADMIN
+    if nic.belongs_to_type == "zone" or not is_admin_tag(old_tag):
+        return (
+            f"NAPI has this NIC on {old_tag} for {nic.belongs_to_type} {nic.belongs_to_uuid}, and "
+            "booter moves only a server's admin NIC; boot from that port, or change this NIC in NAPI"
+        )
+    if (server := napi.server_of(nic)) is None or old_tag == new_tag:
+        return None
+    hardware = await hardware_of(server, napi)
+    links = {f"/aggregations/{each.id}": each.nic_tags_provided for each in hardware.aggregations}
+    links |= {f"/nics/{each.key}": each.nic_tags_provided for each in hardware.nics if each.key != nic.key}
+    for path, provided in links.items():
+        if old_tag in provided:
+            change = json.dumps(
+                {"nic_tags_provided": [new_tag if tag == old_tag else tag for tag in provided]}
+            )
+            return (
+                f"another link of this server provides {old_tag}, so it would come up without {new_tag}; "
+                f"first run: sdc-napi {path} -X PUT -d '{change}'"
+            )
+    return None
 
 
 class _Refused(Exception):

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from booter.hostnet.networking import Links, has_admin_tag, render_networking
-from booter.inventory.triton.last_known import KeptBoot
-from booter.inventory.triton.survey import Hardware, Survey
 from booter.model.nic_tag import ADMIN
 from booter.model.triton import Cnapi
 from booter.napi_client.records import NicRecord, TagRecord
+from booter.triton.cache import KeptBoot
+from booter.triton.fetch import Hardware, Survey
+from booter.triton.networking import Links, has_admin_tag, render_networking
 
 _FROM_NIC = ("ip", "netmask", "resolvers", "gateway", "routes")
 

@@ -10,16 +10,6 @@ from cachetools import TTLCache
 from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import LeaseRequest, Usage
 from booter.inventory.site_edits import follow_site
-from booter.inventory.triton.admin_pool import PATIENCE_SECONDS, AdminPool
-from booter.inventory.triton.boots import Boots
-from booter.inventory.triton.enrolment import Enrolment, pool_exhausted
-from booter.inventory.triton.headcount import Headcount
-from booter.inventory.triton.last_known import LastKnown
-from booter.inventory.triton.networks import usage_of
-from booter.inventory.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
-from booter.inventory.triton.old_cache import import_old_cache
-from booter.inventory.triton.pools import NapiPools
-from booter.inventory.triton.upstream import Upstream, asking
 from booter.inventory.upgrade import upgrade_records
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
@@ -40,6 +30,16 @@ from booter.store.dry_run import Unwritten
 from booter.store.errors import InventoryUnavailable
 from booter.store.own_ledger import ledger_on
 from booter.store.watched_sqlite import WatchedSqlite
+from booter.triton.admin_pool import PATIENCE_SECONDS, AdminPool
+from booter.triton.allocation import NapiPools
+from booter.triton.boot_source import Boots
+from booter.triton.cache import LastKnown
+from booter.triton.enrol import Enrolment, pool_exhausted
+from booter.triton.networks import usage_of
+from booter.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
+from booter.triton.sdc_cache import import_old_cache
+from booter.triton.upstream import Upstream, asking
+from booter.triton.usage import Headcount
 
 MAX_PROVISIONED = 65_536
 PROVISIONED_SECONDS = 3600

@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from booter.inventory.protocol import Usage
-from booter.inventory.triton.admin_pool import AdminPool
-from booter.inventory.triton.networks import usage_of
 from booter.meters import Meters
 from booter.model.allocation import Address
 from booter.model.network import Network
@@ -16,6 +14,8 @@ from booter.model.site import Site
 from booter.napi_client.flights import Flights
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.service import UpstreamError
+from booter.triton.admin_pool import AdminPool
+from booter.triton.networks import usage_of
 from booter.turns import in_turns
 
 RECOUNT_SECONDS = 300.0  # a count lists every NIC

@@ -11,12 +11,6 @@ from typing import Any
 from cachetools import TTLCache
 
 from booter.inventory.protocol import BootSummary
-from booter.inventory.triton.boot_params import survey_document
-from booter.inventory.triton.last_known import MAX_NICS, KeptBoot
-from booter.inventory.triton.nics import BOOT_SECONDS, NEW_NODE_PATIENCE_SECONDS
-from booter.inventory.triton.plan import plan_of
-from booter.inventory.triton.refresh import Refresher
-from booter.inventory.triton.upstream import Upstream, asking
 from booter.ipxe.triton_files import node_files
 from booter.ipxe.triton_paths import grub_menu, ipxe_script
 from booter.model.addresses import Mac
@@ -25,6 +19,12 @@ from booter.model.triton import BootPlan
 from booter.napi_client.flights import Flights
 from booter.napi_client.service import UpstreamError
 from booter.store.errors import InventoryUnavailable
+from booter.triton.boot_params import survey_document
+from booter.triton.boot_plan import plan_of
+from booter.triton.cache import MAX_NICS, KeptBoot
+from booter.triton.nics import BOOT_SECONDS, NEW_NODE_PATIENCE_SECONDS
+from booter.triton.refresh import Refresher
+from booter.triton.upstream import Upstream, asking
 
 # A node in the cache waits for the services. Both count from its boot's first request, however many follow.
 HUNG_PATIENCE_SECONDS = 0.7

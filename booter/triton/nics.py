@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from cachetools import TTLCache
 
-from booter.inventory.triton.last_known import MAX_NICS, LastKnown
 from booter.model.addresses import Mac
 from booter.napi_client.flights import Flights
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
+from booter.triton.cache import MAX_NICS, LastKnown
 
 BOOT_SECONDS = 120.0
 NO_ADDRESS_SECONDS = 5.0  # long enough to cover a DISCOVER and its first retransmit

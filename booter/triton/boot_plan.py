@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from booter.inventory.triton.last_known import KeptBoot
 from booter.ipxe.script import is_script_word
 from booter.ipxe.triton_paths import NETWORKING
 from booter.model.addresses import Ip, Mac
 from booter.model.site import Site
 from booter.model.triton import BootPlan
 from booter.napi_client.records import BootRecord, ModuleRecord
+from booter.triton.cache import KeptBoot
 
 MAX_BOOT_BYTES = 1 << 20
 MAX_MODULE_PATH = 200

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from booter.inventory.triton.admin_pool import AdminPool
-from booter.inventory.triton.platforms import Platforms
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import AggregationRecord, BootRecord, NicRecord, PoolRecord, TagRecord
 from booter.napi_client.service import UpstreamError
+from booter.triton.admin_pool import AdminPool
+from booter.triton.platforms import Platforms
 
 
 class Hardware(Struct, frozen=True):

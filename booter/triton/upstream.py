@@ -1,29 +1,85 @@
 """What a boot and a refresh share: the services, and what is done with their answers."""
 
+import asyncio
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from cachetools import TTLCache
 
-from booter.inventory.triton.admin_pool import AdminPool
-from booter.inventory.triton.boot_params import boot_of
-from booter.inventory.triton.last_known import MAX_NICS, KeptBoot, LastKnown
-from booter.inventory.triton.nics import BOOT_SECONDS, Nics
-from booter.inventory.triton.plan import plan_of
-from booter.inventory.triton.platforms import Platforms
-from booter.inventory.triton.root_files import RootFiles
-from booter.inventory.triton.survey import Survey, Surveyor
+from booter.atomic import replace_file
+from booter.ipxe.triton_files import node_files
+from booter.ipxe.triton_paths import bootfs_dir
 from booter.meters import Meters
 from booter.model.addresses import Mac
 from booter.model.nic_tag import is_admin_tag
-from booter.model.site import Site
+from booter.model.site import Server, Site
 from booter.model.triton import BootPlan, Cnapi
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
 from booter.store.errors import InventoryUnavailable
+from booter.triton.admin_pool import AdminPool
+from booter.triton.boot_params import boot_of
+from booter.triton.boot_plan import plan_of
+from booter.triton.cache import MAX_NICS, KeptBoot, LastKnown
+from booter.triton.fetch import Survey, Surveyor
+from booter.triton.nics import BOOT_SECONDS, Nics
+from booter.triton.platforms import Platforms
+
+# The other server runs as another user, whatever this one's umask.
+_FILE_MODE, _DIRECTORY_MODE = 0o644, 0o755
+
+
+class RootFiles:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="root-files")
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    async def write(self, plan: BootPlan, server: Server, cnapi: Cnapi) -> None:
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._thread, _write, plan, server, cnapi)
+        except OSError as error:
+            raise InventoryUnavailable(
+                f"cannot write the files of {plan.mac} under {server.root}: {error}; "
+                "with server.tftp or server.http off, booter must be able to"
+            ) from error
+
+
+def _write(plan: BootPlan, server: Server, cnapi: Cnapi) -> None:
+    files = {server.root / name: content for name, content in node_files(plan, server, cnapi).items()}
+    own = server.root / bootfs_dir(plan.mac)
+    directories = {parent for path in files for parent in path.parents if parent.is_relative_to(own.parent)}
+    _remove_others(own, set(files), directories)
+    for directory in sorted(directories):
+        with suppress(FileExistsError):
+            directory.mkdir()
+            directory.chmod(_DIRECTORY_MODE)
+    for path, content in files.items():
+        _update(path, content)
+
+
+def _remove_others(directory: Path, files: set[Path], directories: set[Path]) -> None:
+    """Links go too, so that no write can be led out of the node's directory."""
+    for parent, subdirectories, names in os.walk(directory, topdown=False):
+        for path in (Path(parent, name) for name in (*names, *subdirectories)):
+            is_directory = path.is_dir() and not path.is_symlink()
+            if path.is_symlink() or path not in (directories if is_directory else files):
+                (path.rmdir if is_directory else path.unlink)()
+
+
+def _update(path: Path, content: bytes) -> None:
+    """No fsync: a file that a power cut empties differs, and is written again before its node boots."""
+    with suppress(OSError):
+        if path.stat().st_size == len(content) and path.read_bytes() == content:
+            return
+    replace_file(path, content, _FILE_MODE)
 
 
 @contextmanager

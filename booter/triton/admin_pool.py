@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from cachetools import TTLCache
 
-from booter.inventory.triton.last_known import LastKnown
 from booter.meters import Freshness
 from booter.model.network import Network
 from booter.model.place import Place
@@ -17,6 +16,7 @@ from booter.napi_client.flights import Flights
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import AdminNetworks, NetworkRecord, PoolRecord, TagRecord
 from booter.napi_client.service import UpstreamError
+from booter.triton.cache import LastKnown
 
 EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknown racks send
 ANEW_SECONDS = 1.0  # the same, when a new node depends on the answer

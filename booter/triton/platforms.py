@@ -7,12 +7,12 @@ from pathlib import Path
 
 from cachetools import TTLCache
 
-from booter.inventory.triton.last_known import MAX_PLATFORMS, LastKnown
 from booter.ipxe.triton_paths import images
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.flights import Flights
 from booter.napi_client.records import PlatformRecord
 from booter.napi_client.service import UpstreamError
+from booter.triton.cache import MAX_PLATFORMS, LastKnown
 
 LINUX, SMARTOS = "linux", "smartos"
 UNLISTED_SECONDS = 60.0

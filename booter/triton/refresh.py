@@ -5,9 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from booter.inventory.triton.plan import plan_of
-from booter.inventory.triton.survey import Surveyor, unset_hostname
-from booter.inventory.triton.upstream import Upstream
 from booter.model.addresses import Mac
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.flights import Flights
@@ -15,6 +12,9 @@ from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
 from booter.store.errors import InventoryUnavailable
+from booter.triton.boot_plan import plan_of
+from booter.triton.fetch import Surveyor, unset_hostname
+from booter.triton.upstream import Upstream
 
 MAX_FAILURES_IN_A_ROW = 100  # by then it is the service, not the nodes
 POOL_PATIENCE_SECONDS = 30.0

@@ -1,1 +1,0 @@
-"""Addresses from Triton's NAPI, and boot parameters from its CNAPI."""
