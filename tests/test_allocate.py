@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from booter.inventory.local import pools
+from booter.inventory import allocation
 from booter.store.errors import InventoryUnavailable
 from booter.store.sqlite import MIGRATIONS
 from tests.support.head import RACK_100, RACK_222
@@ -255,7 +255,7 @@ async def test_limits(head, monkeypatch):
     assert await head.allocate(VM, "manta") == "over-limit"
     results = [await head.allocate(CN1, "manta") for _ in range(pools.MAX_ORDERS + 1)]
     assert results[-2:] == [[], "over-limit"]
-    monkeypatch.setattr(pools, "MAX_NICS", 2)
+    monkeypatch.setattr(allocation, "MAX_NICS", 2)
     assert await head.allocate(CN2, "manta") == "over-limit"
     assert len(await head.inventory.release(VM, None)) == 4096
     assert await head.allocate(CN2, "manta") == []

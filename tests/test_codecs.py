@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from booter.dhcp.wire import Message, decode, encode
-from booter.relay82.ids import id_text
-from booter.relay82.suboptions import parse_relay_info
+from booter.relay82.suboptions import id_text, parse_relay_info
 from tests.fuzz.seeds import seeds
 from tests.fuzz.targets import TARGETS
 from tests.support.packets import option82

@@ -14,7 +14,7 @@ from booter.exports.neutron import neutron_settings
 from booter.model.addresses import Subnet
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
-from booter.model.pool import Pool
+from booter.model.topology import Pool
 from tests.support.daemon import http
 from tests.support.needs import unpacked
 from tests.support.packets import IPXE, mac

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from booter.web.api import MAX_CONNECTIONS
+from booter.web.api.app import MAX_CONNECTIONS
 from tests.support.daemon import http, wait_for
 from tests.support.packets import IPXE, mac
 from tests.support.sites import FREE_PORTS, loopback_rack, loopback_site

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager, closing
 import pytest
 
 from booter.journal import journal as journal_module
-from booter.journal import timelines, unsaved
+from booter.journal import timelines
+from booter.journal import timelines as timelines_module
 from booter.journal.event import Event, Stage
 from booter.journal.journal import Journal
 from booter.journal.store import MAX_STEPS, MAX_STORED_STEPS
@@ -113,7 +114,7 @@ async def test_any_text_is_stored_as_text(opened):
 
 @pytest.mark.parametrize("sql", [None, "PRAGMA user_version = 99"], ids=["garbage", "newer"])
 async def test_an_unreadable_journal_is_left_alone_and_memory_stands_in(opened, tmp_path, monkeypatch, sql):
-    monkeypatch.setattr(unsaved, "MAX_UNSAVED_STEPS", 50)
+    monkeypatch.setattr(timelines_module, "MAX_UNSAVED_STEPS", 50)
     file = tmp_path / "journal.db"
     if sql:
         with closing(sqlite3.connect(file)) as connection:

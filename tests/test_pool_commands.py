@@ -8,7 +8,7 @@ import openapi_spec_validator
 import pytest
 
 from booter.journal.journal import Journal
-from booter.web.api import Api
+from booter.web.api.app import Api
 from tests.support.daemon import http
 from tests.support.openapi import OPENAPI
 from tests.support.packets import mac

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from booter.bootfiles.done import call_done
+from booter.boot.node_files import call_done
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from tests.support.head import Head

@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from booter.inventory.local.address_set import AddressSet
+from booter.inventory.address_set import AddressSet
 from booter.model.refusal import Malformed
 from tests.support.head import RACK_100, RACK_222, Head
 from tests.support.packets import IPXE, mac, option82, packet

@@ -10,7 +10,7 @@ from scapy.layers.l2 import CookedLinux, CookedLinuxV2, Dot1AD, Dot1Q, Ether
 from scapy.layers.vxlan import VXLAN
 from scapy.utils import wrpcap
 
-from booter.tools.replay.frames import read_frames
+from booter.tools.replay.capture import read_frames
 from tests.support.daemon import BOOTER, run_booter
 from tests.support.needs import REPOSITORY, need_programs, reference
 from tests.support.packets import IPXE, UEFI, mac, option82, packet

@@ -14,8 +14,10 @@ from booter.journal.event import Event, Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
-from booter.web.api_protocol import guard
-from booter.web.status import routes, rows, verdicts
+from booter.web.api.common import guard
+from booter.web.status import nodes as status_nodes
+from booter.web.status import racks as status_racks
+from booter.web.status import routes
 from booter.web.status.advice import WORDING
 from booter.web.status.cached import Cached
 from tests.support.daemon import http, wait_for
@@ -288,8 +290,8 @@ async def test_a_refused_copy_from_the_second_switch_is_shown(head, page):
 
 async def test_a_crowded_row_keeps_its_trouble_and_unread_timelines_are_owned_up_to(head, page, monkeypatch):
     await head.start(two_racks())
-    monkeypatch.setattr(rows, "MAX_TILES", 3)
-    monkeypatch.setattr(verdicts, "MAX_JUDGED", 2)
+    monkeypatch.setattr(status_racks, "MAX_TILES", 3)
+    monkeypatch.setattr(status_nodes, "MAX_JUDGED", 2)
     await page.ask("discover", mac(9), giaddr="192.168.100.1", circuit="222")
     for number in range(5):
         head.now += 1

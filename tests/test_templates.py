@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from booter.bootfiles import templates
-from booter.bootfiles.templates import TemplateFault, render
+from booter.boot import templates
+from booter.boot.templates import TemplateFault, render
 from tests.support.daemon import http, run_booter
 from tests.support.machines import INSTALLER, Machine
 from tests.support.packets import IPXE, UEFI, mac

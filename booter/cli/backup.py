@@ -35,7 +35,7 @@ def backup(options: Options, file: Path) -> None:
         document, heads = daemon("GET", "/v1/backup"), daemon("GET", "/v1/heads")
         stale = heads["warnings"] if heads["heads"][0]["state"] == "cut-off" else []
     else:
-        from booter.daemon.stored import backup_as_stored
+        from booter.daemon.offline import backup_as_stored
 
         document, stale = msgspec.json.decode(asyncio.run(backup_as_stored(options.load_site()))), []
     data = msgspec.json.encode(document) + b"\n"

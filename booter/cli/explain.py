@@ -12,7 +12,7 @@ from booter.cli import output
 from booter.cli.client import ask, find_state_dir, path_part
 from booter.cli.options import Options, with_options
 from booter.cli.output import printable
-from booter.model.durations import ago
+from booter.model.text import ago
 
 Document = dict[str, Any]
 

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from booter.bootfiles.trial import try_templates
+from booter.boot.check import try_templates
 from booter.cli import output
 from booter.cli.options import Options, with_options
 from booter.config.table import ConfigError

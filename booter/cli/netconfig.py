@@ -12,7 +12,7 @@ from booter import netconfig as library
 from booter.cli import output
 from booter.cli.options import Options, shared_options, with_options
 from booter.model.refusal import BadRequest, BooterError
-from booter.model.wording import choices
+from booter.model.text import choices
 from booter.netconfig._questions import Question, answer
 from booter.netconfig._services import is_uuid, services_of
 

@@ -13,10 +13,10 @@ from booter.cli import output
 from booter.cli.client import ask
 from booter.cli.options import F, Options, with_options
 from booter.config import values
-from booter.ipxe.firmware import PROBE_MAC
 from booter.model.addresses import Ip, Mac
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import BooterError
+from booter.pxe.firmware import PROBE_MAC
 from booter.relay82.suboptions import SubOption
 from booter.sockets import address_towards
 from booter.tools.simulated.firmware import BIOS, UEFI_HTTP, UEFI_PXE

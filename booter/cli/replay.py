@@ -24,14 +24,15 @@ def replay(options: Options, capture: Path) -> None:
 
     CAPTURE is a pcap or pcapng file, gzipped or not, or - for standard input. Nothing is sent or changed.
     """
-    from booter.tools.replay import datagrams, frames, rows  # loads scapy and aiohttp
+    from booter.tools.replay import rows  # loads scapy and aiohttp
+    from booter.tools.replay.capture import dhcp_requests, read_frames
 
     def warn(warning: str) -> None:
         output.print_warnings([warning])
 
     site = options.load_site()
-    captured = frames.read_frames(Path("/dev/stdin") if str(capture) == "-" else capture, warn)
-    answers = rows.replay(datagrams.dhcp_requests(captured, warn), site, warn)
+    captured = read_frames(Path("/dev/stdin") if str(capture) == "-" else capture, warn)
+    answers = rows.replay(dhcp_requests(captured, warn), site, warn)
     asyncio.run((_print_json if options.json else _print_table)(answers))
 
 

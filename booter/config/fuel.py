@@ -11,7 +11,7 @@ from booter.model.addresses import Mac
 from booter.model.fuel import Fuel, Provider, Segmentation
 from booter.model.layout import TENANT_TRUNK
 from booter.model.network import Network
-from booter.model.wording import choices
+from booter.model.text import choices
 
 _MECHANISMS = {Provider.OVS: "ovs", Provider.LINUX: "linuxbridge"}
 

@@ -10,8 +10,8 @@ from booter.config.table import Table
 from booter.model.layout import TENANT_TRUNK, BondMode, Carried, Interface, Layout
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN
+from booter.model.text import choices
 from booter.model.topology import Topology
-from booter.model.wording import choices
 
 MAX_INTERFACES = 64
 MAX_CARRIED = 256  # networks on one node

@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import Any
 
 from booter.config import values
-from booter.config.extras import read_extras
+from booter.config.dhcp_options import read_extras
 from booter.config.layouts import Layouts
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Subnet, switch_key
-from booter.model.extras import layered
+from booter.model.dhcp_options import layered
 from booter.model.network import Network, Rack, Range, Route
 from booter.model.nic_tag import ADMIN, NicTag, parse_rack_id
 from booter.model.site import Site

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from booter.config import values
-from booter.config.extras import read_extras
+from booter.config.dhcp_options import read_extras
 from booter.config.layouts import Layouts
 from booter.config.ports import read_ports
 from booter.config.table import Faults, Table, key_path

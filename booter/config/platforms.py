@@ -9,7 +9,6 @@ from typing import Any
 
 from booter.config import values
 from booter.config.table import Table, key_path
-from booter.ipxe.placeholders import check_placeholders
 from booter.model.platform import (
     CPUS,
     LOCAL_PLATFORM,
@@ -19,6 +18,7 @@ from booter.model.platform import (
     has_installer_args,
     platform_names,
 )
+from booter.pxe.placeholders import check_placeholders
 
 MAX_FILES = 64
 MAX_SCRIPT_SEARCHED = 1 << 20

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from booter.config import values
-from booter.config.merging import Document, Merger
+from booter.config.includes import Document, Merger
 from booter.config.parsing import MAX_FILE_BYTES
 from booter.config.table import Faults, Origin, lone_key
 from booter.model.nic_tag import parse_rack_id

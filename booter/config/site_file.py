@@ -1,18 +1,20 @@
 """Reads the site file. docs/site-file.md is its reference."""
 
+import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from booter.config import values
-from booter.config.database import database_url, fingerprints
-from booter.config.extras import read_classes
+from booter.config.dhcp_options import check_option_sizes, read_classes
 from booter.config.fuel import read_fuel
 from booter.config.includes import include_files
 from booter.config.layouts import Layouts
 from booter.config.networks import check_relays, read_networks, read_racks
 from booter.config.nodes import check_pins, read_nodes
-from booter.config.option_sizes import check_option_sizes
 from booter.config.parsing import is_json, parse_file
 from booter.config.platforms import platform_among, read_platforms
 from booter.config.ports import check_ports
@@ -21,6 +23,7 @@ from booter.config.rules import read_rules
 from booter.config.sdc_booter import translate
 from booter.config.state_dir import read_state_dir
 from booter.config.table import ConfigError, Faults, Table
+from booter.config.text import text
 from booter.config.triton import check_cnapi, read_cnapi, read_napi, read_vmapi_url
 from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
 from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
@@ -36,6 +39,28 @@ from booter.model.site import (
     Site,
 )
 from booter.model.triton import Cnapi, Napi
+
+_OF_ONE_HEAD = ("server", "include", "rack_runs")  # the last two have been merged into the rest
+
+
+def database_url(value: Any) -> str:
+    """Refuses what libpq would split in the wrong place, since its errors then quote the password."""
+    scheme, _, rest = text(value).partition("://")
+    if scheme.lower() not in ("postgresql", "postgres"):
+        raise ValueError('expected a URL such as "postgresql://booter@db.example.com/booter"')
+    if not re.fullmatch(r"([^/@ ]*@)?[^@ ]*", rest) or re.search(r"%(?![0-9a-fA-F]{2})|%00", rest):
+        raise ValueError("in a name or a password, write @ as %40, / as %2F, % as %25 and a space as %20")
+    return f"postgresql://{rest}"
+
+
+def fingerprints(document: dict[str, Any]) -> dict[str, str]:
+    """Of each section. Comments, the order of keys and the split into files do not count."""
+    return {
+        name: hashlib.sha256(msgspec.json.encode(section, order="sorted")).hexdigest()[:16]
+        for key, section in document.items()
+        if (name := key.strip().lower()) not in _OF_ONE_HEAD and section
+    }
+
 
 DEFAULT_ROOT = Path("/srv/booter")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from booter.config.dead_rules import dead_rules
-from booter.config.option_sizes import crowded_replies
+from booter.config.dhcp_options import crowded_replies
 from booter.config.ports import unknown_switches
 from booter.config.table import key_path
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, SYSTEM_LOADERS, find_loader, missing_loader_advice

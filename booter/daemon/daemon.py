@@ -8,12 +8,12 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from booter.bootfiles.files import BootFiles
-from booter.bootfiles.trial import try_templates
+from booter.boot.check import try_templates
+from booter.boot.resolver import BootFiles
 from booter.config.table import ConfigError
 from booter.config.warnings import site_warnings
 from booter.daemon import state_dir
-from booter.daemon.inventories import open_inventory
+from booter.daemon.backends import open_inventory
 from booter.daemon.transfers import Transfers
 from booter.dhcp.server import DhcpServer
 from booter.journal.event import Event, Level
@@ -21,7 +21,7 @@ from booter.journal.journal import Journal
 from booter.model.refusal import BooterError
 from booter.model.site import Site
 from booter.sockets import Endpoint, bind_tcp, bind_udp, host_addresses
-from booter.web import api
+from booter.web.api.app import MAX_CONNECTIONS, Api
 from booter.web.listener import HttpListener
 
 RESTART_KEYS = (
@@ -104,7 +104,7 @@ class Daemon:
         api_url = _url_to_reach((server.api[0], _port(management)))
         state_dir.publish_api_url(server.state_dir, api_url)
         listener = HttpListener(
-            api.Api(inventory, journal, token, self.reload).app, api.MAX_CONNECTIONS, journal.warn
+            Api(inventory, journal, token, self.reload).app, MAX_CONNECTIONS, journal.warn
         )
         stack.push_async_callback(listener.close)
         await listener.start(management)

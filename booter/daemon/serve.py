@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import logging
+import os
 import resource
 import signal
+import socket
 import sys
 import traceback
 from collections.abc import Callable
@@ -13,13 +15,24 @@ from contextlib import closing, suppress
 from aiohttp.http import HttpProcessingError
 
 from booter.config.table import ConfigError
-from booter.daemon import systemd
 from booter.daemon.daemon import Daemon
 from booter.journal.event import Event, Level, dropped
 from booter.journal.journal import Journal
 from booter.journal.log import Log
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
+
+
+def notify(state: str) -> None:
+    if path := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+            sock.sendto(state.encode(), socket.MSG_DONTWAIT, f"\0{path[1:]}" if path[0] == "@" else path)
+
+
+def watchdog_seconds() -> float | None:
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    return int(microseconds) / 1e6 if microseconds.isdigit() else None
+
 
 _OPEN_FILES = 32_768  # every transfer at its limit has a socket and a file open
 # At Python's 700, the collector spends a quarter of a boot storm looking through leases, and stalls replies.
@@ -46,10 +59,10 @@ async def _run(site: Site, load: Callable[[], Site], log: Log) -> None:
     loop.add_signal_handler(signal.SIGHUP, hangup.set)
 
     async with Daemon(site, journal, load) as daemon, asyncio.TaskGroup() as group:
-        systemd.notify("READY=1")
+        notify("READY=1")
         chores = [group.create_task(_reload_on(hangup, daemon)), group.create_task(_heartbeat(daemon, log))]
         await stop.wait()
-        systemd.notify("STOPPING=1")
+        notify("STOPPING=1")
         for chore in chores:
             chore.cancel()
     journal.record(Event(kind="stopped"))
@@ -63,12 +76,12 @@ async def _reload_on(hangup: asyncio.Event, daemon: Daemon) -> None:
 
 
 async def _heartbeat(daemon: Daemon, log: Log) -> None:
-    watchdog = systemd.watchdog_seconds()
+    watchdog = watchdog_seconds()
     while True:
         log.tick()
         if watchdog:
             await daemon.ping()
-            systemd.notify("WATCHDOG=1")
+            notify("WATCHDOG=1")
         await asyncio.sleep(min(1.0, watchdog / 3) if watchdog else 1.0)
 
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from booter.bootfiles.files import BootFiles
+from booter.boot.resolver import BootFiles
 from booter.tftp.server import TftpServer
 from booter.web.boot import MAX_CONNECTIONS, boot_app
 from booter.web.listener import HttpListener

@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from booter.dhcp.boot import needs_its_files
+from booter.dhcp.boot_file import needs_its_files
 from booter.dhcp.decision import Decision
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.serving import serve
 from booter.dhcp.wire import Option
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Ip
+from booter.model.lease import Place, Standing
 from booter.model.nic_tag import ADMIN
-from booter.model.place import Place, Standing
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.relay82.locate import locate

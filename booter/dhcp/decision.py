@@ -5,8 +5,8 @@ from msgspec import Struct
 from booter.dhcp.wire import MessageType
 from booter.model.addresses import NO_IP, Ip
 from booter.model.identity import Replacement
+from booter.model.lease import Place
 from booter.model.node import Node
-from booter.model.place import Place
 from booter.model.refusal import Refusal
 from booter.model.site import Site
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from booter.dhcp.claims import barred_move, left_elsewhere
+from booter.dhcp.policy import barred_move, left_elsewhere
 from booter.dhcp.request import Ask, Request
 from booter.inventory.protocol import Identities, Inventory
 from booter.model.addresses import NO_IP, Mac
 from booter.model.firmware_uuid import is_other_uuid, is_same_uuid
 from booter.model.identity import IdentityChange, NodeIdentity
+from booter.model.lease import Assignment, Place, Standing
 from booter.model.machine import Machine, State
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node, is_vacancy, vacancy
-from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Refusal
 from booter.relay82.locate import names_count
 from booter.relay82.ports import identity_at

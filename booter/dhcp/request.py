@@ -5,10 +5,10 @@ from enum import StrEnum
 from msgspec import Struct
 
 from booter.dhcp.wire import Message, MessageType, Op, Option
-from booter.ipxe.firmware import PROBE, Firmware, identify, user_classes
 from booter.model.addresses import Ip, Mac
 from booter.model.firmware_uuid import read_uuid
 from booter.model.refusal import Malformed, Unserved
+from booter.pxe.firmware import PROBE, Firmware, identify, user_classes
 from booter.relay82.locate import Evidence
 from booter.relay82.suboptions import RelayInfo, parse_relay_info
 from booter.sockets import Arrival

@@ -1,15 +1,32 @@
 """A request -> its decision and its reply. The listener and `booter replay` both come through here."""
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from booter.dhcp.decide import decide
 from booter.dhcp.decision import Decision
 from booter.dhcp.reply import Reply, build_reply
 from booter.dhcp.request import Request
-from booter.dhcp.server_ids import ServerIds
 from booter.dhcp.wire import MessageType
 from booter.inventory.protocol import Inventory
+from booter.model.addresses import Ip, Mac
 from booter.model.refusal import Reason
+
+MAX_REMEMBERED = 20_000
+
+
+class ServerIds:
+    def __init__(self) -> None:
+        self._told: LRUCache[tuple[Mac, Ip], bool] = LRUCache(MAX_REMEMBERED)
+
+    def remember(self, request: Request) -> None:
+        if request.our_alias:
+            self._told[request.mac, request.our_alias] = True
+
+    def recognise(self, request: Request) -> Request:
+        if request.server_id and (request.mac, request.server_id) in self._told:
+            return replace(request, our_alias=request.server_id)
+        return request
 
 
 class Responder:

@@ -8,15 +8,14 @@ from typing import cast
 
 from booter.dhcp.backlog import Backlog, Datagram
 from booter.dhcp.decision import Decision
+from booter.dhcp.events import report, report_malformed
 from booter.dhcp.reply import Reply
-from booter.dhcp.report import report, report_malformed
 from booter.dhcp.request import Request, read_request
 from booter.dhcp.responder import Responder
 from booter.dhcp.wire import MessageType, decode, encode
 from booter.inventory.protocol import Inventory
 from booter.journal.event import dropped
-from booter.journal.journal import Journal
-from booter.journal.replacements import record_replacement
+from booter.journal.journal import Journal, record_replacement
 from booter.model.addresses import BROADCAST_IP
 from booter.model.refusal import Malformed, Reason, Refusal
 from booter.sockets import Arrival, UdpListener

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from booter.dhcp import claims
-from booter.dhcp.boot import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
+from booter.dhcp import policy
+from booter.dhcp.boot_file import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
 from booter.dhcp.decision import Decision
 from booter.dhcp.identify import Candidate, identify
 from booter.dhcp.request import Ask, Request
 from booter.dhcp.wire import MessageType
 from booter.inventory.arrivals import learn_from
 from booter.inventory.protocol import Inventory, LeaseRequest
-from booter.ipxe.firmware import PROBE_MAC
 from booter.model.addresses import NO_IP, Ip
+from booter.model.lease import Assignment, Place, Standing, held_back, moved_rack
 from booter.model.nic_tag import ADMIN
-from booter.model.place import Assignment, Place, Standing, held_back, moved_rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Sighting
 from booter.model.site import Site
+from booter.pxe.firmware import PROBE_MAC
 from booter.relay82.ports import location_of
 
 
@@ -26,7 +26,7 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     site = inventory.site
     if isinstance(candidate := await identify(request, place, held, inventory), Refusal):
         return Decision(site, place, refusal=candidate)
-    current, platform = claims.address_for(request, candidate.assigned, place), None
+    current, platform = policy.address_for(request, candidate.assigned, place), None
     refusal = _unwelcome(request, place, candidate, current, site)
     if request.firmware and place.tag.purpose == ADMIN and site.cnapi is None:
         platform = _next_platform(request, place, candidate, inventory)
@@ -85,12 +85,12 @@ def _next_platform(request: Request, place: Place, candidate: Candidate, invento
 def _unwelcome(
     request: Request, place: Place, candidate: Candidate, current: Assignment | None, site: Site
 ) -> Refusal | None:
-    if place.conflict and (current is None or not claims.asks_for(request, current.ip)):
+    if place.conflict and (current is None or not policy.asks_for(request, current.ip)):
         return place.conflict
     if (
         request.is_from_probe
         and not request.is_probe
-        and (away := claims.left_elsewhere(candidate.assigned, place))
+        and (away := policy.left_elsewhere(candidate.assigned, place))
     ):
         return moved_rack(away[0], place, "'booter probe --lease' moves no node, so probe with another MAC")
     is_only_a_probe = request.is_probe and request.mac == PROBE_MAC
@@ -105,7 +105,7 @@ async def _offer(
     request: Request, place: Place, candidate: Candidate, current: Assignment | None, inventory: Inventory
 ) -> Ip | Refusal:
     site = inventory.site
-    offer = current.ip if current else claims.barred_move(candidate.assigned, place, site)
+    offer = current.ip if current else policy.barred_move(candidate.assigned, place, site)
     offer = offer or (inventory.preview(request.mac, place) if request.is_probe else None)
     offer = offer or await inventory.offer(
         request.mac, place, request.address, boot_client(request, site) is not None
@@ -127,21 +127,21 @@ async def _confirm(
     inventory: Inventory,
 ) -> Decision:
     site, held, ip = so_far.site, candidate.assigned, request.address or NO_IP
-    if refusal := claims.misfit(request, held, current, place):
+    if refusal := policy.misfit(request, held, current, place):
         return replace(so_far, refusal=refusal)
     if place.network_of(ip) is None:
         nak = None if request.ask is Ask.INFORM else MessageType.NAK
-        return replace(so_far, reply=nak, refusal=claims.off_link(ip, held, place))
+        return replace(so_far, reply=nak, refusal=policy.off_link(ip, held, place))
     if request.ask is Ask.INFORM:
         return replace(so_far, reply=MessageType.ACK, ip=ip)
     keeps_machines = site.cnapi is None and place.tag.purpose == ADMIN
     sighting = _sighting(request, place, candidate, inventory) if keeps_machines else None
     is_renewal = request.ask in (Ask.RENEW, Ask.REBIND)
-    outcome = claims.objection(request, held, current, place, site) or await inventory.commit(
+    outcome = policy.objection(request, held, current, place, site) or await inventory.commit(
         LeaseRequest(request.mac, place, ip, request.evidence.link, is_renewal, sighting)
     )
     if isinstance(outcome, Refusal):
-        nak = MessageType.NAK if claims.earns_nak(request, outcome) else None
+        nak = MessageType.NAK if policy.earns_nak(request, outcome) else None
         return replace(so_far, reply=nak, refusal=outcome)
     _note_lease(request, site, inventory)
     remark = "; ".join(filter(None, [so_far.remark, outcome.remark])) or None
@@ -159,7 +159,7 @@ def _note_lease(request: Request, site: Site, inventory: Inventory) -> None:
 def _remark(request: Request, held: Sequence[Assignment], place: Place, inventory: Inventory) -> str | None:
     if place.conflict:
         return f"served despite a rack-conflict: {place.conflict.message}"
-    for each in claims.left_elsewhere(held, place):
+    for each in policy.left_elsewhere(held, place):
         if each.standing is Standing.PIN:
             return f"it is pinned to {each.ip} in {each.tag}, but is in {place}; move it, or correct its ip"
     giaddr = request.evidence.giaddr

@@ -5,15 +5,15 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from booter.bootfiles.fetch import Denial
-from booter.bootfiles.stages import Sequel
-from booter.ipxe.firmware import PROBE, Client
+from booter.boot.fetch import Denial
+from booter.boot.stages import Sequel
 from booter.ipxe.script import is_url
 from booter.journal.event import Stage
 from booter.journal.timelines import Step
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
 from booter.model.site import ReplyTo, Site
+from booter.pxe.firmware import PROBE, Client
 
 _ENDINGS: dict[str, str] = {
     Sequel.DISK: "it was told to boot from its own disk",

@@ -16,10 +16,8 @@ from booter.model.addresses import Ip, Subnet
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN, admin_tag, is_rack_id
 from booter.model.site import Site
-from booter.relay82.ids import id_text
-from booter.relay82.locate import Evidence
-from booter.relay82.names import named_rack, rule_matches
-from booter.relay82.suboptions import RelayInfo
+from booter.relay82.locate import Evidence, named_rack, rule_matches
+from booter.relay82.suboptions import RelayInfo, id_text
 
 _LIKE_A_RACK = re.compile(
     rf"(?:{ADMIN}_rack_(?P<tagged>[\w-]{{1,64}})|(?:r|rack[-_]?)?\d{{1,8}})", re.I | re.A

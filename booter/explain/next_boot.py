@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from booter.model.durations import span
 from booter.model.machine import FailedInstall, InstallOrder, Machine, OrderEnd, Service, State
 from booter.model.platform import LOCAL_PLATFORM
+from booter.model.text import span
 
 _GROUNDS = {
     Service.INSTALLED: "it has called its done URL",

@@ -7,23 +7,23 @@ from typing import Any
 from msgspec.structs import replace
 
 from booter.explain.causes import Cause, Context, Verdict
+from booter.explain.diagnose import judge
 from booter.explain.fixes import Fix, evidence_of, fixes_for
-from booter.explain.judge import judge
 from booter.explain.next_boot import NextBoot, state_in_words
 from booter.explain.steps import is_aside, raw_id
 from booter.inventory.protocol import Inventory
-from booter.ipxe.firmware import PROBE, Client
 from booter.journal.event import Stage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.timelines import Facts, Step
-from booter.model.durations import ago
+from booter.model.lease import Place
 from booter.model.machine import State
 from booter.model.node import vacancy
-from booter.model.place import Place
 from booter.model.refusal import Reason
 from booter.model.site import Site
-from booter.relay82.ids import binary_meaning, id_text
+from booter.model.text import ago
+from booter.pxe.firmware import PROBE, Client
 from booter.relay82.locate import locate
+from booter.relay82.suboptions import binary_meaning, id_text
 
 Document = dict[str, Any]
 

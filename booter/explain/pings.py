@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from booter.inventory.protocol import Inventory
-from booter.model.durations import span
+from booter.model.lease import Assignment
 from booter.model.network import Network, router_answers_pings
-from booter.model.place import Assignment
 from booter.model.site import Site
+from booter.model.text import span
 
 
 async def ping_warnings(networks: Iterable[Network], inventory: Inventory) -> list[str]:

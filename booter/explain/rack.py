@@ -16,9 +16,9 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.journal.progress import Heard
 from booter.journal.timelines import Step
-from booter.model.durations import span
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
+from booter.model.text import span
 
 MAX_NODES_JUDGED = 512
 MAX_RELAYS_SHOWN = 20

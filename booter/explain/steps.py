@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from booter.ipxe.firmware import PROBE, Client
 from booter.journal.event import Stage
 from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Facts, Step
 from booter.model.refusal import Reason
+from booter.pxe.firmware import PROBE, Client
 
 _TELLING_EVENTS = ("decline", "freed", "moved", "replaced", "replacement", "done", "forgotten")
 _COURSE = (

@@ -1,1 +1,1 @@
-"""Who has which address: one Protocol, with a local and a Triton implementation."""
+"""Decides who has which address, and which machine is which node."""

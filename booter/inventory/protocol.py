@@ -10,9 +10,9 @@ from booter.model.allocation import Grant, Want, Wiring
 from booter.model.awaited import Awaited
 from booter.model.identity import IdentityChange, Replacement
 from booter.model.importing import Entry, Outcome
+from booter.model.lease import Assignment, Place
 from booter.model.machine import Machine
 from booter.model.network import Rack
-from booter.model.place import Assignment, Place
 from booter.model.refusal import Refusal
 from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site

@@ -1,1 +1,1 @@
-"""Firmware -> loader, and boot parameters -> script."""
+"""iPXE: its loaders, and the script that boots a platform."""

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
-from booter.ipxe.placeholders import check_placeholders, fill
 from booter.model.platform import Kernel
 from booter.model.site import Site
+from booter.pxe.placeholders import check_placeholders, fill
 
 # A failure makes firmware try its next boot device; after a success, UEFI stops in its menu.
 LOCAL_SCRIPT = "#!ipxe\necho booter: booting from the local disk\nexit 1\n"

@@ -14,6 +14,7 @@ from booter.journal.store import Batch, SubjectRow
 from booter.journal.timelines import Facts, Step, Timelines
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
+from booter.model.identity import Replacement
 from booter.turns import in_turns
 
 MAX_NODES, MAX_STRANGERS = 200_000, 10_000
@@ -211,3 +212,38 @@ def _facts(event: Event) -> Facts:
     return {
         key: text[:MAX_FACT_LENGTH].encode(errors="backslashreplace").decode() for key, text in facts.items()
     }
+
+
+def record_replacement(journal: Journal, replacement: Replacement, rack: str | None) -> None:
+    new, old, name = replacement.mac, replacement.old_mac, replacement.hostname
+    if old is None:
+        journal.record(
+            Event(kind="named", mac=new, rack=rack, details={"hostname": name}, is_from_network=True)
+        )
+        return
+    journal.start_over(old)
+    for kind, mac in (("replaced", old), ("replacement", new)):
+        details = {"hostname": name, "old_mac": old, "new_mac": new}
+        journal.record(
+            Event(
+                kind=kind,
+                level=Level.WARNING,
+                mac=mac,
+                rack=rack,
+                details=details,
+                message=_message(replacement),
+                is_from_network=True,
+            )
+        )
+
+
+def _message(replacement: Replacement) -> str:
+    new, old, name = replacement.mac, replacement.old_mac, replacement.hostname
+    if replacement.is_return:
+        return f"{new} is still there, so it has the name {name} and its address back from {old}"
+    message = f"{new} has replaced {old}{f' as {name}' if name else ''}, and has its address and platform"
+    if replacement.is_in_service:
+        message += (
+            f"; it counts as in service, so for blank disks run 'booter install {name or new} --reinstall'"
+        )
+    return message

@@ -1,18 +1,66 @@
 """One daemon's metrics in Prometheus's text format."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from prometheus_client.exposition import generate_latest
-from prometheus_client.metrics_core import Metric
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from booter.inventory.protocol import Inventory
+from booter.inventory.protocol import Inventory, Usage
 from booter.journal.journal import Journal
 from booter.metrics.families import fixed_families
-from booter.metrics.networks import NETWORK_FAMILIES
+from booter.model.network import Network
 from booter.turns import in_turns
+
+Counted = Sequence[tuple[Network, Usage]]
+
+_LABELS = ["network", "rack", "purpose", "family"]
+
+
+def _free(counted: Counted) -> Metric:
+    family = GaugeMetricFamily("booter_network_free_addresses", "In ranges without tags.", labels=_LABELS)
+    for network, usage in counted:
+        if network.has_range(None):  # otherwise it would look full for ever
+            family.add_metric(_labels(network), usage.free)
+    return family
+
+
+def _free_by_tag(counted: Counted) -> Metric:
+    family = GaugeMetricFamily(
+        "booter_network_free_tagged_addresses", "In ranges with that tag.", labels=[*_LABELS, "tag"]
+    )
+    for network, usage in counted:
+        for tag, free in usage.free_by_tag.items():
+            family.add_metric([*_labels(network), tag], free)
+    return family
+
+
+def _used(counted: Counted) -> Metric:
+    family = GaugeMetricFamily("booter_network_used_addresses", "Addresses that a NIC holds.", labels=_LABELS)
+    for network, usage in counted:
+        family.add_metric(_labels(network), usage.used)
+    return family
+
+
+def _answering(counted: Counted) -> Metric:
+    family = GaugeMetricFamily(
+        "booter_network_answering_addresses", "Kept out because they answered a ping.", labels=_LABELS
+    )
+    for network, usage in counted:
+        if usage.answering:  # Most networks have none, and a scrape of many racks is large already.
+            family.add_metric(_labels(network), usage.answering)
+    return family
+
+
+def _labels(network: Network) -> list[str]:
+    # The key, since two networks of one rack may spell its id differently.
+    return [network.name, network.tag.rack_key or "", network.tag.purpose, str(network.family)]
+
+
+NETWORK_FAMILIES = (_free, _free_by_tag, _used, _answering)
+
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from booter.model.addresses import Mac
-from booter.model.wording import choices
+from booter.model.text import choices
 
 MAX_ENTRIES = 200_000
 MAX_NAME_LENGTH = 300  # more than any valid name has

@@ -7,8 +7,8 @@ from booter.model.allocation import Want
 from booter.model.network import Rack
 from booter.model.platform import platform_names
 from booter.model.refusal import NotFound, Reason
+from booter.model.text import choices
 from booter.model.topology import Topology
-from booter.model.wording import choices
 
 
 def natural_order(name: str | None) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from booter.model.addresses import Ip, Subnet
-from booter.model.extras import Extras
+from booter.model.dhcp_options import Extras
 from booter.model.layout import Layout
 from booter.model.nic_tag import NicTag
 from booter.model.platform import Vars

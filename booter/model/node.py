@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from booter.model.addresses import Ip, Mac, made_up_mac
-from booter.model.extras import Extras
+from booter.model.dhcp_options import Extras
 from booter.model.layout import Layout
 from booter.model.platform import Vars
 

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from booter.model.addresses import Ip, Mac, Subnet
-from booter.model.extras import ClientClass
+from booter.model.dhcp_options import ClientClass
 from booter.model.fuel import Fuel
 from booter.model.layout import Layout
 from booter.model.machine import InstallOrder, Machine, State
 from booter.model.network import Network, Rack
 from booter.model.node import Node
+from booter.model.node_index import Roll
 from booter.model.platform import LOCAL_PLATFORM, Platform, Vars
-from booter.model.roll import Roll
 from booter.model.rules import Rules
 from booter.model.topology import Topology
 from booter.model.triton import Cnapi, Napi

@@ -1,14 +1,35 @@
-"""Finds a site's racks and networks without a scan."""
+"""Finds a site's racks, networks and pools without a scan."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from booter.model.addresses import Ip, switch_key
+import netaddr
+
+from booter.model.addresses import Ip, Subnet, switch_key
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import NicTag, admin_tag
 from booter.model.node import Port
-from booter.model.pool import Pool
+
+
+class Pool:
+    def __init__(self, networks: Sequence[Network]) -> None:
+        self.networks = networks
+        self.families = {each.family for each in networks}
+        self.tags = sorted({tag for each in networks for span in each.ranges for tag in span.tags})
+
+    def families_with(self, tag: str | None) -> set[int]:
+        return {each.family for each in self.networks if each.has_range(tag)}
+
+    def usual_family(self, tag: str | None) -> int:
+        """IPv4, unless only IPv6 has such addresses."""
+        return min(self.families_with(tag) or self.families)
+
+    @cached_property
+    def blocks(self) -> list[Subnet]:
+        """The fewest subnets that cover every network, and no other address."""
+        merged = netaddr.cidr_merge([str(each.subnet) for each in self.networks])
+        return [Subnet.parse(str(each)) for each in merged]
 
 
 class Topology:

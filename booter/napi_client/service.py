@@ -1,7 +1,9 @@
 """JSON over HTTP, as Triton's services speak it: one request a call, with no retry and no cache."""
 
 import asyncio
-from contextlib import nullcontext
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
 import aiohttp
@@ -11,8 +13,32 @@ from yarl import URL
 from booter.meters import Calls, Meters
 from booter.model.refusal import BooterError
 from booter.napi_client.records import ErrorRecord, Verbatim
-from booter.napi_client.silence import Silence
 from booter.turns import in_turns
+
+
+class Silence:
+    def __init__(self) -> None:
+        self._unanswered = 0
+        self._since = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """How long the service has owed an answer without giving any."""
+        return time.monotonic() - self._since if self._unanswered else 0.0
+
+    def end(self) -> None:
+        self._since = time.monotonic()
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        if not self._unanswered:
+            self.end()
+        self._unanswered += 1
+        try:
+            yield
+        finally:
+            self._unanswered -= 1
+
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Verbatim)

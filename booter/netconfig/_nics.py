@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from booter.model.addresses import parse_mac
-from booter.model.wording import choices
+from booter.model.text import choices
 from booter.netconfig._errors import NotOnNetwork
 from booter.netconfig._tags import RESERVED, tag_is
 

@@ -4,16 +4,66 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.model.addresses import Ip
+from booter.model.lease import Place
 from booter.model.memo import per_site
-from booter.model.network import Network
+from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN, admin_tag
-from booter.model.place import Place
 from booter.model.refusal import Reason, Refusal
+from booter.model.rules import Rule
 from booter.model.site import OnConflict, Site
 from booter.model.topology import Topology
-from booter.relay82.ids import show_id
-from booter.relay82.names import Named, named_rack, rule_matches
-from booter.relay82.suboptions import RelayInfo
+from booter.relay82.suboptions import RelayInfo, circuit_host, id_mac, id_text, show_id
+
+
+class Named(Struct, frozen=True):
+    rack: Rack
+    found_by: str
+    rule: Rule | None = None
+
+
+def named_rack(info: RelayInfo, site: Site) -> Named | None:
+    topology = site.topology
+    for rule, name in rule_matches(info, site):
+        if rack := topology.rack_named(name):
+            return Named(rack, "rule", rule)
+    circuit, remote = id_text(info.circuit_id), id_text(info.remote_id)
+    if circuit and (rack := topology.rack_named(circuit)):
+        return Named(rack, "circuit-id")
+    if remote and (rack := topology.rack_named(remote)):
+        return Named(rack, "remote-id")
+    if topology.has_switches:
+        for found_by, switch in (
+            ("remote-id", remote),
+            ("remote-id", id_mac(info.remote_id)),
+            ("circuit-id", id_mac(info.circuit_id)),
+            ("circuit-id", circuit and circuit_host(circuit)),
+        ):
+            if switch and (rack := topology.rack_of_switch(switch)):
+                return Named(rack, found_by)
+    return None
+
+
+def rule_ids(info: RelayInfo) -> dict[str, str]:
+    """By the keys of a rule."""
+    ids = {}
+    for key, value in (("circuit_id", info.circuit_id), ("remote_id", info.remote_id)):
+        if value:
+            ids[f"{key}_hex"] = value.hex()
+            if text := id_text(value):
+                ids[key] = text
+    return ids
+
+
+def rule_matches(info: RelayInfo, site: Site) -> list[tuple[Rule, str]]:
+    """The rules that match, each with the name that it gives, up to the first that is a rack's."""
+    if not site.rules.all:
+        return []
+    ids, matches = rule_ids(info), []
+    for rule in (each for each in site.rules.matching(ids) if each.gives_rack):
+        matches.append((rule, name := rule.rack_for(ids)))
+        if site.topology.rack_named(name):
+            break
+    return matches
 
 
 class Evidence(Struct, frozen=True):

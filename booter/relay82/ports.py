@@ -9,10 +9,8 @@ from booter.model.machine import Location
 from booter.model.network import Rack
 from booter.model.node import Port
 from booter.model.site import Site
-from booter.relay82.ids import circuit_host, id_mac, id_text, show_id
-from booter.relay82.locate import Evidence
-from booter.relay82.names import rule_ids
-from booter.relay82.suboptions import RelayInfo
+from booter.relay82.locate import Evidence, rule_ids
+from booter.relay82.suboptions import RelayInfo, circuit_host, id_mac, id_text, show_id
 
 
 def identity_at(evidence: Evidence, rack: Rack | None, site: Site) -> NodeIdentity | None:

@@ -12,7 +12,7 @@ from booter.model.addresses import Ip, Mac
 from booter.model.awaited import Awaited
 from booter.model.firmware_uuid import uuid_key
 from booter.model.machine import Machine
-from booter.model.wording import choices
+from booter.model.text import choices
 from booter.store.errors import InventoryUnavailable
 from booter.store.records import Behind, Nic, Record, Row, Store, Stored, Write, blank
 

@@ -5,11 +5,11 @@ import socket
 from collections import Counter
 from contextlib import suppress
 
-from booter.bootfiles.fetch import Denial, Fetch
-from booter.bootfiles.files import BootFiles
-from booter.ipxe.firmware import PROBE
+from booter.boot.fetch import Denial, Fetch
+from booter.boot.resolver import BootFiles
 from booter.model.addresses import Ip
 from booter.model.refusal import Malformed
+from booter.pxe.firmware import PROBE
 from booter.sockets import Arrival, Endpoint, UdpListener
 from booter.tftp import wire
 from booter.tftp.transfer import SizeProbe, TransferFailed, send_file

@@ -12,12 +12,12 @@ import msgspec
 from msgspec import Struct
 
 from booter.dhcp.wire import Message, Option
-from booter.ipxe.firmware import PROBE
-from booter.ipxe.probe_sheet import ProbeSheet
 from booter.ipxe.script import is_url
 from booter.model.addresses import Ip, Mac
 from booter.model.nic_tag import admin_tag
 from booter.model.refusal import BooterError
+from booter.pxe.firmware import PROBE
+from booter.pxe.urls import ProbeSheet
 from booter.tools.simulated import firmware
 from booter.tools.simulated.relay import Relay
 from booter.tools.simulated.tftp import tftp_blocks

@@ -10,8 +10,8 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from booter.meters import Freshness
+from booter.model.lease import Place
 from booter.model.network import Network
-from booter.model.place import Place
 from booter.napi_client.flights import Flights
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import AdminNetworks, NetworkRecord, PoolRecord, TagRecord

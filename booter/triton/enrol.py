@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from booter.model.addresses import Ip, Mac
+from booter.model.lease import Place
 from booter.model.nic_tag import ADMIN, is_admin_tag
-from booter.model.place import Place
 from booter.model.refusal import Reason, Refusal
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner

@@ -14,8 +14,8 @@ from booter.inventory.upgrade import upgrade_records
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Address
+from booter.model.lease import Assignment, Place, Standing
 from booter.model.nic_tag import ADMIN, NicTag
-from booter.model.place import Assignment, Place, Standing
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Committed
 from booter.model.site import OnMove, Site

@@ -6,11 +6,11 @@ from pathlib import Path
 from aiohttp import hdrs, web
 from aiohttp.abc import AbstractStreamWriter
 
-from booter.bootfiles.fetch import Denial, Fetch
-from booter.bootfiles.files import BootFiles
-from booter.ipxe.firmware import PROBE
-from booter.ipxe.node_paths import done_owner
+from booter.boot.fetch import Denial, Fetch
+from booter.boot.resolver import BootFiles
 from booter.model.addresses import Ip
+from booter.pxe.firmware import PROBE
+from booter.pxe.urls import done_owner
 
 MAX_CONNECTIONS = 12_288
 

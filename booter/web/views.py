@@ -11,12 +11,12 @@ from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.firmware_uuid import show_uuid
+from booter.model.lease import Assignment, Origin, Standing
 from booter.model.lookup import natural_order
 from booter.model.machine import Machine, State
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node, is_vacancy, vacancy
-from booter.model.place import Assignment, Origin, Standing
 from booter.model.site import Site
 from booter.turns import in_turns
 

@@ -6,17 +6,16 @@ from pathlib import Path
 
 from booter.config.site_file import load_site
 from booter.dhcp.decision import Decision
+from booter.dhcp.events import report
 from booter.dhcp.reply import build_reply
-from booter.dhcp.report import report
 from booter.dhcp.request import read_request
 from booter.dhcp.wire import MessageType, decode, encode
 from booter.journal.log import format_event
 from booter.model.addresses import Ip
-from booter.model.place import Place
+from booter.model.lease import Place
 from booter.model.refusal import Malformed
-from booter.relay82.ids import binary_meaning, show_id
 from booter.relay82.locate import Evidence, locate
-from booter.relay82.suboptions import parse_relay_info, with_vrf_confirmed
+from booter.relay82.suboptions import binary_meaning, parse_relay_info, show_id, with_vrf_confirmed
 from booter.sockets import Arrival
 from booter.tftp.wire import negotiate, parse_read_request
 from tests.support.sites import SERVER, two_racks, write_site

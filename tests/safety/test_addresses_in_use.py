@@ -6,7 +6,7 @@ import pytest
 
 from booter.config.site_file import load_site
 from booter.explain.pings import ping_warnings
-from booter.inventory.local.stock import ANSWER_SECONDS
+from booter.inventory.pool import ANSWER_SECONDS
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
 from booter.ping import CannotPing

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from booter.config.site_file import load_site
-from booter.model.durations import parse_duration
+from booter.model.text import parse_duration
 from tests.support.daemon import BOOTER, wait_for
 from tests.support.machines import INSTALLER, uuid_of
 from tests.support.packets import mac

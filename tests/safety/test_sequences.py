@@ -14,14 +14,13 @@ from dataclasses import dataclass
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from booter.bootfiles.done import call_done
-from booter.bootfiles.fetch import Fetch
-from booter.bootfiles.node_files import fetch_script
-from booter.inventory.local.ping_check import PingCheck
+from booter.boot.fetch import Fetch
+from booter.boot.node_files import call_done, fetch_script
+from booter.inventory.ping_check import PingCheck
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.machine import InstallOrder, Machine
-from booter.web.api import Api
+from booter.web.api.app import Api
 from tests.support.head import Head
 from tests.support.losses import copy_of, roll_back
 from tests.support.machines import ANSWERS, INSTALLER, uuid_of

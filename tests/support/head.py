@@ -2,11 +2,11 @@
 
 import yaml
 
-from booter.bootfiles.documents import NETWORK_FORMATS, host_for
-from booter.bootfiles.node_files import script_of, subject_of
+from booter.boot.metadata import NETWORK_FORMATS, host_for
+from booter.boot.node_files import script_of, subject_of
 from booter.config.site_file import load_site
-from booter.daemon.inventories import inventory_for
-from booter.dhcp.report import report
+from booter.daemon.backends import inventory_for
+from booter.dhcp.events import report
 from booter.dhcp.request import read_request
 from booter.dhcp.responder import Responder
 from booter.dhcp.server import DhcpServer

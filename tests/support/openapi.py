@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.needs import REPOSITORY
 
-OPENAPI = yaml.safe_load((REPOSITORY / "booter/web/openapi.yaml").read_text())
+OPENAPI = yaml.safe_load((REPOSITORY / "booter/web/api/openapi.yaml").read_text())
 
 
 def operation_for(method, path):

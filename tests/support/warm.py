@@ -25,8 +25,7 @@ _MAX_REQUEST_BYTES = 1 << 20
 _LOADED_LATE = (
     "booter.config.site_file",
     "booter.daemon.serve",
-    "booter.daemon.stand_in",
-    "booter.daemon.stored",
+    "booter.daemon.offline",
     "booter.napi_client.lookups",
     "booter.store.postgres.journals",
     "booter.store.postgres.store",
@@ -34,7 +33,7 @@ _LOADED_LATE = (
     "booter.tools.replay.rehearsal",
     "booter.tools.triton",
 )
-_WITH_SCAPY = ("booter.tools.replay.datagrams", "booter.tools.replay.frames", "booter.tools.replay.rows")
+_WITH_SCAPY = ("booter.tools.replay.capture", "booter.tools.replay.rows")
 
 _exit_codes = []
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from booter.triton import usage as headcount
+from booter.triton import usage
 from tests.support.daemon import wait_for
 from tests.support.metrics import promtool, scrape, scrape_once
 from tests.support.packets import mac
@@ -103,16 +103,16 @@ async def test_when_addresses_are_counted_anew(dc, head, monkeypatch):
         return {name: each.free for name, each in (await head.inventory.recent_usage()).items()}
 
     clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(headcount, "time", clock)
-    monkeypatch.setattr(headcount, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(usage, "time", clock)
+    monkeypatch.setattr(usage, "PATIENCE_SECONDS", 60)
     await head.start(loopback_site(dc.napi.section))
     dc.add_server(1)  # booter has never heard from it
     assert (await free_after(0))["admin_rack_1"] == RANGE - 1
 
     dc.add_server(2)
-    assert (await free_after(headcount.RECOUNT_SECONDS - 1))["admin_rack_1"] == RANGE - 1
+    assert (await free_after(usage.RECOUNT_SECONDS - 1))["admin_rack_1"] == RANGE - 1
     dc.napi.outage = lambda: web.Response(status=503)
-    for seconds in (1, headcount.RETRY_SECONDS - 1):
+    for seconds in (1, usage.RETRY_SECONDS - 1):
         assert (await free_after(seconds))["admin_rack_1"] == RANGE - 1
         assert listings(dc.napi) == 2
     dc.napi.outage = None

@@ -14,10 +14,9 @@ from booter.journal.event import Event, Level
 from booter.journal.journal import Journal
 from booter.meters import SharedDatabase
 from booter.model.addresses import Ip
-from booter.model.durations import ago
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
-from booter.model.wording import choices
+from booter.model.text import ago, choices
 from booter.store.errors import InventoryUnavailable
 from booter.store.postgres.connection import Link
 

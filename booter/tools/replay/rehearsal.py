@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from booter.inventory.local.inventory import LocalInventory
+from booter.inventory.leases import LocalInventory
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Ip, Mac
-from booter.model.place import Place
+from booter.model.lease import Place
 from booter.model.refusal import BooterError, Refusal
 from booter.model.site import Site
 from booter.model.triton import Napi

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 from msgspec import Struct
 
-from booter.dhcp.report import report
+from booter.dhcp.events import report
 from booter.dhcp.request import read_request
 from booter.dhcp.responder import Responder
 from booter.dhcp.wire import MessageType, Option, decode, sender_of
@@ -13,7 +13,7 @@ from booter.model.addresses import BROADCAST_IP
 from booter.model.refusal import Malformed, Reason
 from booter.model.site import Site
 from booter.sockets import Arrival
-from booter.tools.replay.datagrams import PROXY_PORT, Datagram
+from booter.tools.replay.capture import PROXY_PORT, Datagram
 from booter.tools.replay.rehearsal import rehearsal_inventory
 
 _TYPES = {each.value: each.name for each in MessageType} | {10: "LEASEQUERY"}  # RFC 4388

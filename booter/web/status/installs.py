@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from booter.model.durations import span
+from booter.model.text import span
 
 MAX_NAMED = 5
 

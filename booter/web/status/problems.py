@@ -19,11 +19,9 @@ from booter.model.refusal import Reason
 from booter.model.site import Site
 from booter.turns import in_turns
 from booter.web.status.advice import SILENT_RELAY, Advice, advice_on
+from booter.web.status.nodes import NO_RACK, Condition, Finding, Tile
+from booter.web.status.racks import RECENT_SECONDS, Row, Silence, silences_in
 from booter.web.status.redaction import redact_message, redacted_timelines
-from booter.web.status.rows import Row
-from booter.web.status.silence import RECENT_SECONDS, Silence, silences_in
-from booter.web.status.tiles import NO_RACK, Condition, Tile
-from booter.web.status.verdicts import Finding
 from booter.web.views import known_document
 
 MAX_PROBLEMS = 20

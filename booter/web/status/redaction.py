@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from booter.bootfiles.fetch import Denial
+from booter.boot.fetch import Denial
 from booter.journal.journal import MAX_FACT_LENGTH, Journal
 from booter.journal.timelines import Facts, Step
 from booter.model.redaction import without_credentials, without_user_info

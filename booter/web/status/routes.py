@@ -14,18 +14,16 @@ from booter.journal.journal import Journal
 from booter.model.refusal import BadRequest, NotFound, Reason
 from booter.store.errors import InventoryUnavailable
 from booter.turns import in_turns
-from booter.web.api_protocol import json_response, read_query
-from booter.web.names import mac_of
+from booter.web.api.common import json_response, read_query
+from booter.web.api.names import mac_of
+from booter.web.status.addresses import Holdings
 from booter.web.status.cached import MAX_REST_SECONDS, Cached
-from booter.web.status.census import Census, take_census
-from booter.web.status.holdings import Holdings
-from booter.web.status.overview import rack_summary
+from booter.web.status.nodes import MAX_NAME_LENGTH, Tile, Verdicts, freshened
 from booter.web.status.problems import find_problems
 from booter.web.status.redaction import redact_text
 from booter.web.status.search import search
-from booter.web.status.tiles import MAX_NAME_LENGTH, Tile, freshened
+from booter.web.status.snapshot import Census, rack_summary, take_census
 from booter.web.status.timeline import node_story
-from booter.web.status.verdicts import Verdicts
 
 MIN_REST_SECONDS = 0.5
 PATIENCE_SECONDS = 0.25  # for a new census, when the last one will do

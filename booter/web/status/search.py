@@ -11,8 +11,8 @@ from booter.model.lookup import natural_order
 from booter.model.node import is_vacancy
 from booter.model.topology import Topology
 from booter.turns import in_turns
-from booter.web.status.rows import Row
-from booter.web.status.tiles import NO_RACK, Tile
+from booter.web.status.nodes import NO_RACK, Tile
+from booter.web.status.racks import Row
 
 MAX_NODES_FOUND = 50
 MAX_RACKS_FOUND = 10

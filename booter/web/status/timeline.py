@@ -8,12 +8,11 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.refusal import NotFound, Reason
+from booter.web.status.addresses import Holdings
 from booter.web.status.advice import advice_on
-from booter.web.status.holdings import Holdings
 from booter.web.status.installs import install_notes, pending_of
+from booter.web.status.nodes import NO_RACK, finding_in, tile_of
 from booter.web.status.redaction import redacted_timelines
-from booter.web.status.tiles import NO_RACK, tile_of
-from booter.web.status.verdicts import finding_in
 from booter.web.views import node_document
 
 # A fact that the journal gains stays off the page until it is listed here.

@@ -1,0 +1,1 @@
+"""Turns a requested name, and who asks for it, into a file or a rendered document."""

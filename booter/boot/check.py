@@ -1,0 +1,108 @@
+"""Renders a site's templates without a node, to find their faults before a node does."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from booter.boot.context import ANY_MAC, Subject, boot_networks, known_network, made_up_host, made_up_subject
+from booter.boot.templates import TemplateFault
+from booter.config.table import key_path
+from booter.model.machine import Machine
+from booter.model.network import Network
+from booter.model.node import Node
+from booter.model.platform import USUAL_CPU, Platform
+from booter.model.rules import HOSTNAME_FIELD
+from booter.model.site import Site
+
+MAX_LISTED = 100
+
+
+class Findings(NamedTuple):
+    faults: list[str]
+    warnings: list[str]  # of failures that no real node need meet
+
+
+def try_templates(site: Site, *, every_node: bool) -> Findings:
+    """Without `every_node`, one of each kind stands for the rest."""
+    findings, networks = Findings([], []), boot_networks(site)
+    for platform in site.platforms.values():
+        for template in dict.fromkeys(platform.templates):
+            _try(
+                template,
+                platform,
+                _on_each_cpu(_subjects(platform, networks, site, every_node), platform),
+                findings,
+            )
+    return Findings(findings.faults[:MAX_LISTED], findings.warnings[:MAX_LISTED])
+
+
+def _try(
+    template: Path, platform: Platform, subjects: Iterator[tuple[Subject, bool]], findings: Findings
+) -> None:
+    failures: dict[str, list[tuple[Subject, bool]]] = {}
+    has_worked = False
+    for subject, is_certain in subjects:
+        try:
+            subject.render(template, platform, made_up_host(subject))
+            has_worked = True
+        except TemplateFault as fault:
+            failures.setdefault(str(fault), []).append((subject, is_certain))
+            if isinstance(fault.__cause__, TimeoutError | OverflowError) or len(failures) == MAX_LISTED:
+                break
+    for message, failed in failures.items():
+        subject, is_certain = max(failed, key=lambda each: each[1])
+        whom = f"an undeclared node in {subject.network.name}"
+        whom = subject.node.hostname if subject.node and subject.mac != ANY_MAC else whom
+        whom += "" if subject.machine.cpu == USUAL_CPU else f" on {subject.machine.cpu}"
+        others = f" and {len(failed) - 1} more" if failed[1:] else ""
+        line = f"{message} ({key_path('platforms', platform.name)}, for {whom}{others})"
+        is_fault = is_certain or not (has_worked or subject.site.napi)  # NAPI's networks are not known here
+        (findings.faults if is_fault else findings.warnings).append(line)
+
+
+def _subjects(
+    platform: Platform, networks: dict[str | None, Network], site: Site, every_node: bool
+) -> Iterator[tuple[Subject, bool]]:
+    """Each with whether it is certain to be rendered so. Any node may be ordered to boot any platform."""
+    rack_of, leads_here = site.topology.rack_of, _leading_to(platform, site)
+    own = [each for each in networks.values() if site.platform_name(None, rack_of(each)) in leads_here]
+    likely, kinds = (own or list(networks.values()))[0], set[object]()
+    racks_differ = any(each.vars or each.layout for each in site.topology.racks.values())
+    is_alike = not site.napi and (len(networks) == 1 or not racks_differ)
+    for node in site.nodes.values():
+        network = known_network(site, node, networks)
+        is_own = site.platform_name(node, rack_of(network or likely)) in leads_here
+        kind = (
+            is_own,
+            network.name if network and is_own else None,
+            tuple(node.vars or ()),
+            len(node.layout or ()),
+        )
+        if (every_node and is_own) or kind not in kinds:
+            kinds.add(kind)
+            yield made_up_subject(site, node, network or likely), is_own and (is_alike or network is not None)
+    if site.nodes and not site.leases.enroll:
+        return
+    name = next((HOSTNAME_FIELD.sub("1", each.hostname) for each in site.rules.all if each.hostname), None)
+    stranger = Node(name, ANY_MAC) if name else None
+    yield from ((made_up_subject(site, stranger, each), False) for each in own or [likely])
+
+
+def _on_each_cpu(
+    subjects: Iterator[tuple[Subject, bool]], platform: Platform
+) -> Iterator[tuple[Subject, bool]]:
+    """The first stands for the other architectures too."""
+    usual, *others = platform.kernels or [USUAL_CPU]
+    for subject, is_certain in subjects:
+        for cpu in (usual, *others):
+            yield replace(subject, machine=Machine(subject.mac, cpu=cpu)), is_certain and cpu == usual
+        others = []
+
+
+def _leading_to(platform: Platform, site: Site) -> set[str | None]:
+    """It, and the platforms whose `then` ends up there."""
+    names: set[str | None] = {platform.name}
+    while more := {name for name, each in site.platforms.items() if each.then in names} - names:
+        names |= more
+    return names

@@ -1,0 +1,131 @@
+"""A node as its script and its templates see it, with real addresses or sample ones."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+
+from booter.boot.templates import TemplateFault, render, unavailable
+from booter.hostnet.host import Host, host_of
+from booter.hostnet.variables import interface_variables, network_variables
+from booter.model.addresses import Ip, Mac, Subnet
+from booter.model.allocation import Address, Plumbed, Wiring
+from booter.model.layout import link_of, with_boot_nic
+from booter.model.lease import Assignment
+from booter.model.machine import Machine
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN, NicTag
+from booter.model.node import Node
+from booter.model.platform import Platform
+from booter.model.site import Site
+from booter.pxe.placeholders import node_values
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    site: Site
+    mac: Mac
+    node: Node | None
+    machine: Machine
+    ip: Ip
+    network: Network
+    is_made_up: bool = False  # its addresses are
+
+    @classmethod
+    def among(cls, held: Sequence[Assignment], mac: Mac, machine: Machine, site: Site) -> "Subject | None":
+        """On the first admin address of those held."""
+        for each in held:
+            network = site.topology.network_at(each.ip)
+            if each.is_usable and network and network.tag.purpose == ADMIN:
+                return cls(site, mac, site.node_of(mac), machine, each.ip, network)
+        return None
+
+    @property
+    def rack(self) -> Rack | None:
+        return self.site.topology.rack_of(self.network)
+
+    @property
+    def next_platform(self) -> str | None:
+        return self.site.next_platform(self.machine, self.node, self.rack)
+
+    @property
+    def is_under_order(self) -> bool:
+        """Whether its next boot is the start of an ordered install."""
+        order = self.machine.install_order
+        return order is not None and self.machine.boot_order is None and self.next_platform == order.platform
+
+    @property
+    def values(self) -> dict[str, str]:
+        hostname = self.node.hostname if self.node else None
+        return node_values(self.site, self.mac, hostname, self.ip, self.network)
+
+    def render(self, template: Path, platform: Platform, host: Host | str) -> str:
+        """Text in place of a host says why its networks are not known. Raises TemplateFault."""
+        layers = (self.site.vars, platform.vars, self.rack and self.rack.vars, self.node and self.node.vars)
+        context = self.values | {
+            "platform": platform.name,
+            "arch": self.machine.cpu,
+            "reinstall": self.machine.install_order is not None and self.machine.install_order.reinstall,
+            # A copy, since a template can change a list, which the next node's would then see.
+            "vars": deepcopy({key: value for each in layers if each for key, value in each.items()}),
+            "networks": unavailable(host) if isinstance(host, str) else network_variables(host, self.ip),
+            "interfaces": unavailable(host) if isinstance(host, str) else interface_variables(host),
+        }
+        text = render(template, context)
+        if template != platform.script:
+            return text
+        if not (script := text.lstrip()).startswith("#!ipxe"):
+            raise TemplateFault(f"{template}, line 1: iPXE runs only a script that starts with #!ipxe")
+        return script
+
+
+ANY_MAC = Mac("02:00:00:00:00:01")
+_ANY_NETWORK = Network(
+    ADMIN, NicTag.parse(ADMIN), Subnet.parse("192.0.2.0/24"), (), True, (Ip.parse("192.0.2.1"),)
+)
+
+
+def boot_networks(site: Site) -> dict[str | None, Network]:
+    """One for each rack, by its key."""
+    booted_on = [each for each in reversed(site.networks) if each.dhcp and each.tag.purpose == ADMIN]
+    return dict(reversed({each.tag.rack_key: each for each in booted_on}.items())) or {None: _ANY_NETWORK}
+
+
+def made_up_subject(
+    site: Site, node: Node | None, network: Network, machine: Machine | None = None
+) -> Subject:
+    mac, ip = node.mac if node else ANY_MAC, (node and node.pin) or _any_address(network)
+    return Subject(site, mac, node, machine or Machine(mac), ip, network, is_made_up=True)
+
+
+def known_network(site: Site, node: Node, networks: dict[str | None, Network]) -> Network | None:
+    """The one of `networks` that the site file puts it on."""
+    if node.pin:
+        return site.topology.network_at(node.pin)
+    rack = site.rack_of_node(node)
+    return networks.get(rack.key) if rack else None
+
+
+def _any_address(network: Network) -> Ip:
+    return Ip(network.subnet.last - 1)
+
+
+def made_up_host(subject: Subject) -> Host:
+    """With a made-up address on each network that it would have one on."""
+    site, rack = subject.site, subject.rack
+    layout = with_boot_nic(site.layout_of(subject.mac, rack), subject.mac)
+    boot_link = link_of(subject.mac, layout)
+    assert boot_link
+    addresses = [Plumbed(boot_link.name, Address(subject.ip, subject.network), 0)]
+    for interface in layout:
+        for carried in interface.carries:
+            fitting = site.topology.networks_for(carried.purpose, rack) if carried.count else []
+            for family, network in {each.family: each for each in reversed(fitting)}.items():
+                if carried.family in (None, family) and (carried.purpose, family) != (ADMIN, 4):
+                    vlan_id = (network.vlan_id or 0) if carried.vlan_id is None else carried.vlan_id
+                    address = Address(_any_address(network), network)
+                    addresses += [
+                        Plumbed(interface.name, address, vlan_id, carried.default_route)
+                    ] * carried.count
+    wiring = Wiring(subject.mac, rack, layout, tuple(addresses), site.topology)
+    return host_of(wiring, subject.values["hostname"], site.server.address)

@@ -1,0 +1,69 @@
+"""A node's network documents, as it fetches them and as `booter show` prints them."""
+
+from collections.abc import Callable
+
+from booter.boot.fetch import Denial, Denied
+from booter.hostnet import nocloud, openstack
+from booter.hostnet.fuel import network_scheme
+from booter.hostnet.host import Host, host_of
+from booter.hostnet.text import Rendered
+from booter.inventory.protocol import Inventory
+from booter.model.addresses import Ip, Mac
+from booter.model.refusal import Reason, Refusal
+from booter.model.site import NodeFiles, Site
+from booter.pxe.urls import VERSION_LIST, MetadataPath
+
+# Each takes the host, the site and OpenStack's version.
+NETWORK_FORMATS: dict[str, Callable[[Host, Site, str], Rendered]] = {
+    "network-data": lambda host, _, version: Rendered.json(openstack.network_data(host, version)),
+    "meta-data": lambda host, *_: Rendered.json(openstack.meta_data(host)),
+    "network-config": lambda host, *_: Rendered.yaml(nocloud.network_config(host)),
+    "network-scheme": lambda host, site, _: Rendered.yaml(network_scheme(host, site.fuel)),
+}
+_SERVED = {
+    "network_data": NETWORK_FORMATS["network-data"],
+    "meta_data": NETWORK_FORMATS["meta-data"],
+    "network-config": NETWORK_FORMATS["network-config"],
+    "meta-data": lambda host, *_: Rendered.yaml(nocloud.meta_data(host)),
+}
+CLOUD_CONFIGS = ("user-data", "vendor-data")  # empty, unless the site has its own under root/nocloud
+_FOR_ALL = {VERSION_LIST: "\n".join(openstack.VERSIONS)} | dict.fromkeys(
+    CLOUD_CONFIGS, nocloud.EMPTY_CLOUD_CONFIG
+)
+
+
+async def host_for(mac: Mac, inventory: Inventory) -> Host | Refusal:
+    if isinstance(wiring := await inventory.pools.wiring(mac), Refusal):
+        return wiring
+    site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
+    node = site.node_of(mac)
+    hostname = node.hostname if node else (boot and boot.hostname) or mac.replace(":", "-")
+    return host_of(wiring, hostname, site.server.address)
+
+
+async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> bytes | Denied:
+    if path.name in _FOR_ALL:
+        return _FOR_ALL[path.name].encode()
+    site, asker = inventory.site, inventory.holder(client)
+    if (mac := path.mac or asker) is None:
+        return Denied(Denial.FORBIDDEN, f"no node has the address {client}; behind NAT, use {{metadata_url}}")
+    if site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
+        return not_its_own(mac, "metadata")
+    if isinstance(host := await host_for(mac, inventory), Refusal):
+        return Denied(
+            Denial.NOT_FOUND if host.reason is Reason.UNKNOWN_NODE else Denial.UNAVAILABLE, host.message
+        )
+    return _SERVED[path.name](host, site, path.version or openstack.LATEST).text.encode()
+
+
+def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
+    """From any address of the node that this NIC is in."""
+    return inventory.holder(client) in inventory.site.macs_of(mac)
+
+
+def not_its_own(mac: Mac, what: str) -> Denied:
+    return Denied(
+        Denial.FORBIDDEN,
+        f"only its own address gets the {what} of {mac}; "
+        'if there is NAT between the two, set server.node_files = "anyone"',
+    )

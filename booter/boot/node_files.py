@@ -1,0 +1,207 @@
+"""Answers a node's requests for its script and its platform's files, and takes its done call."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from booter.boot.context import Subject, made_up_host
+from booter.boot.fetch import Denial, Denied, Fetch
+from booter.boot.metadata import host_for, is_from, not_its_own
+from booter.boot.stages import platform_images
+from booter.boot.templates import TemplateFault
+from booter.hostnet.host import Host
+from booter.inventory.protocol import Edits, Inventory
+from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script
+from booter.journal.event import Event
+from booter.journal.journal import Journal
+from booter.model.addresses import Ip, Mac
+from booter.model.lease import Standing
+from booter.model.machine import Machine, State
+from booter.model.platform import Platform, has_installer_args
+from booter.model.refusal import Refusal
+from booter.model.site import NodeFiles, Site
+from booter.model.text import choices
+from booter.store.errors import InventoryUnavailable
+
+CATCH_UP_SECONDS = 0.5
+
+
+async def subject_of(mac: Mac, client: Ip | None, inventory: Inventory) -> Subject | Denied:
+    """On the address that it asks from, else its pin. Raises InventoryUnavailable."""
+    with suppress(InventoryUnavailable, TimeoutError):  # a known node boots from what this head last heard
+        async with asyncio.timeout(CATCH_UP_SECONDS):
+            await inventory.catch_up()
+    found = await inventory.find(mac)
+    held = sorted(found, key=lambda each: (each.ip != client, each.standing is not Standing.PIN))
+    site = inventory.site
+    if client and site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
+        return not_its_own(mac, "script and files")
+    machine = await inventory.machines.change(mac, lambda each: each)  # waits for a change on its way
+    name = node.hostname if (node := site.node_of(mac)) else mac
+    no_address = Denied(Denial.NOT_FOUND, f"{name} has no admin address yet, and so no script or files")
+    return Subject.among(held, mac, machine, site) or no_address
+
+
+async def script_of(subject: Subject, inventory: Inventory) -> str | Denied:
+    if (name := subject.next_platform) is None:
+        return Denied(Denial.NOT_FOUND, f"{subject.mac} has no platform; set boot.platform in the site file")
+    if (platform := subject.site.platforms.get(name)) is None:
+        return LOCAL_SCRIPT
+    if platform.script:
+        return await _render(subject, platform.script, platform, inventory)
+    if platform.chain:
+        return chain_script(platform.chain, subject.values)
+    if refusal := platform.refusal_for(cpu := subject.machine.cpu):
+        return Denied(Denial.NOT_FOUND, str(refusal))
+    return kernel_script(platform.kernels[cpu], subject.node.args if subject.node else "", subject.values)
+
+
+async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | Denied:
+    if isinstance(subject := await subject_of(mac, fetch.client, inventory), Denied):
+        return subject
+    if isinstance(script := await script_of(subject, inventory), Denied):
+        return script
+    platform = subject.site.platforms.get(subject.next_platform or "")
+    if platform and subject.is_under_order:
+        if not (fetch.is_look or await _start_installer(subject, platform, inventory)):
+            return await fetch_script(mac, fetch, inventory)
+        inventory.end_boot(mac)
+        return script
+    if denial := _if_unordered_installer(platform, script):
+        return denial
+    inventory.end_boot(mac)
+    if not fetch.is_look and is_from(mac, fetch.client, inventory):
+        await _note_boot(subject, platform, inventory)
+    return script
+
+
+def _if_unordered_installer(platform: Platform | None, script: str | Denied) -> Denied | None:
+    """Denies a platform that turns out to start an installer, although the site file did not show that."""
+    if platform is None or platform.is_installer is not None:
+        return None
+    if isinstance(script, Denied) or not has_installer_args(script):
+        return None
+    return Denied(
+        Denial.FORBIDDEN,
+        f"it would start an unattended installer, but platform {platform.name} is not known as one and "
+        "so has no order; give it installer = true, or false if it wipes no disk",
+    )
+
+
+async def _start_installer(subject: Subject, platform: Platform, inventory: Inventory) -> bool:
+    """Stores the start of an install. Returns False if the machine has changed since its script was made.
+
+    Raises InventoryUnavailable, and then the script must not be served: nothing would end its repeats.
+    """
+    await inventory.catch_up()  # Another head may know that its disks are in use by now.
+    machines = inventory.machines
+
+    def plan() -> Edits[bool]:
+        machine = machines.get(subject.mac)
+        if machine != subject.machine or inventory.site is not subject.site:
+            return Edits(False, reads=[machine.mac])
+        return Edits(True, [machine.started_installer(platform, machines.clock())])
+
+    return await machines.change_all(plan)
+
+
+async def _note_boot(subject: Subject, platform: Platform | None, inventory: Inventory) -> None:
+    machines, before = inventory.machines, subject.machine
+    images = platform_images(subject.next_platform, subject.site, before.cpu)
+    last = [*images.kernels, *images.initrds][-1:]
+    is_followed = bool(last) and not is_url(last[0])
+
+    def note(machine: Machine) -> Machine:
+        orders = machine.boot_order, machine.install_order, machine.install
+        if orders != (before.boot_order, before.install_order, before.install):
+            return machine  # This script is from before that change.
+        return machine.given_script(platform, is_followed=is_followed, now=machines.clock())
+
+    with suppress(InventoryUnavailable):  # A full disk turns no known node away.
+        await machines.change(subject.mac, note)
+
+
+async def fetch_file(mac: Mac, name: str, fetch: Fetch, inventory: Inventory) -> str | Denied:
+    """Renders a file of the machine's platform. An installer's hold secrets, and need a running install."""
+    if isinstance(subject := await subject_of(mac, fetch.client, inventory), Denied):
+        return subject
+    machine, site = subject.machine, subject.site
+    candidates = machine.running, subject.next_platform, machine.installed
+    allowed = [platform for platform in candidates if platform not in site.installers]
+    if machine.install_order and machine.state is State.INSTALLING:
+        allowed.insert(0, machine.install_order.platform)
+    withheld = {*candidates, site.platform_name(subject.node, subject.rack)} & site.installers
+    if _template(name, allowed, site) is None and (found := _template(name, withheld, site)):
+        return Denied(
+            Denial.FORBIDDEN,
+            f"the files of {found[0].name} go only to a machine that is installing it, and this one is "
+            f"{machine.state}",
+        )
+    upcoming = site.platforms.get(subject.next_platform or "")
+    is_in_doubt = upcoming is not None and upcoming.is_installer is None and not subject.is_under_order
+    if is_in_doubt and (denial := _if_unordered_installer(upcoming, await script_of(subject, inventory))):
+        return denial
+    return await _file(subject, name, allowed, inventory)
+
+
+async def preview_file(subject: Subject, name: str, inventory: Inventory) -> str | Denied:
+    machine, own = subject.machine, subject.site.platform_name(subject.node, subject.rack)
+    platforms = subject.next_platform, machine.running, machine.installed, own
+    return await _file(subject, name, platforms, inventory)
+
+
+def _template(name: str, platforms: Iterable[str | None], site: Site) -> tuple[Platform, Path] | None:
+    """Finds a file in the first of those platforms that has it."""
+    for platform in _platforms(platforms, site):
+        for own_name, template in platform.files.items():
+            if own_name.lower() == name.lower():
+                return platform, template
+    return None
+
+
+def _platforms(names: Iterable[str | None], site: Site) -> list[Platform]:
+    return [site.platforms[name] for name in names if name and name in site.platforms]
+
+
+async def _file(
+    subject: Subject, name: str, platforms: Sequence[str | None], inventory: Inventory
+) -> str | Denied:
+    if found := _template(name, platforms, subject.site):
+        platform, template = found
+        return await _render(subject, template, platform, inventory)
+    files = choices(
+        dict.fromkeys(file for platform in _platforms(platforms, subject.site) for file in platform.files)
+    )
+    return Denied(
+        Denial.NOT_FOUND, f"the platform of {subject.mac} has no file {name!r}; its files are: {files}"
+    )
+
+
+async def _render(subject: Subject, template: Path, platform: Platform, inventory: Inventory) -> str | Denied:
+    host: Host | str
+    try:
+        found = made_up_host(subject) if subject.is_made_up else await host_for(subject.mac, inventory)
+        host = found.message if isinstance(found, Refusal) else found
+    except InventoryUnavailable as error:
+        host = str(error)
+    try:
+        return await asyncio.to_thread(subject.render, template, platform, host)
+    except TemplateFault as fault:
+        return Denied(Denial.FAILED, str(fault))
+
+
+async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal) -> str | Denied:
+    """It is on disk before it is answered, and a second call changes nothing."""
+    subject = await subject_of(mac, client, inventory)
+    if not is_from(mac, client, inventory):  # whatever server.node_files says
+        return Denied(Denial.FORBIDDEN, f"only {mac} may call its done URL, from an address of its own")
+    if isinstance(subject, Denied):
+        return subject
+    site, machines = subject.site, inventory.machines
+    machine = await machines.change(mac, lambda machine: machine.done(site.installers, machines.clock()))
+    upcoming = site.next_platform(machine, subject.node, subject.rack)
+    details = {"ip": client, "installed": machine.installed, "next": upcoming}
+    rack = subject.rack.id if subject.rack else None
+    journal.record(Event(kind="done", mac=site.lead(mac), rack=rack, details=details, is_from_network=True))
+    return f"its next boot is {upcoming}\n"

@@ -1,1 +1,0 @@
-"""A requested name and who asks -> a file or a rendered document."""

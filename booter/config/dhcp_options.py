@@ -1,0 +1,148 @@
+"""Reads `options`, `boot_file` and [[classes]], and checks that they fit a reply."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from booter.config import values
+from booter.config.rules import expression
+from booter.config.table import Faults, Table, as_list, is_key, key_path
+from booter.model.addresses import Mac
+from booter.model.dhcp_options import MAX_BOOT_FILE, MAX_OPTION, ClientClass, Extras, layered
+from booter.model.network import Network
+from booter.model.node import Node
+from booter.model.site import Site
+from booter.pxe.placeholders import check_placeholders, fill, least_size, node_values
+
+# In a reply of 548 bytes (RFC 2131 §2): what its header, the lease's own options and a relay's ids leave.
+USUAL_ROOM = 548 - 241 - 27 - 40
+MAX_LISTED = 20
+
+_Use = tuple[str, Extras, Network, Node | None]  # the place that has them, and a client that may get them
+
+
+def check_option_sizes(site: Site, faults: Faults) -> None:
+    for place, extras, network, node in _uses(site):
+        for key, size in _sizes(extras, network, node, site).items():
+            limit = MAX_BOOT_FILE if key == "boot_file" else MAX_OPTION
+            if size > limit:
+                problem = (
+                    f"filled in, its {size} bytes are too long for the reply, which has room for {limit}"
+                )
+                faults.add(f"{place}.{key}", problem)
+
+
+def crowded_replies(site: Site) -> list[str]:
+    warnings = []
+    for place, extras, network, node in _uses(site):
+        together = layered(extras, network.extras) or extras
+        size = sum(2 + each for each in _sizes(together, network, node, site).values())
+        if size > USUAL_ROOM:
+            warnings.append(
+                f"{place}: its clients' options take {size} bytes, too long for the usual reply, which has "
+                f"room for about {USUAL_ROOM}; unless a client asks for a larger one, some are left out"
+            )
+    return warnings[:MAX_LISTED]
+
+
+def _uses(site: Site) -> Iterator[_Use]:
+    served = [each for each in site.networks if each.dhcp]
+    yield from ((key_path("networks", each.name), each.extras, each, None) for each in served if each.extras)
+    served.sort(key=lambda each: -sum(_sizes(each.extras, each, None, site).values()) if each.extras else 0)
+    for each in site.classes:
+        if network := next((one for one in served if each.purpose in (None, one.tag.purpose)), None):
+            yield each.place, each.extras, network, None
+    for node in site.nodes.values() if served else ():
+        if node.extras:
+            network = site.topology.network_at(node.pin) if node.pin else None
+            yield key_path("nodes", node.hostname), node.extras, network or served[0], node
+
+
+def _sizes(extras: Extras, network: Network, node: Node | None, site: Site) -> dict[str, int]:
+    hostname = node.hostname if node else None
+    values = node_values(site, Mac("00:00:00:00:00:00"), hostname, network.subnet.last, network)
+    given = {f"options.{code}": value for code, value in extras.options.items()} | {
+        "boot_file": extras.boot_file
+    }
+    return {
+        key: len(fill(value, values).encode() if isinstance(value, str) else value)
+        for key, value in given.items()
+        if value is not None
+    }
+
+
+MAX_CLASSES = 256
+
+_CLASS_KEYS = ("vendor_class", "user_class", "mac")
+_PROTOCOL_OPTIONS = {51: "set leases.seconds"} | dict.fromkeys(
+    (50, 52, 53, 54, 55, 57, 61, 82, 118), "remove it"
+)
+_FORMS = 'expected text in quotes, { ip = ["10.0.0.1"] }, { hex = "0a01" } or false'
+
+
+def read_extras(owner: Table) -> Extras | None:
+    table, options = owner.table("options"), dict[int, bytes | str | None]()
+    for key, value in table.entries():
+        try:
+            if (code := _code(key)) in options:
+                raise ValueError("given twice")
+            options[code] = _option(value)
+        except ValueError as error:
+            table.fault(key, str(error), value)
+    boot_file = owner.get("boot_file", _boot_file)
+    return Extras(options, boot_file) if options or boot_file else None
+
+
+def read_classes(top: Table) -> tuple[ClientClass, ...]:
+    classes = []
+    for index, table in enumerate(top.tables("classes")):
+        if index == MAX_CLASSES:
+            top.faults.add(table.path, f"past the limit of {MAX_CLASSES} classes")
+            break
+        vendor_class, user_class, mac = (table.get(key, expression) for key in _CLASS_KEYS)
+        purpose, extras = table.get("purpose", values.name), read_extras(table)
+        table.finish()
+        if not any(key in table for key in _CLASS_KEYS):
+            table.faults.add(table.path, f"nothing to match; give one of {', '.join(_CLASS_KEYS)}")
+        elif "options" not in table and "boot_file" not in table:
+            table.faults.add(table.path, "nothing to give; add options or a boot_file")
+        elif extras:
+            purpose = purpose and purpose.lower()
+            classes.append(ClientClass(table.path, vendor_class, user_class, mac, purpose, extras))
+    return tuple(classes)
+
+
+def _code(key: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", key) or not 0 < int(key) < 255:
+        raise ValueError("an option goes by its number, from 1 to 254")
+    if remedy := _PROTOCOL_OPTIONS.get(int(key)):
+        raise ValueError(f"the exchange itself depends on this option; {remedy}")
+    return int(key)
+
+
+def _option(value: Any) -> bytes | str | None:
+    if value is False:
+        return None
+    option = check_placeholders(values.text(value)) if isinstance(value, str) else _bytes(value)
+    size = least_size(option) if isinstance(option, str) else len(option)
+    if size > MAX_OPTION:
+        raise ValueError(f"{size} bytes is too long for the reply: an option holds {MAX_OPTION}")
+    return option
+
+
+def _bytes(value: Any) -> bytes:
+    if not isinstance(value, dict) or len(value) != 1:
+        raise ValueError(_FORMS)
+    ((key, given),) = value.items()
+    if is_key(key, "ip"):
+        return b"".join(values.ipv4(each).packed for each in as_list(given))
+    if not is_key(key, "hex"):
+        raise ValueError(_FORMS)
+    return values.hex_bytes(given)
+
+
+def _boot_file(value: Any) -> str:
+    name = check_placeholders(values.text(value))
+    if (size := least_size(name)) > MAX_BOOT_FILE:
+        raise ValueError(f"{size} bytes is too long for the reply: a boot file's name holds {MAX_BOOT_FILE}")
+    return name

@@ -1,0 +1,133 @@
+"""Backup, restore and import while no daemon runs."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from booter.config.warnings import need_driver
+from booter.daemon import state_dir
+from booter.daemon.backends import open_inventory
+from booter.inventory.protocol import Inventory
+from booter.journal.event import Event
+from booter.journal.journal import Journal
+from booter.journal.progress import Progress
+from booter.journal.store import JournalUnavailable, Store
+from booter.model.addresses import Mac
+from booter.model.backup import ONLY_A_CACHE
+from booter.model.refusal import BooterError
+from booter.model.site import Server, Site
+from booter.sockets import bind_tcp
+from booter.sqlite import is_damage
+from booter.store.backup import encode_backup
+from booter.store.errors import InventoryUnavailable
+from booter.store.loss.snapshots import Snapshots
+from booter.store.protocol import Archive
+from booter.store.records import Stored
+from booter.store.sqlite import DATABASE_NAME, SqliteStore
+from booter.web.api.app import MAX_CONNECTIONS, file_app
+from booter.web.listener import HttpListener
+
+
+async def backup_as_stored(site: Site) -> bytes:
+    if site.cnapi:
+        raise BooterError(ONLY_A_CACHE)
+    return encode_backup(await _contents(site.server), await _stages(site.server))
+
+
+async def _contents(server: Server) -> Stored:
+    if server.database:
+        need_driver()
+        from booter.store.postgres.tables import read_only
+
+        return await read_only(server.database)
+    if not (file := server.state_dir / DATABASE_NAME).exists():
+        raise BooterError(
+            f"there is nothing to back up: no daemon is running, and {file} does not exist{_remedy(server)}"
+        )
+    store = SqliteStore(server.state_dir, read_only=True)
+    try:
+        return await store.load()
+    except InventoryUnavailable as error:
+        raise BooterError(f"{error}{_remedy(server) if is_damage(error) else ''}") from error
+    finally:
+        await store.close()
+
+
+def _remedy(server: Server) -> str:
+    if Snapshots(server.state_dir).latest() is None:
+        return ""
+    return "; start booter, which puts back what its snapshots have"
+
+
+async def _stages(server: Server) -> dict[Mac, Progress]:
+    store, subjects = Store(server.state_dir, read_only=True), []
+    with suppress(JournalUnavailable):  # it holds no address
+        subjects = await store.subjects()
+    await store.close()
+    return {
+        Mac(each.subject): each.latest
+        for each in subjects
+        if each.is_served and isinstance(each.latest, Progress)
+    }
+
+
+T = TypeVar("T")
+Warn = Callable[[str], None]
+
+
+def stand_in(
+    site: Site, warn: Warn, work: Callable[[str, str], T], rehearsal: Callable[[Site, Warn], Inventory] | None
+) -> T:
+    """`work` is given the URL and the token. `rehearsal` makes an inventory that writes nothing."""
+
+    warnings: list[str] = []
+
+    def log(event: Event, _: bool) -> None:
+        if event.kind == "warning" and event.message:
+            warnings.append(event.message)
+
+    def drop_mended(archive: Archive, losses: list[str]) -> None:
+        """A restore that has just ended a loss must not tell the operator to run one."""
+        mended = set(losses) - set(archive.losses())
+        warnings[:] = [warning for warning in warnings if warning not in mended]
+
+    async def run() -> T:
+        journal, token = Journal(log), secrets.token_urlsafe(32)
+        async with AsyncExitStack() as stack:
+            if rehearsal:
+                stack.push_async_callback((inventory := rehearsal(site, warn)).close)
+                await inventory.open()
+            else:
+                stack.enter_context(_left_to_its_owner(site.server.state_dir))
+                stack.enter_context(state_dir.locked(site.server.state_dir))
+                inventory, _ = await open_inventory(site, journal, stack, is_head=False)
+                if archive := inventory.archive:
+                    stack.callback(drop_mended, archive, archive.losses())
+            sock = stack.enter_context(bind_tcp(("127.0.0.1", 0), "a port on loopback"))
+            listener = HttpListener(file_app(inventory, journal, token), MAX_CONNECTIONS, warn)
+            stack.push_async_callback(listener.close)
+            await listener.start(sock)
+            return await asyncio.to_thread(work, f"http://127.0.0.1:{sock.getsockname()[1]}", token)
+
+    try:
+        return asyncio.run(run())
+    finally:
+        for warning in warnings:
+            warn(warning)
+
+
+@contextmanager
+def _left_to_its_owner(directory: Path) -> Iterator[None]:
+    """The daemon's user could not open the files that root has made here."""
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            owner = directory.stat()
+            for file in directory.rglob("*"):
+                if file.lstat().st_uid == os.geteuid() != owner.st_uid:
+                    os.chown(file, owner.st_uid, owner.st_gid, follow_symlinks=False)

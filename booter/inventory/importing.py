@@ -1,0 +1,313 @@
+"""Takes another server's leases and reservations over, all or none. docs/importing.md has the rules."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from booter.config.values import dns_name
+from booter.inventory.assignments import Holdings
+from booter.inventory.plans import Plan, carry_out
+from booter.inventory.pool import DECLINE_SECONDS
+from booter.model.addresses import MAC_SPELLING, NO_NICS, Ip, Mac
+from booter.model.identity import NodeIdentity
+from booter.model.importing import Conflict, Entry, Outcome, at_lines
+from booter.model.lease import Place, held_back
+from booter.model.machine import Machine, Service
+from booter.model.network import Network
+from booter.model.nic_tag import ADMIN
+from booter.model.node import Node, is_vacancy
+from booter.store.records import OWNED, Kind, Row
+from booter.turns import in_turns
+
+
+class AdoptedLeases:
+    def __init__(self, holdings: Holdings, now: float) -> None:
+        self.rows: list[Row] = []
+        self.present = 0
+        self.macs: dict[Mac, int] = {}  # those that get a row, each with how many it had
+        self._holdings, self._site, self._ledger = holdings, holdings.site, holdings.ledger
+        self._now = now
+        self._replaced: list[Row | None] = []  # by each of `rows`
+        self._by_ip: dict[Ip, Entry] = {}
+        self._by_purpose: dict[str, dict[Mac, Entry]] = {}
+        self._labels: dict[str, tuple[str, str]] = {}  # so that a network's rows share their text
+
+    def take(self, entry: Entry, ip: Ip, network: Network) -> str | None:
+        """Returns the conflict, if it has one."""
+        if entry.mac in NO_NICS or is_vacancy(entry.mac):
+            return f"no NIC has the address {entry.mac}"
+        mac, row = self._site.lead(entry.mac), self._ledger.rows.get(ip)
+        if problem := self._repeated(entry, mac, ip, network.tag.purpose):
+            return problem
+        pinned = self._site.pins.get(ip)
+        if row.mac == mac if row and row.kind in OWNED else pinned and pinned.mac == mac:
+            self.present += 1
+            return None
+        held = self._ledger.rows_of(mac)
+        if problem := self._taken(ip, row) or self._unfit(ip, network) or self._has_other(mac, held, network):
+            return problem
+        if network.name not in self._labels:
+            self._labels[network.name] = str(network.subnet), str(network.tag)
+        expires = self._now + self._site.leases.seconds  # it counts as ACKed
+        self.rows.append(Row(ip, Kind.LEASE, mac, *self._labels[network.name], self._now, expires))
+        self._replaced.append(row)
+        self.macs.setdefault(mac, len(held))
+        return None
+
+    def still_hold(self) -> bool:
+        """Whether nothing has happened since to the addresses to be added, or to their MACs."""
+        ledger = self._ledger
+        return [ledger.rows.get(row.ip) for row in self.rows] == self._replaced and all(
+            len(ledger.rows_of(mac)) == count for mac, count in self.macs.items()
+        )
+
+    def _repeated(self, entry: Entry, mac: Mac, ip: Ip, purpose: str) -> str | None:
+        if (first := self._by_ip.setdefault(ip, entry)) is not entry:
+            return f"{ip} is given twice: line {first.line} gives it to {first.mac}; keep one"
+        if (first := self._by_purpose.setdefault(purpose, {}).setdefault(mac, entry)) is not entry:
+            return f"{mac} is given two {purpose} addresses: line {first.line} has {first.ip}; keep one"
+        return None
+
+    def _taken(self, ip: Ip, row: Row | None) -> str | None:
+        if ip in self._site.reserved:
+            return f"{ip} is {self._site.reserved[ip]}; correct the entry or the site file"
+        if node := self._site.pins.get(ip):
+            if is_vacancy(node.mac):
+                return (
+                    f"{ip} is pinned to {node.hostname}, which has no machine yet; "
+                    f"if this is the one, run 'booter replace {node.hostname} MAC' first"
+                )
+            return f"{ip} is pinned to {node.hostname} ({node.mac}); correct the entry or the site file"
+        if row is None:
+            return None
+        if row.kind in OWNED:
+            return f"{ip} is held by {row.mac}; to free it, run 'booter release {row.mac} --address {ip}'"
+        if row.kind is Kind.EQUIPMENT:
+            return f"{ip} has been seen in use by a relay or a head node; remove the entry"
+        if ip in self._ledger.withheld:
+            return f"{ip} was freed, but a head node has yet to hear of that; see 'booter heads'"
+        if row.kind is Kind.DECLINED and self._now < row.at + DECLINE_SECONDS:
+            return f"{ip} is set aside for an hour, since a node found it in use; try again after that"
+        return None
+
+    def _unfit(self, ip: Ip, network: Network) -> str | None:
+        if not (network.dhcp and ip.is_v4):
+            return f"{ip} is in {network}, which gives no leases; set its dhcp = true, or remove the entry"
+        stock = self._holdings.stocks.at(ip)
+        if stock is None or stock.tags or ip not in stock.leasable:
+            return (
+                f"{ip} is outside the ranges that {network} leases from; "
+                "widen them, or declare a node with this mac and ip in the site file"
+            )
+        return None
+
+    def _has_other(self, mac: Mac, held: list[Row], network: Network) -> str | None:
+        for row in held:
+            if row.kind in OWNED and self._holdings.tag_of(row).purpose == network.tag.purpose:
+                if row.kind is Kind.PIN:
+                    return f"{mac} is pinned to {row.ip}; correct the entry or the site file"
+                return (
+                    f"{mac} already has {row.ip}; to free it, run 'booter release {mac} --address {row.ip}'"
+                )
+        if not held:
+            return None
+        topology = self._site.topology
+        place = Place((network,), topology.rack_of(network), "import")
+        refusal = held_back([self._holdings.assignment(mac, row) for row in held], place, topology)
+        return f"{mac}: {refusal.message}" if refusal else None
+
+
+class AdoptedNames:
+    def __init__(self, holdings: Holdings, now: float) -> None:
+        self.machines: dict[Mac, Machine] = {}
+        self.count = 0
+        self._holdings, self._roll, self._stored = holdings, holdings.site.roll, holdings.ledger.machines
+        self._now = now
+        self._first: dict[str, Entry] = {}  # by name; a reservation comes before any lease
+        self._shared: set[str] = set()
+        self._by_mac: dict[Mac, Entry] = {}
+        self._before: dict[Mac, Machine | None] = {}
+        self._holders: dict[str, Node | None] = {}
+        self._unfit: list[int] = []
+        self._overruled: list[int] = []
+
+    def expect(self, entry: Entry) -> None:
+        """Every entry passes here before the first is taken."""
+        if entry.hostname:
+            first = self._first.setdefault(key := _key(entry), entry)
+            if first.mac != entry.mac:
+                self._shared.add(key)
+            if first.is_lease and not entry.is_lease:
+                self._first[key] = entry
+
+    def take(self, entry: Entry) -> str | None:
+        """Returns the conflict, if it has one. A client's own choice never has."""
+        try:
+            name = dns_name(entry.hostname)
+        except ValueError as error:
+            problem: str | None = f"the hostname {entry.hostname!r}: {error}"
+        else:
+            if not (problem := self._clash(entry, name)):
+                self._give(entry, name)
+        if problem and entry.is_lease:
+            self._unfit.append(entry.line)
+            return None
+        return problem
+
+    def still_hold(self) -> bool:
+        stored, by_hostname = self._stored, self._roll.by_hostname
+        return all(stored.get(mac) is each for mac, each in self._before.items()) and all(
+            by_hostname.get(name) is node for name, node in self._holders.items()
+        )
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{what}: {at_lines(lines)}"
+            for what, lines in (
+                ("not named, since the name that the client chose is invalid or not unique", self._unfit),
+                ("not renamed, since booter has another name for the machine", self._overruled),
+            )
+            if lines
+        ]
+
+    def _clash(self, entry: Entry, name: str) -> str | None:
+        key = name.lower()
+        if entry.is_lease:
+            # As NODE, a name that spells a MAC would hide the NIC that has it.
+            if key in self._shared or key.partition(".")[0] == "localhost" or MAC_SPELLING.fullmatch(key):
+                return f"{name} does not tell one machine from another"
+        elif (first := self._first.get(key, entry)).mac != entry.mac and not self._is_one_node(first, entry):
+            return (
+                f"the hostname {name} is given twice: line {first.line} gives it to {first.mac}; change one"
+            )
+        elif _key(first := self._by_mac.setdefault(entry.mac, entry)) != key:
+            return f"{entry.mac} is given two names: line {first.line} has {first.hostname}; keep one"
+        holder = self._roll.by_hostname.get(key)
+        if holder is None or holder is self._roll.node_of(entry.mac) or self._is_abandoned(holder):
+            return None
+        if is_vacancy(holder.mac):
+            return (
+                f"{name} is a node of the site file that has no machine yet; "
+                f"if this is the one, run 'booter replace {name} {entry.mac}' first"
+            )
+        return f"the hostname {name} belongs to {holder.mac}; change one of the two"
+
+    def _is_one_node(self, first: Entry, second: Entry) -> bool:
+        node = self._roll.node_of(first.mac)
+        return node is not None and node is self._roll.node_of(second.mac)
+
+    def _is_abandoned(self, node: Node) -> bool:
+        """Without an address it is not listed, so nobody could see what stands in the way."""
+        return self._roll.is_only_imported(node) and not self._holdings.of_node(node.mac)
+
+    def _give(self, entry: Entry, name: str) -> None:
+        key, own = name.lower(), self._roll.node_of(entry.mac)
+        holder = self._roll.by_hostname.get(key)
+        if key in self._holders or (own and own is holder):
+            return
+        if own and (entry.is_lease or not self._roll.is_only_imported(own)):
+            self._overruled.append(entry.line)
+            return
+        self._holders[key] = holder
+        if holder and holder.mac not in self.machines:
+            self._rename(holder.mac, None)
+        self._rename(entry.mac, NodeIdentity(name, is_imported=True, at=self._now))
+        self.count += 1
+
+    def _rename(self, mac: Mac, identity: NodeIdentity | None) -> None:
+        before = self._before[mac] = self._stored.get(mac)
+        self.machines[mac] = before.renamed(identity) if before else Machine(mac, identity)
+
+
+def _key(entry: Entry) -> str:
+    return (entry.hostname or "").strip().removesuffix(".").lower()
+
+
+async def adopt(
+    holdings: Callable[[], Holdings],
+    entries: Sequence[Entry],
+    now: float,
+    *,
+    dry_run: bool,
+    skip_other_networks: bool,
+) -> Outcome:
+    """The plan is drafted in turns, and made again in one go only if its grounds change meanwhile."""
+    draft = _Draft(holdings(), now, skip_other_networks)
+    for step in (draft.take_addresses, draft.take_names):
+        async for some in in_turns(entries):
+            step(some)
+    if dry_run or draft.conflicts:
+        return draft.outcome()
+
+    def plan(current: Holdings) -> Plan[Outcome | None]:
+        nonlocal draft
+        if not draft.still_holds(current):
+            draft = _Draft(current, now, skip_other_networks)
+            draft.take_addresses(entries)
+            draft.take_names(entries)
+        if draft.conflicts:
+            return Plan(draft.outcome())
+        if any(map(current.ledger.is_unsettled, draft.leases.macs)):  # one may be getting another address
+            return Plan(None)
+        return Plan(draft.outcome(), draft.leases.rows, draft.machines())
+
+    while (outcome := await carry_out(holdings, Mac(NO_NICS[0]), plan)) is None:
+        await holdings().ledger.settle(*draft.leases.macs)
+    return outcome
+
+
+class _Draft:
+    def __init__(self, holdings: Holdings, now: float, skip_other_networks: bool) -> None:
+        self.leases, self.names = AdoptedLeases(holdings, now), AdoptedNames(holdings, now)
+        self.conflicts: list[Conflict] = []
+        self._holdings = holdings
+        self._skips_other_networks = skip_other_networks
+        self._elsewhere: Counter[Entry] = Counter()
+        self._servers: list[Mac] = []
+
+    def take_addresses(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            if problem := self._take_address(entry):
+                self.conflicts.append(Conflict(entry.line, problem))
+
+    def take_names(self, entries: Sequence[Entry]) -> None:
+        """Once all addresses are taken, since only then is it known which names are unique."""
+        for entry in entries:
+            if entry.hostname and entry not in self._elsewhere and (problem := self.names.take(entry)):
+                self.conflicts.append(Conflict(entry.line, problem))
+
+    def still_holds(self, holdings: Holdings) -> bool:
+        return holdings is self._holdings and self.leases.still_hold() and self.names.still_hold()
+
+    def outcome(self) -> Outcome:
+        warnings = self.names.warnings()
+        conflicts = sorted(self.conflicts, key=lambda each: each.line)
+        added, elsewhere = len(self.leases.rows), self._elsewhere.total()
+        return Outcome(added, self.leases.present, self.names.count, elsewhere, conflicts, warnings)
+
+    def _take_address(self, entry: Entry) -> str | None:
+        try:
+            ip = Ip.parse(entry.ip)
+        except ValueError as error:
+            return f"{entry.ip!r}: {error}"
+        if (network := self._holdings.site.topology.network_at(ip)) is None:
+            if self._skips_other_networks:
+                self._elsewhere[entry] += 1
+                return None
+            return f"{ip} is in no network of the site; add its network, or give --skip-other-networks"
+        self.names.expect(entry)
+        if problem := self.leases.take(entry, ip, network):
+            return problem
+        if network.tag.purpose == ADMIN:
+            self._servers.append(entry.mac)
+        return None
+
+    def machines(self) -> list[Machine]:
+        """Returns the records to store: each imported server is in service, whatever it was taken for."""
+        site, stored = self._holdings.site, self._holdings.ledger.machines
+        machines = dict(self.names.machines)
+        for mac in self._servers:
+            primary = node.mac if (node := site.node_of(mac)) else mac
+            machine = machines.get(primary) or stored.get(primary) or Machine(primary)
+            if not machine.service:
+                machines[primary] = machine.put_in_service(Service.IMPORTED)
+        return [machine.with_id() for machine in machines.values()]

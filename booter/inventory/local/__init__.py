@@ -1,1 +1,0 @@
-"""Addresses from the site file's networks, stored in a database."""

@@ -1,0 +1,56 @@
+"""A change is planned whole, and queued before anything else can run."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from booter.inventory.assignments import Holdings
+from booter.inventory.ping_check import PingCheck
+from booter.model.addresses import Ip, Mac
+from booter.store.errors import again_if_overtaken
+from booter.store.records import Record, Row
+
+T = TypeVar("T")
+
+
+class Plan(Struct, Generic[T], frozen=True):
+    result: T
+    rows: Sequence[Row] = ()
+    records: Sequence[Record] = ()
+    picked: Sequence[Row] = ()  # those of the rows whose addresses booter chose from the free ones
+
+
+async def carry_out(
+    holdings: Callable[[], Holdings],
+    mac: Mac,
+    make_plan: Callable[[Holdings], Plan[T]],
+    pings: PingCheck | None = None,
+) -> T:
+    """Stores a plan. Nothing yields between a plan and its write, so no two callers choose one address.
+
+    A plan that picks free addresses needs `pings`. It is made anew until all that it picks are silent.
+    """
+    return await again_if_overtaken(lambda: _try(holdings, mac, make_plan, pings))
+
+
+async def _try(
+    holdings: Callable[[], Holdings],
+    mac: Mac,
+    make_plan: Callable[[Holdings], Plan[T]],
+    pings: PingCheck | None,
+) -> T:
+    ledger = holdings().ledger
+    while True:
+        await ledger.settle(*holdings().site.macs_of(mac))
+        plan = make_plan(holdings())
+        keys: list[Ip | str] = [*(row.ip for row in plan.rows), *(record.key for record in plan.records)]
+        if busy := list(filter(ledger.is_unsettled, keys)):
+            await ledger.settle(*busy)  # they are changing, which may yet fail
+        elif pings and not all(pings.is_cleared(mac, row.ip) for row in plan.picked):
+            await pings.clear_all(mac, [row.ip for row in plan.picked])
+        else:
+            break
+    if plan.rows or any(map(ledger.differs, plan.records)):
+        await ledger.write(plan.rows, plan.records).stored()
+    return plan.result

@@ -1,0 +1,291 @@
+"""The pools of free addresses: one for each network's plain ranges, and one for each set of tags."""
+
+import zlib
+from collections import OrderedDict, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from booter.inventory.address_set import AddressSet
+from booter.inventory.protocol import Usage
+from booter.model.addresses import Ip, Mac, Subnet
+from booter.model.allocation import Want
+from booter.model.network import Network, Rack
+from booter.model.site import Site
+from booter.store.records import OWNED, Kind, Row
+
+OFFER_SECONDS = 60.0
+MAX_OFFERS = 16_384  # per network
+DECLINE_SECONDS = 3600.0
+ANSWER_SECONDS = 600.0  # A server that answered a ping may be silent this long while it reboots.
+
+Shelf = OrderedDict[Ip, float]  # with the row's time, oldest first
+
+
+class _Offer(Struct, frozen=True, gc=False):
+    ip: Ip
+    expires: float
+    shelf: Shelf | None  # where it goes back to; None for an address never used
+    since: float
+
+
+class Stock:
+    def __init__(
+        self,
+        network: Network,
+        tags: frozenset[str],
+        reserved: Iterable[Ip],
+        pins: Container[Ip],
+        withheld: Container[Ip],
+    ) -> None:
+        self.network = network
+        self.tags = tags
+        self.gives_leases = network.dhcp and not tags
+        self.leasable = AddressSet((each.start, each.end) for each in network.ranges if each.tags == tags)
+        for ip in reserved:
+            self.leasable.discard(ip)
+        self.equipment: Shelf = OrderedDict()
+        self._pins, self._withheld = pins, withheld
+        self._never_used = self.leasable.copy()
+        self._freed: Shelf = OrderedDict()
+        self._leased: Shelf = OrderedDict()
+        self._declined: Shelf = OrderedDict()
+        self._shelves = {
+            Kind.FREED: self._freed,
+            Kind.LEASE: self._leased,
+            Kind.DECLINED: self._declined,
+            Kind.EQUIPMENT: self.equipment,
+        }
+        self._owned: set[Ip] = set()
+        self._waiting: set[Ip] = set()  # those that are withheld
+        self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # oldest first
+        self._offered_to: dict[Ip, Mac] = {}
+        self.answering: OrderedDict[Ip, float] = OrderedDict()  # when each answered a ping, oldest first
+        self._answering_leases: dict[Ip, float] = {}  # those of them that are leases, with the row's time
+
+    def shelve(self, ip: Ip, row: Row | None) -> None:
+        """Put an address where its row says that it belongs."""
+        leased = self._leased
+        if row and row.kind is Kind.LEASE and ip in leased and row.at >= next(reversed(leased.values())):
+            leased[ip] = row.at  # a renewal
+            leased.move_to_end(ip)
+            return
+        if offered_to := self._offered_to.pop(ip, None):
+            del self._offers[offered_to]
+        self._never_used.discard(ip)
+        self._owned.discard(ip)
+        self._waiting.discard(ip)
+        self.answering.pop(ip, None)
+        self._answering_leases.pop(ip, None)
+        for shelf in self._shelves.values():
+            shelf.pop(ip, None)
+        if row and row.kind in OWNED:
+            self._owned.add(ip)
+        if row and row.kind is Kind.EQUIPMENT:
+            self.equipment[ip] = row.at
+        elif row and row.kind not in OWNED and ip in self._withheld:
+            self._waiting.add(ip)
+        elif ip in self.leasable and ip not in self._pins:
+            if row is None:
+                self._never_used.add(ip)
+            elif row.kind in self._shelves:
+                shelf = self._shelves[row.kind]
+                is_oldest = row.at < next(iter(shelf.values()), row.at)  # it is back after a failed write
+                shelf[ip] = row.at
+                shelf.move_to_end(ip, last=not is_oldest)
+
+    def catch_up(self, now: float) -> None:
+        """End the offers, declines and answers to pings whose time is over."""
+        while self._offers and self._offers[oldest := next(iter(self._offers))].expires <= now:
+            self.withdraw(oldest)
+        while self._declined and self._declined[ip := next(iter(self._declined))] + DECLINE_SECONDS <= now:
+            self._freed[ip] = self._declined.pop(ip)
+        while self.answering and self.answering[ip := next(iter(self.answering))] + ANSWER_SECONDS <= now:
+            self.take_back(ip)
+
+    def set_aside(self, ip: Ip, now: float) -> None:
+        """Keep out an address that could have been given, since it has answered a ping."""
+        if offered_to := self._offered_to.get(ip):
+            self.withdraw(offered_to)
+        if ip in self._leased:
+            self._answering_leases[ip] = self._leased.pop(ip)
+        elif not (self.if_free(ip) or ip in self.answering or ip in self._declined):
+            return
+        self._never_used.discard(ip)
+        self._freed.pop(ip, None)
+        self._declined.pop(ip, None)
+        self.answering[ip] = now
+        self.answering.move_to_end(ip)
+
+    def take_back(self, ip: Ip) -> None:
+        """Let an address that answered be tried again. A free one comes after all the other free ones."""
+        answered_at = self.answering.pop(ip)
+        if ip in self._answering_leases:
+            self._leased[ip] = self._answering_leases.pop(ip)
+            self._leased.move_to_end(ip, last=False)
+        else:
+            self._freed[ip] = answered_at
+
+    def withdraw(self, mac: Mac) -> None:
+        if (offer := self._offers.pop(mac, None)) is None:
+            return
+        del self._offered_to[offer.ip]
+        if offer.shelf is None:
+            self._never_used.add(offer.ip)
+        else:
+            offer.shelf[offer.ip] = offer.since
+            offer.shelf.move_to_end(offer.ip, last=False)
+
+    def hold(self, mac: Mac, ip: Ip, now: float) -> None:
+        """Set aside for `mac` an address that one of the methods below named."""
+        self.withdraw(mac)
+        if rival := self._offered_to.get(ip):
+            self.withdraw(rival)
+        if len(self._offers) >= MAX_OFFERS:
+            self.withdraw(next(iter(self._offers)))
+        shelf = self._freed if ip in self._freed else self._leased if ip in self._leased else None
+        self._never_used.discard(ip)
+        self._offers[mac] = _Offer(ip, now + OFFER_SECONDS, shelf, shelf.pop(ip) if shelf else 0.0)
+        self._offered_to[ip] = mac
+
+    def offered(self, mac: Mac) -> Ip | None:
+        offer = self._offers.get(mac)
+        return offer.ip if offer else None
+
+    def if_free(self, ip: Ip | None) -> Ip | None:
+        return ip if ip and (ip in self._never_used or ip in self._freed) else None
+
+    def never_used(self, mac: Mac) -> Ip | None:
+        return Ip(self._never_used.next_from(self._start_for(mac))) if self._never_used.size else None
+
+    def _start_for(self, mac: Mac) -> int:
+        # CRC-32, unlike hash(), is the same in every process: each head starts at the same address.
+        return self.leasable.nth(zlib.crc32(mac.encode()))
+
+    def spare(self, mac: Mac) -> Iterator[Ip]:
+        """Every free address, the best first."""
+        if self._never_used.size:
+            yield from map(Ip, self._never_used.members_from(self._start_for(mac)))
+        yield from self._freed
+        yield from (offer.ip for offer in self._offers.values() if offer.shelf is not self._leased)
+
+    def longest_freed(self) -> Ip | None:
+        return next(iter(self._freed), None)
+
+    def oldest_offer(self, *, of_lease: bool) -> Ip | None:
+        """Only the very oldest counts, so that this takes no scan."""
+        offer = next(iter(self._offers.values()), None)
+        return offer.ip if offer and (offer.shelf is self._leased) == of_lease else None
+
+    def leases_by_age(self) -> Iterator[Ip]:
+        """Yields its leases, the longest unseen first."""
+        return iter(self._leased)
+
+    @property
+    def free(self) -> int:
+        on_offer = sum(offer.shelf is not self._leased for offer in self._offers.values())
+        return self._never_used.size + len(self._freed) + on_offer
+
+    @property
+    def used(self) -> int:
+        return len(self._owned)
+
+    def describe_use(self) -> str:
+        declined = f", {len(self._declined)} declined" if self._declined else ""
+        declined += f", {len(self.answering)} kept out for answering a ping" if self.answering else ""
+        waiting = f", and {len(self._waiting)} freed wait for a head node (see 'booter heads')"
+        return f"{self.network} has {self.used} in use{declined}{waiting if self._waiting else ''}"
+
+
+class Stocks:
+    def __init__(self, site: Site, rows: Iterable[Row], withheld: Container[Ip]) -> None:
+        self.site = site
+        self.being_pinged: dict[Ip, Mac] = {}  # and for whom
+        self.answered_for: set[Subnet] = set()  # where a router answers every ping
+        reserved = defaultdict(list)
+        for ip in site.reserved:
+            if network := site.topology.network_at(ip):
+                reserved[network.name].append(ip)
+        self._by_network = {
+            network.name: [
+                Stock(network, tags, reserved[network.name], site.pins, withheld)
+                for tags in dict.fromkeys([frozenset[str](), *(span.tags for span in network.ranges)])
+            ]
+            for network in site.networks
+        }
+        for ip in site.pins:
+            self.shelve(ip, None)
+        for row in sorted(rows, key=lambda row: row.at):
+            self.shelve(row.ip, row)
+
+    def at(self, ip: Ip) -> Stock | None:
+        """An address outside every range counts with the plain ones."""
+        if (network := self.site.topology.network_at(ip)) is None:
+            return None
+        stocks = self._by_network[network.name]
+        if len(stocks) == 1:
+            return stocks[0]
+        return next((stock for stock in stocks[1:] if ip in stock.leasable), stocks[0])
+
+    def shelve(self, ip: Ip, row: Row | None) -> None:
+        if stock := self.at(ip):
+            stock.shelve(ip, row)
+
+    def carry_over(self, earlier: "Stocks") -> None:
+        """Keep out what answered a ping before the site was reloaded, unless the check is off now."""
+        if not self.site.leases.ping_check:
+            return
+        self.answered_for = earlier.answered_for
+        stocks = [stock for of_network in earlier._by_network.values() for stock in of_network]
+        answers = [(at, ip) for stock in stocks for ip, at in stock.answering.items()]
+        for at, ip in sorted(answers):
+            if stock := self.at(ip):
+                stock.set_aside(ip, at)
+
+    def note_router(self, network: Network) -> None:
+        """A router answers every ping there, so the answers so far were no sign of a host."""
+        self.answered_for.add(network.subnet)
+        for stock in self._by_network.get(network.name, ()):
+            for ip in list(stock.answering):
+                stock.take_back(ip)
+
+    def plain(self, networks: Sequence[Network]) -> list[Stock]:
+        return [self._by_network[each.name][0] for each in networks if each.name in self._by_network]
+
+    def matching(self, want: Want, rack: Rack | None) -> list[Stock]:
+        return [
+            stock
+            for network in self.site.topology.networks_for(want.purpose, rack)
+            if network.family == want.family and network.has_range(want.tag)
+            for stock in self._by_network[network.name]
+            if (want.tag in stock.tags if want.tag else not stock.tags)
+        ]
+
+    def has_room(self, wanted: Mapping[Want, int], rack: Rack | None) -> bool:
+        """`wanted` has the number for each kind of address. One with two tags counts for only one."""
+        left: dict[Stock, int] = {}
+        for want, missing in wanted.items():
+            for stock in self.matching(want, rack):
+                taken = min(left.setdefault(stock, stock.free), missing)
+                left[stock] -= taken
+                missing -= taken
+            if missing:
+                return False
+        return True
+
+    def usage(self, now: float) -> dict[str, Usage]:
+        usage = {}
+        for name, stocks in self._by_network.items():
+            tagged = dict[str, int]()
+            for stock in stocks:
+                stock.catch_up(now)
+                for tag in stock.tags:
+                    tagged[tag] = tagged.get(tag, 0) + stock.free
+            usage[name] = Usage(
+                stocks[0].free,
+                sum(stock.used for stock in stocks),
+                tagged,
+                answering=sum(len(stock.answering) for stock in stocks),
+                answers_every_ping=stocks[0].network.subnet in self.answered_for,
+            )
+        return usage

@@ -1,0 +1,167 @@
+"""All that changes when a NIC takes another's place. No I/O."""
+
+from msgspec.structs import replace
+
+from booter.inventory.assignments import Holdings, main_first
+from booter.inventory.machines import StoredMachines
+from booter.model.addresses import Mac
+from booter.model.awaited import Awaited, node_key
+from booter.model.identity import LostIdentity, NodeIdentity, Replacement
+from booter.model.lease import Assignment
+from booter.model.machine import Machine
+from booter.model.node import Node, is_vacancy, vacancy
+from booter.store.records import OWNED, Kind, Nic, Record, Row
+
+MAX_SIBLING_NICS = 15
+
+
+class ReplacementPlan:
+    """It starts as no change at all. `primary` is the NIC that will hold the node's lease."""
+
+    def __init__(self, holdings: Holdings, machines: StoredMachines, new: Mac) -> None:
+        self.rows: list[Row] = []
+        self.replacement: Replacement | None = None
+        self.primary = holdings.site.lead(new)
+        self._holdings, self._site, self._ledger = holdings, holdings.site, holdings.ledger
+        self._machines = machines
+        self._new, self._now = new, machines.clock()
+        self._edited: dict[Mac, Machine] = {}
+        self._others: list[Nic | Awaited] = []
+
+    @property
+    def records(self) -> list[Record]:
+        machines = [machine if machine.is_blank else machine.with_id() for machine in self._edited.values()]
+        return [*machines, *self._others]
+
+    @property
+    def machine(self) -> Machine:
+        """The new NIC's machine, once this is carried out."""
+        return self._edited.get(self.primary) or self._machines.get(self.primary)
+
+    def own_rows(self) -> list[Row]:
+        """The rows of `primary`, once this is carried out."""
+        rows = {row.ip: row for row in (*self._ledger.rows_of(self.primary), *self.rows)}
+        return sorted((row for row in rows.values() if row.mac == self.primary), key=main_first)
+
+    def assignments(self) -> list[Assignment]:
+        return [self._holdings.assignment(self.primary, row) for row in self.own_rows()]
+
+    def put(self, machine: Machine) -> None:
+        self._edited[machine.mac] = machine
+
+    def succeed(self, old: Mac | None, identity: NodeIdentity | None) -> None:
+        """Gives the NIC all that `old` has. With no `old` the node is new; with neither, the NIC leaves."""
+        new, roll = self._new, self._site.roll
+        node = self._site.node_of(old) if old else None
+        hostname = node.hostname if node else identity.hostname if identity else None
+        before = self._machines.get(old) if old else None
+        stays = roll.is_declared(new) or (identity is not None and identity == roll.seat_of(new))
+        if roll.node_of(new) and not stays:
+            self._leave(new)
+        machine = self._edited.get(new) or self._machines.stored(new)
+        if old and before and is_vacancy(old):
+            machine = machine.filling(before)
+        elif old and before:
+            machine = machine.in_place_of(before)
+            self._leave(old)
+        if old:
+            self._move_guests(old)
+        if hostname:
+            self._take_name(hostname, node)
+        is_imported = identity is not None and identity.is_imported
+        self.put(
+            replace(
+                machine,
+                identity=identity,
+                hostname=None if is_imported else hostname,
+                lost_identity=None,
+                yields_to=None,
+            )
+        )
+        self.primary = new
+        self._hand_over_rows(old, keeps_its_pin=stays)
+        if old or identity:
+            old_machine = None if old and is_vacancy(old) else old
+            self.replacement = Replacement(new, hostname, old_machine, machine.service is not None)
+
+    def remember_loser(self, old: Mac, identity: NodeIdentity) -> None:
+        """Lets the machine that has lost this identity have it back, should it turn out to be there still."""
+        self.put(replace(self._edited[old], lost_identity=LostIdentity(identity, self._now)))
+
+    def bar(self, old: Mac) -> None:
+        """Keeps a machine that shares the port from taking it again."""
+        self.put(replace(self._edited[old], yields_to=self._new))
+
+    def rename(self, mac: Mac, identity: NodeIdentity | None) -> None:
+        self.put(self._current(mac).renamed(identity))
+
+    def join(self, primary: Mac, identity: NodeIdentity) -> None:
+        """Makes the NIC a sibling of the one that has this identity."""
+        new = self._new
+        self._leave(new)
+        siblings = tuple(dict.fromkeys([*identity.sibling_nics, new]))[-MAX_SIBLING_NICS:]
+        machine, own = self._machines.get(primary), self._edited[new].cancelled()
+        if own.service:
+            machine = replace(machine.in_service(own.service), install=machine.install or own.install)
+        machine = replace(machine, is_locked=machine.is_locked or own.is_locked)
+        self.put(replace(machine, identity=replace(identity, sibling_nics=siblings)))
+        self.put(Machine(new))
+        self.primary = primary
+        self.rows = [
+            self.given_up(row) for row in self._ledger.rows_of(new) if row.kind is not Kind.ALLOCATED
+        ]
+
+    def given_up(self, row: Row) -> Row:
+        """Frees an address. A pin waits under its node's placeholder for the next machine."""
+        node = self._site.pins.get(row.ip) if row.kind is Kind.PIN else None
+        return replace(row, mac=vacancy(node.hostname), expires=0.0) if node else row.disowned(self._now)
+
+    def _current(self, mac: Mac) -> Machine:
+        return self._edited.get(mac) or self._machines.stored(mac)
+
+    def _take_name(self, hostname: str, node: Node | None) -> None:
+        # It is written even if it is blank, so that two first comers wait for each other.
+        self._others.append(Awaited(node_key(hostname)))
+        for former in self._machines.formerly(node) if node else []:
+            if former.mac != self._new and former.mac not in self._edited:
+                self.put(replace(former, hostname=None))
+
+    def _leave(self, mac: Mac) -> None:
+        """Parts a NIC from its node. It keeps what is known of its machine's disks."""
+        node, machine = self._site.node_of(mac), self._machines.get(mac)
+        left = machine.without_node()
+        if node and mac != node.mac:
+            if (identity := self._current(node.mac).identity) and mac in identity.sibling_nics:
+                siblings = tuple(sibling for sibling in identity.sibling_nics if sibling != mac)
+                self.put(replace(self._current(node.mac), identity=replace(identity, sibling_nics=siblings)))
+            self.put(left.split_off(mac))
+            return
+        for sibling in node.twins if node else ():
+            self.put(left.split_off(sibling))
+        self.put(left)
+
+    def _move_guests(self, old: Mac) -> None:
+        new, nics = self._new, self._ledger.nics
+        guests = [guest for guest in self._ledger.guests_on[old] if guest != new]
+        self._others += [replace(nics[guest], host=new) for guest in guests]
+        if old in nics:
+            own = nics[new].orders if new in nics else ()
+            self._others += [Nic(old), replace(nics[old], mac=new, orders=(*nics[old].orders, *own))]
+
+    def _hand_over_rows(self, old: Mac | None, *, keeps_its_pin: bool) -> None:
+        own = [row for row in self._ledger.rows_of(self._new) if row.kind in OWNED - {Kind.ALLOCATED}]
+        olds = [row for row in (self._ledger.rows_of(old) if old else ()) if row.kind in OWNED]
+        pinned = {row.tag.purpose for row in own if row.kind is Kind.PIN and keeps_its_pin}
+        outranked = [
+            row for row in olds if row.tag.purpose in pinned and row.kind in (Kind.LEASE, Kind.RETIRED)
+        ]
+        inherited = [row for row in olds if row not in outranked]
+        covered = {row.tag.purpose for row in inherited if row.kind is not Kind.ALLOCATED}
+        given_up = [
+            row for row in own if (not keeps_its_pin if row.kind is Kind.PIN else row.tag.purpose in covered)
+        ]
+        # Those that are freed come first, since a MAC has one lease in a subnet.
+        self.rows = [
+            *map(self.given_up, (*outranked, *given_up)),
+            *(replace(row, mac=self._new) for row in inherited),
+        ]

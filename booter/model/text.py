@@ -1,0 +1,34 @@
+"""Durations and lists, as people read and type them."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)\s*([smhd])\s*", re.ASCII | re.IGNORECASE)
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def ago(seconds: float) -> str:
+    return f"{span(seconds)} ago"
+
+
+def parse_duration(text: str) -> float:
+    """Returns the seconds in a text such as "90m" or "1d12h". Raises ValueError."""
+    if not text.strip() or _PART.sub("", text.strip()):
+        raise ValueError("write a number with s, m, h or d, such as 24h")
+    return sum(float(number) * _UNIT_SECONDS[unit.lower()] for number, unit in _PART.findall(text))
+
+
+MAX_CHOICES_SHOWN = 20
+
+
+def choices(names: Iterable[str]) -> str:
+    shown = list(islice(names, MAX_CHOICES_SHOWN + 1))
+    return ", ".join([*shown[:MAX_CHOICES_SHOWN], *["..."] * (len(shown) > MAX_CHOICES_SHOWN)]) or "none"

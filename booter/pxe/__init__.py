@@ -1,0 +1,1 @@
+"""What all loaders share: firmware, URLs and placeholders."""

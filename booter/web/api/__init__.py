@@ -1,0 +1,1 @@
+"""The management API. Each handler parses a request, calls one function and renders its result."""

@@ -1,0 +1,206 @@
+"""The routes that change who has which address."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from aiohttp import web
+from msgspec import Struct
+
+from booter.explain.pings import running_leases
+from booter.inventory.orders import name_of, refusal_if_locked
+from booter.inventory.protocol import Inventory
+from booter.journal.event import Event
+from booter.journal.journal import Journal
+from booter.model.addresses import NO_NICS, Ip, Mac
+from booter.model.allocation import MAX_COUNT, MAX_KEY_LENGTH, Grant
+from booter.model.lease import Assignment, Place, Standing
+from booter.model.lookup import find_rack, find_want
+from booter.model.network import Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
+from booter.model.text import MAX_CHOICES_SHOWN, choices
+from booter.web.api.common import Failure, granted, json_response, read_body
+from booter.web.api.heads import notices_of
+from booter.web.api.machines import Consent
+from booter.web.api.names import mac_of, macs_of
+from booter.web.views import host_documents, known_document
+
+
+class _Allocate(Struct, forbid_unknown_fields=True):
+    mac: str
+    network: str
+    count: int = 1
+    tag: str | None = None
+    family: Literal[4, 6] | None = None
+    host: str | None = None
+    rack: str | None = None
+    key: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.count <= MAX_COUNT:
+            raise BadRequest(f"the count must be from 1 to {MAX_COUNT}, not {self.count}")
+        if self.host is not None and self.rack is not None:
+            raise BadRequest("give a host or a rack, not both")
+        if self.key is not None and not (0 < len(self.key) <= MAX_KEY_LENGTH and self.key.isprintable()):
+            raise BadRequest(f"a key is 1 to {MAX_KEY_LENGTH} printable characters")
+
+
+class _Bind(Struct, forbid_unknown_fields=True):
+    mac: str
+    host: str
+
+
+class _Release(Struct, forbid_unknown_fields=True):
+    node: str
+    address: str | None = None
+    yes: bool = False
+    confirmed: list[str] = []
+
+
+class _Move(Struct, forbid_unknown_fields=True):
+    node: str
+    rack: str
+
+
+class AddressRoutes:
+    def __init__(self, inventory: Inventory, journal: Journal) -> None:
+        self._inventory = inventory
+        self._journal = journal
+        self.routes = [
+            web.post("/v1/allocate", self._allocate),
+            web.post("/v1/bind", self._bind),
+            web.post("/v1/release", self._release),
+            web.post("/v1/move", self._move),
+        ]
+
+    async def _allocate(self, request: web.Request) -> web.Response:
+        body, pools = await read_body(request, _Allocate), self._inventory.pools
+        mac, topology = mac_of(body.mac, self._inventory), await pools.topology()
+        if mac in NO_NICS:
+            raise BadRequest(f"no NIC has the address {mac}")
+        want = find_want(topology, body.network, body.count, body.family, body.tag)
+        pool = topology.pools[want.purpose]
+        if want.family not in pool.families_with(want.tag):
+            message = f"no range in the site has {want}; the {want.purpose} tags are: {choices(pool.tags)}"
+            raise NotFound(Reason.UNKNOWN_NETWORK, message)
+        where: Mac | Rack | None = None if body.host is None else mac_of(body.host, self._inventory)
+        where = where if body.rack is None else find_rack(body.rack, topology)
+        return await self._answer("allocated", await pools.allocate(mac, want, where, body.key))
+
+    async def _bind(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _Bind)
+        mac, host = mac_of(body.mac, self._inventory), mac_of(body.host, self._inventory)
+        return await self._answer("bound", await self._inventory.pools.bind(mac, host))
+
+    async def _answer(self, kind: str, result: Grant | Refusal) -> web.Response:
+        if isinstance(result, Refusal) and result.reason is Reason.UNKNOWN_HOST:
+            hosts = await host_documents(self._inventory, self._journal, most=MAX_CHOICES_SHOWN + 1)
+            names = choices(each["hostname"] or each["mac"] for each in hosts)
+            raise NotFound(result.reason, f"{result.message}; the hosts are: {names}")
+        document = _grant_document(grant := granted(result))
+        details = {
+            "ip": choices(document["addresses"]) if grant.addresses else None,
+            "host": document["host"],
+        }
+        kind = kind if grant.spot else "deferred"
+        self._journal.record(Event(kind=kind, mac=grant.mac, details=details, is_incidental=True))
+        return json_response(document)
+
+    async def _release(self, request: web.Request) -> web.Response:
+        body, inventory = await read_body(request, _Release), self._inventory
+        try:
+            ip = None if body.address is None else Ip.parse(body.address)
+        except ValueError as error:
+            raise BadRequest(f"address {body.address!r}: {error}") from error
+        macs = macs_of(body.node, inventory)
+        was_on_record = ip is None and any(mac in inventory.pools.guests() for mac in macs)
+        addresses, refusals = list[str](), list[Refusal]()
+        held = [assignment for mac in macs for assignment in inventory.known(mac)]
+        self._guard_release(macs[0], [own for own in held if own.mac in macs and ip in (None, own.ip)], body)
+        for mac in macs:
+            if isinstance(freed := await inventory.release(mac, ip), Refusal):
+                refusals.append(freed)
+            elif freed:
+                addresses += map(str, freed)
+                if not await inventory.find(mac):
+                    self._journal.start_over(mac)
+                self._journal.record(Event(kind="freed", mac=mac, details={"ip": ",".join(map(str, freed))}))
+        if not (addresses or was_on_record):
+            message = f"{macs[0]} does not hold {ip or 'an address'}; see 'booter nodes'"
+            granted(refusals[0] if refusals else Refusal(Reason.UNKNOWN_NODE, message))
+        released = {assignment.ip: assignment for assignment in held if str(assignment.ip) in addresses}
+        notices = [
+            *running_leases(released.values(), inventory.site, self._journal.clock()),
+            *notices_of(inventory),
+        ]
+        warnings = {"warnings": notices} if notices else {}
+        return json_response({"mac": macs[0], "released": addresses, **warnings})
+
+    def _guard_release(self, mac: Mac, assignments: Sequence[Assignment], body: _Release) -> None:
+        """Refuses a locked machine, and without consent the addresses that one in service is running on."""
+        inventory = self._inventory
+        if inventory.site.cnapi:
+            return
+        machine = inventory.machines.get(mac)
+        granted(refusal_if_locked(machine, inventory))
+        # One address that was allocated or is left over is named on purpose, and asks no question.
+        leases = [
+            str(own.ip)
+            for own in assignments
+            if own.standing in (Standing.LEASE, Standing.STATIC)
+            and own.is_releasable
+            and (body.address is None or (own.was_acked and own.tag.purpose == ADMIN))
+        ]
+        if leases and not (
+            machine.is_untouched or Consent(yes=body.yes, confirmed=body.confirmed).covers([machine.mac])
+        ):
+            message = (
+                f"{name_of(machine, inventory)} is in service, and would lose its address {choices(leases)}. "
+                "Nothing was done; give --yes to go ahead, or to retire it, run 'booter forget'"
+            )
+            listing = {
+                "nodes": [known_document(inventory, self._journal, machine.mac)],
+                "at_risk": [machine.mac],
+            }
+            raise Failure(409, Reason.NEEDS_CONSENT, message, listing)
+
+    async def _move(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _Move)
+        mac, site = mac_of(body.node, self._inventory), self._inventory.site
+        granted(refusal_if_locked(self._inventory.machines.get(mac), self._inventory))
+        rack = None if body.rack.strip().lower() == ADMIN else find_rack(body.rack, site.topology)
+        networks = tuple(
+            each
+            for each in site.networks
+            if each.tag.purpose == ADMIN and site.topology.rack_of(each) is rack
+        )
+        if not networks:
+            raise NotFound(Reason.UNKNOWN_RACK, f"there is no admin network for {body.rack!r}")
+        place = Place(networks, rack, "command")
+        ip = granted(await self._inventory.move(mac, place))
+        self._journal.start_over(mac)
+        self._journal.record(Event(kind="moved", mac=mac, rack=place.tag.rack, details={"ip": ip}))
+        return json_response({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})
+
+
+def _grant_document(grant: Grant) -> dict[str, Any]:
+    spot = grant.spot
+    return {
+        "mac": grant.mac,
+        "rack": spot.rack.id if spot and spot.rack else None,
+        "host": spot.host if spot else None,
+        "deferred": spot is None,
+        "addresses": [str(each.ip) for each in grant.addresses],
+        "details": [
+            {
+                "address": str(each.ip),
+                "network": each.network.name,
+                "nic_tag": str(each.network.tag),
+                "subnet": str(each.network.subnet),
+                "gateway": next(map(str, each.network.gateways_for(each.ip)), None),
+                "vlan_id": each.network.vlan_id,
+                "mtu": each.network.mtu,
+            }
+            for each in grant.addresses
+        ],
+    }

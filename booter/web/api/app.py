@@ -1,0 +1,128 @@
+"""The management API. openapi.yaml describes its routes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+
+from aiohttp import hdrs, web
+
+from booter.inventory.protocol import Inventory
+from booter.journal.journal import Journal
+from booter.metrics.scrape import CONTENT_TYPE, Scraper
+from booter.model.backup import MAX_BACKUP_BYTES
+from booter.model.lookup import find_rack
+from booter.model.machine import State
+from booter.model.network import Rack
+from booter.model.refusal import BadRequest
+from booter.web.api.addresses import AddressRoutes
+from booter.web.api.backup import IMPORT_PATH, MAX_IMPORT_BYTES, backup_routes, import_routes
+from booter.web.api.common import api_description, boots_of, granted, guard, json_response
+from booter.web.api.documents import DocumentRoutes
+from booter.web.api.explain import explain_routes
+from booter.web.api.heads import caught_up, head_routes, losses_of, notices_of
+from booter.web.api.machines import MachineRoutes
+from booter.web.api.names import mac_of
+from booter.web.api.racks import rack_routes
+from booter.web.status.redaction import redact_text
+from booter.web.status.routes import StatusRoutes
+from booter.web.views import Document, host_documents, node_documents
+
+
+def metrics_route(inventory: Inventory, journal: Journal) -> web.RouteDef:
+    scraper = Scraper(inventory, journal)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=await scraper.scrape(), headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
+
+    return web.get("/metrics", metrics)
+
+
+MAX_CONNECTIONS = 256
+_LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES, IMPORT_PATH: MAX_IMPORT_BYTES}
+
+
+def file_app(inventory: Inventory, journal: Journal, token: str) -> web.Application:
+    """The part of the API that a command can serve to itself while no daemon runs."""
+    app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory)])
+    app.add_routes([*backup_routes(inventory, journal), *import_routes(inventory, journal)])
+    return app
+
+
+class Api:
+    def __init__(
+        self, inventory: Inventory, journal: Journal, token: str, reload: Callable[[], Awaitable[list[str]]]
+    ) -> None:
+        self._inventory = inventory
+        self._journal = journal
+        self._reload_site = reload
+        self.app = file_app(inventory, journal, token)
+        self.app.add_routes(
+            [
+                web.get("/healthz", self._health),
+                metrics_route(inventory, journal),
+                web.get("/v1/openapi.json", self._openapi),
+                web.get("/v1/status", self._status),
+                web.get("/v1/nodes", self._nodes),
+                web.get("/v1/nodes/{node}/boot", self._boot),
+                web.post("/v1/refresh", self._refresh),
+                web.post("/v1/reload", self._reload),
+                *head_routes(inventory),
+                *rack_routes(inventory),
+                *explain_routes(inventory, journal),
+                *AddressRoutes(inventory, journal).routes,
+                *MachineRoutes(inventory, journal).routes,
+                *DocumentRoutes(inventory).routes,
+            ]
+        )
+        StatusRoutes(inventory, journal, lambda: notices_of(inventory)).add_to(self.app)
+
+    async def _health(self, _: web.Request) -> web.Response:
+        if losses := losses_of(self._inventory):
+            return json_response({"status": "state-lost", "message": redact_text(losses[0])}, 503)
+        return json_response({"status": "ok"})  # the daemon starts this listener last
+
+    async def _openapi(self, _: web.Request) -> web.Response:
+        return json_response(await asyncio.to_thread(api_description))
+
+    async def _status(self, _: web.Request) -> web.Response:
+        server = self._inventory.site.server
+        return json_response(
+            {
+                "version": version("booter"),
+                "address": str(server.address),
+                "ports": {"dhcp": server.dhcp_port, "tftp": server.tftp_port, "http": server.http_port},
+                "events": dict(self._journal.events),
+                "refusals": dict(self._journal.refusals),
+                "network_trouble": self._inventory.network_trouble,
+            }
+        )
+
+    async def _nodes(self, request: web.Request) -> web.Response:
+        inventory, query = self._inventory, request.query
+        rack = find_rack(query["rack"], inventory.site.topology) if "rack" in query else None
+        state = query.get("state", "").strip().lower() or None
+        if "state" in query and state not in list(State):
+            raise BadRequest(f"state {query['state'][:40]!r}: choose from {', '.join(State)}")
+        if "can_host" in query:
+            nodes = await self._hosts_for(query["can_host"], rack)
+        else:
+            strangers = query.get("all") in ("true", "1")
+            nodes = await node_documents(inventory, self._journal, strangers=strangers, rack=rack)
+        return json_response([node for node in nodes if node["state"] == state] if state else nodes)
+
+    async def _hosts_for(self, name: str, rack: Rack | None) -> list[Document]:
+        inventory = self._inventory
+        guest = mac_of(name, inventory)
+        racks, itself = granted(await inventory.pools.racks_for(guest)), inventory.site.macs_of(guest)
+        hosts = await host_documents(inventory, self._journal, {rack.key} & set(racks) if rack else racks)
+        return [host for host in hosts if host["mac"] not in itself]
+
+    async def _boot(self, request: web.Request) -> web.Response:
+        mac = mac_of(request.match_info["node"], self._inventory)
+        return json_response(await boots_of(self._inventory).describe(mac))
+
+    async def _refresh(self, _: web.Request) -> web.Response:
+        return json_response({"nics": await boots_of(self._inventory).refresh()})
+
+    async def _reload(self, _: web.Request) -> web.Response:
+        return json_response({"warnings": [*await self._reload_site(), *notices_of(self._inventory)]})

@@ -1,0 +1,109 @@
+"""The routes behind `booter show`, `export` and `netconfig`, none of which takes a decision."""
+
+import asyncio
+import json
+import re
+
+from aiohttp import web
+
+from booter import netconfig
+from booter.boot.context import Subject, boot_networks, known_network, made_up_subject
+from booter.boot.fetch import Denial, Denied
+from booter.boot.metadata import NETWORK_FORMATS, host_for
+from booter.boot.node_files import preview_file, script_of, subject_of
+from booter.exports.export import Export, render_export
+from booter.hostnet.openstack import LATEST
+from booter.hostnet.text import Rendered
+from booter.inventory.protocol import Inventory
+from booter.model.addresses import Mac
+from booter.model.refusal import BadRequest, NotFound, Reason
+from booter.netconfig._questions import QUESTIONS, Question, answer
+from booter.netconfig._services import services_of
+from booter.pxe.urls import VERSION
+from booter.web.api.common import Failure, boots_of, granted, json_response, read_body
+from booter.web.api.names import mac_of
+
+_BOOT_FORMATS = ("ipxe", "menu-lst", "networking")
+
+
+def _shown(text: str | Denied) -> Rendered:
+    if isinstance(text, Denied):
+        raise Failure(
+            *((409, "template-failed") if text.kind is Denial.FAILED else (404, "not-found")), text.message
+        )
+    return Rendered(text)
+
+
+class DocumentRoutes:
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.routes = [
+            web.get("/v1/nodes/{node}/show/{format}", self._show),
+            web.get("/v1/nodes/{node}/files/{name}", self._file),
+            web.get("/v1/export/{kind}", self._export),
+            web.get("/v1/netconfig/purpose/{name}", self._purpose),
+            web.post("/v1/netconfig/{question}", self._ask),
+        ]
+
+    async def _show(self, request: web.Request) -> web.Response:
+        form, version = request.match_info["format"].strip().lower(), request.query.get("version", LATEST)
+        if form not in (formats := (*_BOOT_FORMATS, *NETWORK_FORMATS)):
+            raise BadRequest(f"there is no format {form!r}; choose from {', '.join(formats)}")
+        if not re.fullmatch(VERSION, version):
+            raise BadRequest(f"the version {version!r} is neither latest nor a date, such as 2018-08-27")
+        mac = mac_of(request.match_info["node"], self._inventory)
+        if form in _BOOT_FORMATS:
+            return json_response(await self._boot_file(mac, form))
+        host = granted(await host_for(mac, self._inventory))
+        return json_response(NETWORK_FORMATS[form](host, self._inventory.site, version))
+
+    async def _file(self, request: web.Request) -> web.Response:
+        inventory, mac = self._inventory, mac_of(request.match_info["node"], self._inventory)
+        if (node := inventory.site.node_of(mac)) and not await inventory.find(mac):
+            networks = boot_networks(inventory.site)
+            network = known_network(inventory.site, node, networks) or next(iter(networks.values()))
+            subject = made_up_subject(inventory.site, node, network, inventory.machines.get(mac))
+            warnings = [f"{node.hostname} has not booted yet, so this has made-up addresses in {network}"]
+        else:
+            subject, warnings = await self._subject(mac), []
+        text = _shown(await preview_file(subject, request.match_info["name"].strip(), inventory)).text
+        return json_response({"text": text, "document": None, "warnings": warnings})
+
+    async def _subject(self, mac: Mac) -> Subject:
+        if isinstance(subject := await subject_of(mac, None, self._inventory), Denied):
+            raise NotFound(Reason.UNKNOWN_NODE, subject.message)
+        return subject
+
+    async def _boot_file(self, mac: Mac, form: str) -> Rendered:
+        if form == "ipxe" and self._inventory.boots is None:
+            return _shown(await script_of(await self._subject(mac), self._inventory))
+        text = (await boots_of(self._inventory).describe(mac))[form.replace("-", "_")]
+        if text is None:
+            raise Failure(
+                404, "not-found", f"no NIC of {mac} has an admin nic tag, so it gets no networking.json"
+            )
+        return Rendered(text, json.loads(text) if form == "networking" else None)
+
+    async def _export(self, request: web.Request) -> web.Response:
+        query = request.query
+        export = Export(
+            request.match_info["kind"],
+            query.get("format"),
+            query.get("rack"),
+            query.getall("interface", ()),
+            query.getall("uplink", ()),
+        )
+        topology = await self._inventory.pools.topology()
+        return json_response(await asyncio.to_thread(render_export, export, self._inventory.site, topology))
+
+    async def _purpose(self, request: web.Request) -> web.Response:
+        services = services_of(self._inventory.site)
+        return json_response(
+            {"value": await asyncio.to_thread(netconfig.purpose_of, request.match_info["name"], services)}
+        )
+
+    async def _ask(self, request: web.Request) -> web.Response:
+        if (kind := request.match_info["question"]) not in QUESTIONS:
+            raise BadRequest(f"there is no question {kind!r}; choose from {', '.join(QUESTIONS)}")
+        question, services = await read_body(request, Question), services_of(self._inventory.site)
+        return json_response({"value": await asyncio.to_thread(answer, kind, question, services)})

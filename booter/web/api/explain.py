@@ -1,0 +1,52 @@
+"""The routes behind `booter explain`."""
+
+from aiohttp import web
+
+from booter.explain.node import Document, explain_node, never_heard
+from booter.explain.pings import ping_warnings
+from booter.explain.rack import explain_rack
+from booter.inventory.protocol import Inventory
+from booter.journal.journal import Journal
+from booter.model.refusal import NotFound, Reason
+from booter.web.api.common import json_response
+from booter.web.api.heads import losses_of
+from booter.web.api.names import mac_of
+from booter.web.api.racks import known_rack, leases_left
+from booter.web.views import ALLOCATED, node_document, node_documents
+
+
+def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
+    async def node(request: web.Request) -> web.Response:
+        mac = inventory.site.lead(mac_of(request.match_info["node"], inventory))
+        steps = (await journal.timelines([mac]))[mac]
+        held, site = [each for each in inventory.known(mac) if each.mac == mac], inventory.site
+        if not (steps or held):  # NAPI may have it, though it has not booted from here
+            held = [each for each in await inventory.assignments() if each.mac == mac]
+        if not (steps or held or site.node_of(mac) or inventory.machines.get(mac).id):
+            message = "; ".join([never_heard(mac, site), *_head_warnings(inventory)])
+            raise NotFound(Reason.UNKNOWN_NODE, message)
+        explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
+        networks = [network for network in site.networks if network.name == explained["network"]]
+        explained["warnings"] += await ping_warnings(networks, inventory)
+        return _with_head_warnings(explained, inventory)
+
+    async def rack(request: web.Request) -> web.Response:
+        rack = known_rack(request.match_info["rack"], inventory)
+        listed = await node_documents(inventory, journal, strangers=True, rack=rack)
+        nodes = [each for each in listed if each["stage"] != ALLOCATED]  # those are not meant to boot
+        usage = await inventory.usage()
+        free = leases_left(rack, inventory.site, usage)
+        explained = await explain_rack(rack, nodes, free, inventory, journal)
+        explained["warnings"] += await ping_warnings(inventory.site.topology.networks_in(rack), inventory)
+        return _with_head_warnings(explained, inventory)
+
+    return [web.get("/v1/nodes/{node}/explain", node), web.get("/v1/racks/{rack}/explain", rack)]
+
+
+def _head_warnings(inventory: Inventory) -> list[str]:
+    return [*losses_of(inventory), *filter(None, [inventory.network_trouble])]
+
+
+def _with_head_warnings(document: Document, inventory: Inventory) -> web.Response:
+    """Adds them here, since they may quote NAPI and the open status page shares `explain_node`."""
+    return json_response(document | {"warnings": [*document["warnings"], *_head_warnings(inventory)]})

@@ -1,0 +1,102 @@
+"""The route and the documents behind `booter racks`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from booter.inventory.protocol import Inventory, Usage
+from booter.model.allocation import Want
+from booter.model.lookup import find_rack, find_want, natural_order
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN
+from booter.model.refusal import NotFound
+from booter.model.site import Site
+from booter.model.topology import Topology
+from booter.store.errors import InventoryUnavailable
+from booter.web.api.common import json_response, read_query
+
+Document = dict[str, Any]
+
+_NO_USAGE = Usage(free=0, used=0)  # of a network that appeared after the count
+
+
+class _Query(Struct):
+    network: str | None = None
+    tag: str | None = None
+    family: Literal[4, 6] | None = None
+    free: Annotated[int, Meta(ge=0)] = 0
+
+
+def rack_routes(inventory: Inventory) -> list[web.RouteDef]:
+    async def racks(request: web.Request) -> web.Response:
+        query = read_query(request, _Query)
+        purpose = ADMIN if query.network is None else query.network
+        topology, usage = await inventory.pools.census(purpose.strip().lower())
+        if query.network is None and query.tag is None and query.family is None:
+            want = Want(ADMIN, query.free, 4)  # also while NAPI has yet to list a network
+        else:
+            want = find_want(topology, purpose, query.free, query.family, query.tag)
+        return json_response(_rack_documents(topology, usage, want))
+
+    return [web.get("/v1/racks", racks)]
+
+
+def known_rack(name: str, inventory: Inventory) -> Rack:
+    """Finds a rack by name. While the networks cannot be read, it does not claim that there is none."""
+    try:
+        return find_rack(name, inventory.site.topology)
+    except NotFound:
+        if trouble := inventory.network_trouble:
+            raise InventoryUnavailable(f"rack {name!r} is not known; {trouble}") from None
+        raise
+
+
+def leases_left(rack: Rack, site: Site, usage: Mapping[str, Usage]) -> int:
+    return sum(usage.get(each.name, _NO_USAGE).free for each in site.topology.dhcp_networks(rack, ADMIN))
+
+
+def _rack_documents(topology: Topology, usage: Mapping[str, Usage], want: Want) -> list[Document]:
+    """Of the racks that have room for `want`."""
+
+    def free_in(network: Network) -> int:
+        use = usage.get(network.name, _NO_USAGE)
+        return (
+            use.free_by_tag.get(want.tag, 0) if want.tag and network.tag.purpose == want.purpose else use.free
+        )
+
+    def network_document(network: Network) -> Document:
+        use = usage.get(network.name, _NO_USAGE)
+        return {
+            "name": network.name,
+            "nic_tag": str(network.tag),
+            "purpose": network.tag.purpose,
+            "subnet": str(network.subnet),
+            "gateways": [str(ip) for ip in network.gateways],
+            "vlan_id": network.vlan_id,
+            "free": free_in(network),
+            "used": use.used,
+            "free_by_tag": use.free_by_tag,
+        }
+
+    documents = []
+    for rack in sorted(topology.racks.values(), key=lambda each: natural_order(each.id)):
+        serving = topology.networks_for(want.purpose, rack)
+        # Nodes do not boot on the site-wide admin network from a rack, so a rack without its own has none.
+        serving = [each for each in serving if each.tag.rack_key or want.purpose != ADMIN]
+        free = sum(free_in(each) for each in serving if each.family == want.family)
+        if free >= want.count:
+            networks = [*topology.networks_in(rack), *(each for each in serving if not each.tag.rack_key)]
+            documents.append(
+                {
+                    "rack": rack.id,
+                    "free": free,
+                    "switches": rack.switches,
+                    "backplanes": rack.backplanes,
+                    "relays": [str(ip) for ip in rack.relays],
+                    "ip_helpers": [str(ip) for ip in rack.ip_helpers],
+                    "networks": [network_document(each) for each in networks],
+                }
+            )
+    return documents

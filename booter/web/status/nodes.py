@@ -1,0 +1,204 @@
+"""Each node's tile, and what `explain` makes of it. That is kept until the node is heard again."""
+
+import asyncio
+import heapq
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from booter.explain.causes import Cause, Context
+from booter.explain.diagnose import STALL_SECONDS, judge
+from booter.explain.node import clash_in
+from booter.explain.steps import tells
+from booter.journal.event import Stage
+from booter.journal.journal import TRY_SECONDS, Journal
+from booter.journal.progress import Progress
+from booter.journal.timelines import Step
+from booter.model.addresses import Mac
+from booter.model.machine import State
+from booter.model.site import Site
+from booter.turns import in_turns
+from booter.web.status.redaction import redacted_timelines
+from booter.web.views import INSTALLED, INSTALLING
+
+MAX_JUDGED = 2000  # in one round
+MAX_ROUND_SECONDS = 1.0
+TIMELINES_A_TURN = 20
+
+
+class Finding(Struct, frozen=True, gc=False):
+    as_of: float  # the node's latest event
+    cause: str | None  # None unless it has stopped
+    is_under_way: bool
+    relay: str | None
+    client_name: str | None
+
+    @property
+    def may_change_unheard(self) -> bool:
+        """Whether silence may turn it into a stall, or a command may settle it."""
+        return self.is_under_way or self.cause == Cause.PORT_CLASH
+
+
+def seems_booted(progress: Progress) -> bool:
+    return progress.stage in (Stage.INITRD, Stage.FILE) and not progress.message
+
+
+def finding_in(steps: Sequence[Step], as_of: float, site: Site, journal: Journal) -> Finding:
+    verdict = judge(steps, Context(site, journal.started), journal.clock())
+    newest = [each.facts for each in reversed(steps)]
+    is_downloading = next(filter(tells, newest), {}).get("event", "").endswith("-sending")
+    cause = verdict.cause if verdict and not verdict.is_tentative else None
+    if verdict and verdict.cause is None and clash_in(steps):
+        cause = Cause.PORT_CLASH
+    return Finding(
+        as_of,
+        cause=cause,
+        is_under_way=bool(verdict and (verdict.is_tentative or (is_downloading and not verdict.cause))),
+        relay=next((each["relay"] for each in newest if "relay" in each), None),
+        client_name=next((each["client_name"] for each in newest if "client_name" in each), None),
+    )
+
+
+class Verdicts:
+    def __init__(self, journal: Journal, site: Callable[[], Site]) -> None:
+        self.findings: dict[Mac, Finding] = {}  # only of nodes in the journal, which bounds them
+        self._journal = journal
+        self._site = site
+
+    async def catch_up(self, macs: Sequence[Mac]) -> None:
+        """Judges the most urgent of those that are due, and forgets all but `macs`."""
+        kept: dict[Mac, Finding] = {}
+        urgent: list[tuple[int, float, Mac]] = []
+        async for some in in_turns(macs):
+            now = self._journal.clock()
+            for mac in some:
+                if (progress := self._journal.progress(mac)) is None:
+                    continue
+                if finding := self.findings.get(mac):
+                    kept[mac] = finding
+                if finding is None or finding.as_of != progress.at or finding.may_change_unheard:
+                    keep = heapq.heappush if len(urgent) < MAX_JUDGED else heapq.heappushpop
+                    keep(urgent, (*_urgency(progress, finding, now), mac))
+        self.findings = kept
+        due = [mac for *_, mac in sorted(urgent, reverse=True)]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(MAX_ROUND_SECONDS):
+                for at in range(0, len(due), TIMELINES_A_TURN):
+                    await self._judge(due[at : at + TIMELINES_A_TURN])
+
+    async def _judge(self, macs: Sequence[Mac]) -> None:
+        journal = self._journal
+        as_of = {mac: progress.at for mac in macs if (progress := journal.progress(mac))}
+        timelines = await redacted_timelines(journal, as_of)
+        for mac, at in as_of.items():
+            self.findings[mac] = finding_in(timelines[mac], at, self._site(), journal)
+        await asyncio.sleep(0)  # a journal without its file answers without yielding
+
+
+def _urgency(progress: Progress, finding: Finding | None, now: float) -> tuple[int, float]:
+    if seems_booted(progress):
+        return 0, progress.at
+    if finding is None:
+        return 3 if now - progress.at < TRY_SECONDS else 1, progress.at
+    return 2, -finding.as_of  # nodes that retry are due in every round, so they take turns
+
+
+MAX_NAME_LENGTH = 253
+NO_RACK = "~"  # stands for the nodes in none: no rack id has this character
+
+
+class Condition(StrEnum):
+    REFUSED = "refused"
+    STALLED = "stalled"
+    BOOTING = "booting"
+    DONE = "done"  # booter has nothing more to give it
+    ORDERED = "ordered"  # It is at rest, and its next network boot wipes it.
+    WAITING = "waiting"  # It is at rest, and has no install order.
+    UNHEARD = "unheard"
+    UNCHECKED = "unchecked"  # silent, and its timeline has yet to be read
+
+
+TROUBLES = (Condition.REFUSED, Condition.STALLED)
+
+
+class Tile(Struct, frozen=True, gc=False):
+    mac: Mac | None
+    name: str | None
+    ip: str | None
+    rack: str
+    stage: str | None
+    condition: Condition
+    cause: str | None
+    heard: float | None
+    state: State | None
+    will_be_wiped: bool
+    waits_for_order: bool
+
+
+def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding | None, now: float) -> Tile:
+    """`node` is its entry in `booter nodes`."""
+    stage, rack = node["stage"], node["rack"]
+    name = node["hostname"] or (finding.client_name if finding else None)
+    if progress is None or progress.stage is None:
+        condition, cause = Condition.DONE if stage in (Stage.LEASED, INSTALLED) else Condition.UNHEARD, None
+    else:
+        condition, cause = _condition(stage, progress, finding, now)
+        # The operator looks for it where it stands, which need not be where its address is.
+        rack = progress.link_rack or (progress.rack if progress.reason else rack)
+    heard = progress.at if progress and progress.stage else None
+    tile = Tile(
+        node["mac"],
+        name and name[:MAX_NAME_LENGTH],
+        node["ip"],
+        rack or NO_RACK,
+        stage,
+        condition,
+        cause,
+        heard,
+        node["state"],
+        node["will_be_wiped"],
+        node["waits_for_order"],
+    )
+    return _with_state(tile)
+
+
+def _with_state(tile: Tile) -> Tile:
+    """Corrects a condition that the boot alone gave: a boot from an empty disk also ends well."""
+    if tile.state is State.INSTALL_FAILED and tile.condition not in TROUBLES:
+        return replace(tile, condition=Condition.STALLED, cause=Cause.INSTALL_FAILED)
+    if tile.condition is Condition.DONE and (tile.will_be_wiped or tile.waits_for_order):
+        return replace(tile, condition=Condition.ORDERED if tile.will_be_wiped else Condition.WAITING)
+    return tile
+
+
+def freshened(tile: Tile, journal: Journal) -> Tile:
+    """On a large site a census is seconds old, and a boot's stages are shorter than that."""
+    progress = journal.progress(tile.mac) if tile.mac else None
+    if not (progress and progress.stage) or progress.at == tile.heard or progress.stage == tile.stage:
+        return tile
+    if tile.condition in TROUBLES or tile.stage in (INSTALLING, INSTALLED):  # the stage alone does not tell
+        return tile
+    condition, cause = _condition(progress.stage, progress, None, journal.clock())
+    tile = replace(tile, stage=progress.stage, condition=condition, cause=cause, heard=progress.at)
+    return _with_state(tile)
+
+
+def _condition(
+    stage: str, progress: Progress, finding: Finding | None, now: float
+) -> tuple[Condition, str | None]:
+    if progress.stage is Stage.REFUSED:
+        return Condition.REFUSED, progress.reason
+    has_booted = seems_booted(progress)
+    if finding is None and not has_booted and now - progress.at > STALL_SECONDS:
+        return Condition.UNCHECKED, None
+    if finding is None or (has_booted and finding.as_of != progress.at):
+        is_under_way = not has_booted
+    elif finding.cause:
+        return Condition.STALLED, finding.cause
+    else:
+        is_under_way = finding.is_under_way
+    return Condition.BOOTING if is_under_way or stage == INSTALLING else Condition.DONE, None

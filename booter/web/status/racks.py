@@ -1,0 +1,172 @@
+"""Which relays are silent, and which of those silences are a fault."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from booter.inventory.protocol import Inventory, Usage
+from booter.journal.journal import TRY_SECONDS, Journal
+from booter.journal.progress import Heard
+from booter.model.lookup import natural_order
+from booter.model.network import Network, Rack
+from booter.model.nic_tag import ADMIN
+from booter.turns import ITEMS_A_TURN, in_turns
+from booter.web.status.installs import InstallNote, Pending, install_notes
+from booter.web.status.nodes import NO_RACK, TROUBLES, Condition, Tile
+from booter.web.status.redaction import redact_message
+
+MAX_TILES = 512  # in a row
+MAX_RELAYS = 20  # of a rack
+
+
+class Pool(Struct, frozen=True, gc=False):
+    name: str
+    subnet: str
+    rack: str
+    used: int
+    free: int
+
+    @property
+    def share_used(self) -> float:
+        return self.used / (self.used + self.free) if self.used else 0.0
+
+
+class Relay(Struct, frozen=True, gc=False):
+    address: str
+    rack: str
+    is_declared: bool = False
+    heard: float | None = None
+    circuit_id: str | None = None
+    remote_id: str | None = None
+    reason: str | None = None  # for which its latest request was refused
+    message: str | None = None
+
+
+class Row(Struct, frozen=True):
+    rack: str
+    switches: Sequence[str]
+    tiles: Sequence[Tile]  # all, where they fit
+    troubled: Sequence[Tile]  # all, always
+    counts: Mapping[Condition, int]
+    relays: Sequence[Relay]  # the latest heard first
+    pools: Sequence[Pool]  # the one that nodes boot on first
+    heard: float | None
+    installs: Sequence[InstallNote]
+
+
+async def make_rows(
+    tiles: Mapping[str, list[Tile]],
+    pending: Mapping[str, list[Pending]],
+    usage: Mapping[str, Usage],
+    inventory: Inventory,
+    journal: Journal,
+) -> dict[str, Row]:
+    """Makes every rack's row, in order. `tiles`, `pending` and the result are by a rack's key."""
+    site, machines = inventory.site, inventory.machines
+    topology, heard, rows = site.topology, await _relays_by_rack(journal), {}
+    racks = dict(topology.racks)
+    # A rack that the site file has dropped keeps its row while it has nodes.
+    racks |= {key: Rack(each[0].rack) for key, each in tiles.items() if key not in racks}
+    site_wide = [each for each in site.networks if not each.tag.rack_key]
+    if site_wide or NO_RACK in heard:
+        racks.setdefault(NO_RACK, Rack(NO_RACK))
+    work = 0
+    for key in sorted(racks, key=natural_order):
+        rack, own = racks[key], tiles.get(key, [])
+        networks = site_wide if key == NO_RACK else topology.networks_in(rack)
+        relays = _relays_of(rack, heard.get(key, []))
+        now = machines.clock()
+        order = machines.awaited_in(rack).live_order(now)
+        rows[key] = Row(
+            rack=rack.id,
+            switches=rack.switches,
+            tiles=_shown(own),
+            troubled=[each for each in own if each.condition in TROUBLES],
+            counts=Counter(each.condition for each in own),
+            relays=relays,
+            pools=_pools_of(rack, networks, usage),
+            heard=max(
+                filter(None, [*(each.heard for each in own), *(each.heard for each in relays)]), default=None
+            ),
+            installs=install_notes(rack.id, pending.get(key, []), order.expires - now if order else None),
+        )
+        if (work := work + 10 + len(own)) >= ITEMS_A_TURN:
+            work = 0
+            await asyncio.sleep(0)
+    return rows
+
+
+def _shown(tiles: list[Tile]) -> list[Tile]:
+    if len(tiles) > MAX_TILES:  # those in trouble stay, then the latest heard
+        tiles = sorted(tiles, key=lambda each: (each.heard or 0.0) + (each.condition in TROUBLES) * 1e10)
+    return sorted(tiles[-MAX_TILES:], key=lambda each: (natural_order(each.name), each.mac or ""))
+
+
+async def _relays_by_rack(journal: Journal) -> dict[str, list[Heard]]:
+    by_rack = defaultdict(list)
+    async for some in in_turns(list(journal.relays().values())):
+        for each in some:
+            by_rack[(each.rack or NO_RACK).lower()].append(each)
+    return by_rack
+
+
+def _relays_of(rack: Rack, heard: list[Heard]) -> list[Relay]:
+    declared, addresses = [str(ip) for ip in rack.relays], {each.address for each in heard}
+    relays = [
+        Relay(
+            each.address,
+            rack.id,
+            each.address in declared,
+            each.at,
+            each.circuit_id,
+            each.remote_id,
+            each.reason,
+            redact_message(each.message, each.reason) if each.reason and each.message else None,
+        )
+        for each in sorted(heard, key=lambda each: -each.at)[:MAX_RELAYS]
+    ]
+    return [*relays, *(Relay(each, rack.id, True) for each in declared if each not in addresses)][:MAX_RELAYS]
+
+
+def _pools_of(rack: Rack, networks: Sequence[Network], usage: Mapping[str, Usage]) -> list[Pool]:
+    return [
+        Pool(each.name, str(each.subnet), rack.id, use.used, use.free)
+        for each in sorted(networks, key=lambda each: (each.tag.purpose != ADMIN, not each.dhcp))
+        if (use := usage.get(each.name))
+    ]
+
+
+RECENT_SECONDS = 86400.0
+
+
+class Silence(Struct, frozen=True, gc=False):
+    rack: str
+    address: str | None  # None for a rack whose relays booter does not know
+    heard: float | None
+    is_suspect: bool
+
+
+def silences_in(row: Row, now: float) -> list[Silence]:
+    """Renewals go straight to the server, so the relays of a rack that runs well fall silent too."""
+    if row.rack == NO_RACK:
+        return []
+    if row.heard is None:
+        is_awaited = Condition.UNHEARD in row.counts and Condition.DONE not in row.counts
+        addresses: list[str | None] = [each.address for each in row.relays]
+        return [Silence(row.rack, each, None, is_awaited) for each in addresses or [None]]
+    latest = max((each.heard or 0.0 for each in row.relays), default=0.0)
+    return [
+        Silence(
+            row.rack,
+            each.address,
+            each.heard,
+            # Both switches of a pair forward every broadcast. One that is long gone has been retired.
+            is_suspect=now - latest < RECENT_SECONDS
+            and latest - (each.heard or 0.0) > TRY_SECONDS
+            and (each.is_declared or now - (each.heard or 0.0) < RECENT_SECONDS),
+        )
+        for each in row.relays
+        if now - (each.heard or 0.0) > TRY_SECONDS
+    ]

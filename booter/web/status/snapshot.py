@@ -1,0 +1,104 @@
+"""One look at the whole site, and the overview that every viewer polls."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec import Raw, Struct
+
+from booter.inventory.protocol import Inventory
+from booter.journal.journal import Journal
+from booter.model.addresses import Mac
+from booter.model.node import vacancy
+from booter.turns import in_turns
+from booter.web.status.addresses import Held, Holdings
+from booter.web.status.installs import Pending, pending_of
+from booter.web.status.nodes import Tile, Verdicts, tile_of
+from booter.web.status.problems import Problem, find_problems
+from booter.web.status.racks import Pool, Row, Silence, make_rows, silences_in
+from booter.web.status.search import Indexed, indexed
+from booter.web.views import ALLOCATED, DEFERRED, node_document
+
+MAX_POOLS = 6
+MAX_SILENCES = 8
+
+
+def rack_summary(row: Row) -> dict[str, object]:
+    pool = next(iter(row.pools), None)
+    return {
+        "rack": row.rack,
+        "counts": row.counts,
+        "heard": row.heard,
+        "installs": row.installs,
+        "pool": pool and {"used": pool.used, "free": pool.free},
+    }
+
+
+async def encode_overview(
+    rows: Sequence[Row], problems: Sequence[Problem], problem_count: int, journal: Journal
+) -> msgspec.Raw:
+    now, racks, totals = journal.clock(), [], Counter[str]()
+    pools, silences = list[Pool](), list[Silence]()
+    async for some in in_turns(rows):
+        for row in some:
+            own = silences_in(row, now)
+            racks.append(rack_summary(row) | {"is_suspect": any(each.is_suspect for each in own)})
+            totals.update(row.counts)
+            pools += row.pools
+            silences += own
+    document = {
+        "totals": totals,
+        "problems": problems,
+        "problem_count": problem_count,
+        "refusals": journal.refusals,
+        "pools": heapq.nlargest(MAX_POOLS, pools, key=lambda each: each.share_used),
+        "pool_count": len(pools),
+        "silences": heapq.nlargest(
+            MAX_SILENCES, silences, key=lambda each: (each.is_suspect, each.heard or 0)
+        ),
+        "silence_count": len(silences),
+        "racks": racks,
+    }
+    return msgspec.Raw(msgspec.json.encode(document))
+
+
+class Census(Struct, frozen=True):
+    at: float  # when it was begun, in Unix time
+    rows: Mapping[str, Row]  # by the rack's key
+    index: Sequence[Indexed]
+    overview: Raw
+
+
+async def take_census(
+    inventory: Inventory, journal: Journal, holdings: Holdings, verdicts: Verdicts
+) -> Census:
+    at, listing = journal.clock(), await holdings.current()
+    macs = await _every_mac(inventory, journal, listing.held)
+    await verdicts.catch_up(macs)
+    tiles: dict[str, list[Tile]] = defaultdict(list)
+    pending: dict[str, list[Pending]] = defaultdict(list)
+    index = []
+    async for some in in_turns(macs):
+        for mac in some:
+            node = node_document(inventory, journal, mac, list(listing.held.get(mac) or holdings.of(mac)))
+            tile = tile_of(node, journal.progress(mac), verdicts.findings.get(mac), at)
+            index.append(indexed(tile, inventory.site.macs_of(mac), node["addresses"]))
+            if tile.stage not in (ALLOCATED, DEFERRED):  # those are not meant to boot
+                tiles[tile.rack.lower()].append(tile)
+                if prospect := pending_of(node):
+                    pending[tile.rack.lower()].append(prospect)
+    rows = await make_rows(tiles, pending, listing.usage, inventory, journal)
+    listed = list(rows.values())
+    problems, problem_count = await find_problems(listed, verdicts.findings, inventory, journal)
+    overview = await encode_overview(listed, problems, problem_count, journal)
+    return Census(at, rows, index, overview)
+
+
+async def _every_mac(inventory: Inventory, journal: Journal, held: Held) -> list[Mac]:
+    site, macs = inventory.site, dict.fromkeys(held)
+    async for some in in_turns(list(site.roll.nodes.values())):
+        for node in some:
+            if site.roll.is_declared(node.mac) or vacancy(node.hostname) in site.nodes:
+                macs[node.mac] = None
+    return list(macs | dict.fromkeys(journal.strangers()))
