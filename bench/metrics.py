@@ -11,7 +11,7 @@ import timeit
 from pathlib import Path
 
 from bench.racks import PURPOSES, RACKS, RUNS, prefix
-from booter.dhcp.request import Ask
+from booter.dhcp.request import RequestKind
 from booter.dhcp.wire import MessageType
 from booter.journal.journal import Journal
 from booter.meters import DhcpTraffic
@@ -21,7 +21,12 @@ from tests.support.sites import network, site
 
 
 def microseconds_a_request():
-    traffic, loop, ask, reply = DhcpTraffic(), asyncio.get_running_loop(), Ask.DISCOVER, MessageType.OFFER
+    traffic, loop, ask, reply = (
+        DhcpTraffic(),
+        asyncio.get_running_loop(),
+        RequestKind.DISCOVER,
+        MessageType.OFFER,
+    )
     read_at = loop.time()
 
     def count():

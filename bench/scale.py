@@ -12,7 +12,7 @@ from bench.figures import Figure
 from bench.hall import ONE_POOL, Hall, mac
 from bench.perfdhcp import load
 from booter.model.addresses import Ip
-from booter.store.records import Kind, Row, Write
+from booter.store.records import AddressKind, AddressRecord, Write
 from booter.store.sqlite import SqliteStore
 
 SMALL, LARGE = Hall(racks=100, declared=5000), Hall(racks=1000, declared=50_000)
@@ -73,7 +73,9 @@ async def _fill(state_dir, share):
     (subnet,), now = ONE_POOL.subnets, time.time()
     leasable = range(int(subnet[2]), int(subnet[-1]))
     rows = [
-        Row(Ip(ip), Kind.LEASE, mac(10**6 + number), str(subnet), "admin_rack_100", now, now + 86400)
+        AddressRecord(
+            Ip(ip), AddressKind.LEASE, mac(10**6 + number), str(subnet), "admin_rack_100", now, now + 86400
+        )
         for number, ip in enumerate(random.Random(1).sample(leasable, int(share * len(leasable))))
     ]
     state_dir.mkdir(mode=0o700)

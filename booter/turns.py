@@ -9,7 +9,7 @@ T = TypeVar("T")
 ITEMS_A_TURN = 250
 
 
-async def in_turns(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+async def in_batches(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
     for at in range(0, len(items), ITEMS_A_TURN):
         if at:
             await asyncio.sleep(0)

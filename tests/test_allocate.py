@@ -134,7 +134,7 @@ async def test_a_deferred_nic_gets_all_that_it_asked_for_when_bound(head):
     await head.allocate(VM, "manta", family=6)
     await head.restart()
     assert VM not in await head.held()
-    assert await head.inventory.pools.racks_for(VM) == {"100"}
+    assert await head.inventory.ipam.racks_for(VM) == {"100"}
     assert await head.bind(VM, CN3) == "unknown-network"
 
     bound = await head.bind(VM, CN1)
@@ -143,21 +143,21 @@ async def test_a_deferred_nic_gets_all_that_it_asked_for_when_bound(head):
     assert await head.bind(VM, CN2) == await head.bind(VM, CN2) == bound
     assert await head.bind(VM, CN3) == "segment-mismatch"
     await head.restart()
-    assert head.inventory.pools.guests()[VM].host == CN2
+    assert head.inventory.ipam.guests()[VM].host == CN2
 
 
 async def test_room_counts_all_deferred_calls_together(head):
     await with_hosts(head, site())
     await head.allocate(VM, "manta", 20)
-    assert await head.inventory.pools.racks_for(VM) == {"100", "222"}
+    assert await head.inventory.ipam.racks_for(VM) == {"100", "222"}
     await head.allocate(VM, "manta", 11)
-    assert await head.inventory.pools.racks_for(VM) == {"222"}
+    assert await head.inventory.ipam.racks_for(VM) == {"222"}
 
 
 async def test_a_site_wide_address_works_in_every_rack_without_its_own(head):
     await with_hosts(head, site(network("external", "203.0.113")))
     given = await head.allocate(VM, "external", host=CN1)
-    assert await head.inventory.pools.racks_for(VM) == {None, "100", "222"}
+    assert await head.inventory.ipam.racks_for(VM) == {None, "100", "222"}
     assert await head.bind(VM, CN3) == given
     assert (await head.allocate(VM, "manta"))[0].startswith("172.20.222.")
     assert await head.bind(VM, CN1) == "segment-mismatch"
@@ -234,7 +234,7 @@ async def test_a_failed_write_gives_nothing_away(head):
         with pytest.raises(InventoryUnavailable):
             await head.allocate(VM, "manta", 30, rack=100, key="k")
         database.execute("DROP TRIGGER full")
-    assert (await head.held(), dict(head.inventory.pools.guests())) == ({}, {})
+    assert (await head.held(), dict(head.inventory.ipam.guests())) == ({}, {})
     assert len(await head.allocate(VM, "manta", 30, rack=100, key="k")) == 30
 
 
@@ -253,7 +253,7 @@ async def test_limits(head, monkeypatch):
     for _ in range(4):
         await head.allocate(VM, "manta", 1024, 6, rack=100)
     assert await head.allocate(VM, "manta") == "over-limit"
-    results = [await head.allocate(CN1, "manta") for _ in range(pools.MAX_ORDERS + 1)]
+    results = [await head.allocate(CN1, "manta") for _ in range(allocation.MAX_ORDERS + 1)]
     assert results[-2:] == [[], "over-limit"]
     monkeypatch.setattr(allocation, "MAX_NICS", 2)
     assert await head.allocate(CN2, "manta") == "over-limit"
@@ -278,11 +278,11 @@ async def test_a_machine_never_becomes_a_guest_and_a_guest_is_no_host(head):
     await with_hosts(head, site())
     await head.allocate(CN1, "manta", host=CN2)
     await head.bind(CN1, CN2)
-    assert head.inventory.pools.guests()[CN1].host is None
+    assert head.inventory.ipam.guests()[CN1].host is None
     await head.allocate(VM, "manta", host=CN1)
     await head.lease(VM)
     await head.bind(VM, CN2)
-    assert head.inventory.pools.guests()[VM].host == CN2
+    assert head.inventory.ipam.guests()[VM].host == CN2
     assert await head.allocate(mac(91), "manta", host=VM) == "unknown-host"
 
 
@@ -318,6 +318,6 @@ async def test_an_address_with_two_tags_is_room_for_only_one(head):
     await with_hosts(head, site(manta=TAGGED))
     await head.allocate(VM, "manta", 2, tag="floating")
     await head.allocate(VM, "manta", 2, tag="vip")
-    assert await head.inventory.pools.racks_for(VM) == {"100"}
+    assert await head.inventory.ipam.racks_for(VM) == {"100"}
     await head.allocate(VM, "manta", tag="vip")
-    assert await head.inventory.pools.racks_for(VM) == set()
+    assert await head.inventory.ipam.racks_for(VM) == set()

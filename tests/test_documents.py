@@ -14,7 +14,7 @@ from booter.exports.neutron import neutron_settings
 from booter.model.addresses import Subnet
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
-from booter.model.topology import Pool
+from booter.model.topology import NetworkPool
 from tests.support.daemon import http
 from tests.support.needs import unpacked
 from tests.support.packets import IPXE, mac
@@ -215,7 +215,9 @@ async def test_there_is_one_default_route_and_a_way_back_to_booter(head, network
 @given(st.sets(st.integers(0, 15), min_size=1))
 def test_aggregated_routes_cover_the_pool_and_nothing_else(numbers):
     subnets = [f"172.20.{number}.0/24" for number in numbers]
-    pool = Pool([Network(each, NicTag.parse("manta"), Subnet.parse(each), (), False) for each in subnets])
+    pool = NetworkPool(
+        [Network(each, NicTag.parse("manta"), Subnet.parse(each), (), False) for each in subnets]
+    )
     collapsed = ipaddress.collapse_addresses(map(ipaddress.ip_network, subnets))
     assert list(map(str, pool.blocks)) == list(map(str, collapsed))
 

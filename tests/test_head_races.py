@@ -8,7 +8,7 @@ import pytest
 from booter.journal.journal import Journal
 from booter.model.importing import Entry
 from booter.model.machine import BootOrder
-from booter.model.node import vacancy
+from booter.model.node import placeholder_mac
 from booter.model.refusal import Reason
 from booter.store.postgres.schema import LATEST
 from tests.support.head import RACK_100, RACK_222, Head
@@ -150,12 +150,12 @@ async def test_a_head_with_an_older_site_file_drops_no_pin_and_no_order(start):
     await first.reload(
         two_racks(f'[nodes.db1]\nports = [{{ rack = "100", circuit_id = "swp1" }}]\nip = "{IP}"')
     )
-    await first.inventory.machines.change(vacancy("db1"), lambda each: each.ordered_to_boot(RESCUE))
+    await first.inventory.machines.change(placeholder_mac("db1"), lambda each: each.ordered_to_boot(RESCUE))
     await caught_up(first)
     await second.restart()
     await caught_up(first)
-    assert first.inventory.machines.get(vacancy("db1")).boot_order == RESCUE
-    assert await first.held() == {vacancy("db1"): {IP}}
+    assert first.inventory.machines.get(placeholder_mac("db1")).boot_order == RESCUE
+    assert await first.held() == {placeholder_mac("db1"): {IP}}
 
     await first.reload(two_racks())
     assert await first.held() == {} and first.inventory.archive and not (await backed_up(first))["awaited"]
@@ -166,7 +166,7 @@ async def test_an_import_or_a_pin_of_a_withheld_address_says_what_it_waits_for(s
     await first.select(mac(1), IP, **RACK_100)
     await second.stop()
     await first.inventory.release(mac(1), None)
-    outcome = await first.inventory.identities.adopt(
+    outcome = await first.inventory.identities.import_leases(
         [Entry(1, mac(3), IP)], dry_run=False, skip_other_networks=False
     )
     assert "a head node has yet to hear" in outcome.conflicts[0].message

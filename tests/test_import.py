@@ -29,11 +29,13 @@ def on_port(circuit):
 
 async def adopt(head, *rows, is_lease=False, dry_run=False, skip=False):
     entries = [Entry(line, *row, is_lease=is_lease) for line, row in enumerate(rows, 1)]
-    return await head.inventory.identities.adopt(entries, dry_run=dry_run, skip_other_networks=skip)
+    return await head.inventory.identities.import_leases(entries, dry_run=dry_run, skip_other_networks=skip)
 
 
 def names(head):
-    return {each.hostname: mac for mac, each in head.inventory.site.roll.nodes.items() if mac in (A, B, C)}
+    return {
+        each.hostname: mac for mac, each in head.inventory.site.node_index.nodes.items() if mac in (A, B, C)
+    }
 
 
 @pytest.mark.parametrize(

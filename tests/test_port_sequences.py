@@ -55,7 +55,7 @@ class Ports(RuleBasedStateMachine):
     @rule(boot=boots, installs=st.booleans())
     def boot(self, boot, installs):
         inventory, nic = self.head.inventory, boot[0]
-        is_declared, ack = inventory.site.roll.is_declared(nic), self.run(self._boot(*boot))
+        is_declared, ack = inventory.site.node_index.is_declared(nic), self.run(self._boot(*boot))
         if not (is_declared or "it is on the port of" in (self.head.event.message or "")):
             assert ack and ack.kind == "ack" and identity(ack)[0] == NAMES[boot[1]], self.head.event
             assert (ack.ip == PIN) == (NAMES[boot[1]] == "pinned")
@@ -88,7 +88,7 @@ class Ports(RuleBasedStateMachine):
     @invariant()
     def each_nic_is_one_node_each_pin_is_its_nodes_and_nothing_is_installed_again(self):
         held, nodes = self._state()
-        nics = [nic for each in nodes.values() for nic in (*each.macs, *each.twins)]
+        nics = [nic for each in nodes.values() for nic in (*each.macs, *each.sibling_nics)]
         assert len(nics) == len(set(nics))
         assert all(str(each.pin) in held[each.mac] for each in nodes.values() if each.pin)
         assert all(each.service for each in map(self.head.inventory.machines.get, self.installed))

@@ -202,7 +202,7 @@ async def test_a_replacement_has_the_interfaces_allocations_and_guests_of_the_ol
     await head.restart()
     assert await head.held() == {mac(2): held[mac(1)], mac(9): held[mac(9)]}
     assert await head.allocate(mac(2), "manta", key="k") == allocated
-    assert head.inventory.pools.guests()[mac(9)].host == mac(2)
+    assert head.inventory.ipam.guests()[mac(9)].host == mac(2)
     after = await head.document(mac(2))
     assert after["links"][0]["ethernet_mac_address"] == mac(2)
     assert [each["ip_address"] for each in after["networks"]] == [

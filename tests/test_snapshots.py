@@ -10,10 +10,10 @@ import pytest
 from booter.model.addresses import Ip
 from booter.store.backup import decode_backup
 from booter.store.loss import evidence, lookout, recovery, snapshots, witness
-from booter.store.loss.evidence import Evidence
+from booter.store.loss.evidence import LossReports
 from booter.store.loss.snapshots import Snapshots
 from booter.store.loss.witness import Stamp, Witness
-from booter.store.records import Kind, Nic, Row, Stored
+from booter.store.records import AddressKind, AddressRecord, Nic, Stored
 from tests.support.head import RACK_100
 from tests.support.packets import mac
 from tests.support.sites import ranges, two_racks
@@ -140,14 +140,14 @@ async def test_a_database_that_cannot_be_vouched_for_goes_through_the_one_place(
 
     monkeypatch.setattr(lookout, "recovered", with_a_mark)
     await head.restart()
-    assert mac(7) not in head.inventory.pools.guests()
+    assert mac(7) not in head.inventory.ipam.guests()
     await head.stop()
     harm(head.directory / "state")
     await head.restart()
-    assert mac(7) in head.inventory.pools.guests() and "cannot tell" in head.warnings[0]
+    assert mac(7) in head.inventory.ipam.guests() and "cannot tell" in head.warnings[0]
     assert head.inventory.archive.losses() == []
     await head.restart()
-    assert mac(7) in head.inventory.pools.guests() and head.warnings == [], "it was committed, and is over"
+    assert mac(7) in head.inventory.ipam.guests() and head.warnings == [], "it was committed, and is over"
 
 
 def test_a_witness_that_was_open_when_the_host_went_down_is_distrusted(tmp_path, monkeypatch):
@@ -161,7 +161,7 @@ def test_a_witness_that_was_open_when_the_host_went_down_is_distrusted(tmp_path,
 
 
 def test_the_first_losses_stay_and_the_rest_is_bounded(tmp_path):
-    files = Evidence(tmp_path)
+    files = LossReports(tmp_path)
     for number in range(evidence.MAX_STANDING + evidence.MAX_ASIDE + 5):
         files.add(f"loss {number};", b'{"booter_backup":1}', is_complete=True)
     notices = files.notices()
@@ -172,20 +172,26 @@ def test_the_first_losses_stay_and_the_rest_is_bounded(tmp_path):
     assert len(os.listdir(tmp_path / "aside")) == evidence.MAX_ASIDE
 
 
-def lease(host, number, at, kind=Kind.LEASE):
+def lease(host, number, at, kind=AddressKind.LEASE):
     holder = mac(number) if number else None
-    return Row(Ip.parse(f"10.0.0.{host}"), kind, holder, "10.0.0.0/24", "admin", at, at + 1 if number else 0)
+    return AddressRecord(
+        Ip.parse(f"10.0.0.{host}"), kind, holder, "10.0.0.0/24", "admin", at, at + 1 if number else 0
+    )
 
 
 @pytest.mark.parametrize(
     "older, newer, expected",
     [
         ([lease(1, 1, at=5)], [lease(2, 2, at=9)], {1: mac(1), 2: mac(2)}),
-        ([lease(1, 1, at=5)], [lease(1, None, at=9, kind=Kind.FREED)], {1: None}),
+        ([lease(1, 1, at=5)], [lease(1, None, at=9, kind=AddressKind.FREED)], {1: None}),
         ([lease(1, 1, at=9)], [lease(1, 2, at=5)], {1: mac(1)}),
         ([lease(1, 1, at=9)], [lease(2, 1, at=5)], {1: mac(1), 2: None}),
-        ([lease(1, None, at=9, kind=Kind.EQUIPMENT)], [lease(1, 2, at=5)], {1: mac(2)}),
-        ([lease(1, 1, 9, Kind.INTERFACE)], [lease(2, 1, 5, Kind.INTERFACE)], {1: None, 2: mac(1)}),
+        ([lease(1, None, at=9, kind=AddressKind.INFRASTRUCTURE)], [lease(1, 2, at=5)], {1: mac(2)}),
+        (
+            [lease(1, 1, 9, AddressKind.INTERFACE)],
+            [lease(2, 1, 5, AddressKind.INTERFACE)],
+            {1: None, 2: mac(1)},
+        ),
     ],
     ids=["both", "released", "given again", "moved on", "a relay's", "declared twice"],
 )

@@ -87,7 +87,7 @@ class Addresses(RuleBasedStateMachine):
 
     @rule(guest=st.sampled_from(GUESTS), host=machines)
     def bind(self, guest, host):
-        before, fitting = self.held(), self.run(self.head.inventory.pools.racks_for(guest))
+        before, fitting = self.held(), self.run(self.head.inventory.ipam.racks_for(guest))
         given = self.run(self.head.bind(guest, host))
         if host in self.leased and isinstance(fitting, set):
             assert isinstance(given, list) == (str(rack_of(self.leased[host])) in fitting)

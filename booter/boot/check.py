@@ -5,7 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from booter.boot.context import ANY_MAC, Subject, boot_networks, known_network, made_up_host, made_up_subject
+from booter.boot.context import (
+    ANY_MAC,
+    BootContext,
+    boot_networks,
+    known_network,
+    sample_context,
+    sample_host,
+)
 from booter.boot.templates import TemplateFault
 from booter.config.table import key_path
 from booter.model.machine import Machine
@@ -38,32 +45,32 @@ def try_templates(site: Site, *, every_node: bool) -> Findings:
 
 
 def _try(
-    template: Path, platform: Platform, subjects: Iterator[tuple[Subject, bool]], findings: Findings
+    template: Path, platform: Platform, subjects: Iterator[tuple[BootContext, bool]], findings: Findings
 ) -> None:
-    failures: dict[str, list[tuple[Subject, bool]]] = {}
+    failures: dict[str, list[tuple[BootContext, bool]]] = {}
     has_worked = False
-    for subject, is_certain in subjects:
+    for context, is_certain in subjects:
         try:
-            subject.render(template, platform, made_up_host(subject))
+            context.render(template, platform, sample_host(context))
             has_worked = True
         except TemplateFault as fault:
-            failures.setdefault(str(fault), []).append((subject, is_certain))
+            failures.setdefault(str(fault), []).append((context, is_certain))
             if isinstance(fault.__cause__, TimeoutError | OverflowError) or len(failures) == MAX_LISTED:
                 break
     for message, failed in failures.items():
-        subject, is_certain = max(failed, key=lambda each: each[1])
-        whom = f"an undeclared node in {subject.network.name}"
-        whom = subject.node.hostname if subject.node and subject.mac != ANY_MAC else whom
-        whom += "" if subject.machine.cpu == USUAL_CPU else f" on {subject.machine.cpu}"
+        context, is_certain = max(failed, key=lambda each: each[1])
+        whom = f"an undeclared node in {context.network.name}"
+        whom = context.node.hostname if context.node and context.mac != ANY_MAC else whom
+        whom += "" if context.machine.cpu == USUAL_CPU else f" on {context.machine.cpu}"
         others = f" and {len(failed) - 1} more" if failed[1:] else ""
         line = f"{message} ({key_path('platforms', platform.name)}, for {whom}{others})"
-        is_fault = is_certain or not (has_worked or subject.site.napi)  # NAPI's networks are not known here
+        is_fault = is_certain or not (has_worked or context.site.napi)  # NAPI's networks are not known here
         (findings.faults if is_fault else findings.warnings).append(line)
 
 
 def _subjects(
     platform: Platform, networks: dict[str | None, Network], site: Site, every_node: bool
-) -> Iterator[tuple[Subject, bool]]:
+) -> Iterator[tuple[BootContext, bool]]:
     """Each with whether it is certain to be rendered so. Any node may be ordered to boot any platform."""
     rack_of, leads_here = site.topology.rack_of, _leading_to(platform, site)
     own = [each for each in networks.values() if site.platform_name(None, rack_of(each)) in leads_here]
@@ -81,22 +88,22 @@ def _subjects(
         )
         if (every_node and is_own) or kind not in kinds:
             kinds.add(kind)
-            yield made_up_subject(site, node, network or likely), is_own and (is_alike or network is not None)
+            yield sample_context(site, node, network or likely), is_own and (is_alike or network is not None)
     if site.nodes and not site.leases.enroll:
         return
     name = next((HOSTNAME_FIELD.sub("1", each.hostname) for each in site.rules.all if each.hostname), None)
     stranger = Node(name, ANY_MAC) if name else None
-    yield from ((made_up_subject(site, stranger, each), False) for each in own or [likely])
+    yield from ((sample_context(site, stranger, each), False) for each in own or [likely])
 
 
 def _on_each_cpu(
-    subjects: Iterator[tuple[Subject, bool]], platform: Platform
-) -> Iterator[tuple[Subject, bool]]:
+    subjects: Iterator[tuple[BootContext, bool]], platform: Platform
+) -> Iterator[tuple[BootContext, bool]]:
     """The first stands for the other architectures too."""
     usual, *others = platform.kernels or [USUAL_CPU]
-    for subject, is_certain in subjects:
+    for context, is_certain in subjects:
         for cpu in (usual, *others):
-            yield replace(subject, machine=Machine(subject.mac, cpu=cpu)), is_certain and cpu == usual
+            yield replace(context, machine=Machine(context.mac, cpu=cpu)), is_certain and cpu == usual
         others = []
 
 

@@ -9,7 +9,7 @@ from booter.boot.templates import TemplateFault, render, unavailable
 from booter.hostnet.host import Host, host_of
 from booter.hostnet.variables import interface_variables, network_variables
 from booter.model.addresses import Ip, Mac, Subnet
-from booter.model.allocation import Address, Plumbed, Wiring
+from booter.model.allocation import Address, HostNetwork, InterfaceAddress
 from booter.model.layout import link_of, with_boot_nic
 from booter.model.lease import Assignment
 from booter.model.machine import Machine
@@ -22,17 +22,19 @@ from booter.pxe.placeholders import node_values
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class BootContext:
     site: Site
     mac: Mac
     node: Node | None
     machine: Machine
     ip: Ip
     network: Network
-    is_made_up: bool = False  # its addresses are
+    is_sample: bool = False  # its addresses are
 
     @classmethod
-    def among(cls, held: Sequence[Assignment], mac: Mac, machine: Machine, site: Site) -> "Subject | None":
+    def among(
+        cls, held: Sequence[Assignment], mac: Mac, machine: Machine, site: Site
+    ) -> "BootContext | None":
         """On the first admin address of those held."""
         for each in held:
             network = site.topology.network_at(each.ip)
@@ -91,11 +93,11 @@ def boot_networks(site: Site) -> dict[str | None, Network]:
     return dict(reversed({each.tag.rack_key: each for each in booted_on}.items())) or {None: _ANY_NETWORK}
 
 
-def made_up_subject(
+def sample_context(
     site: Site, node: Node | None, network: Network, machine: Machine | None = None
-) -> Subject:
+) -> BootContext:
     mac, ip = node.mac if node else ANY_MAC, (node and node.pin) or _any_address(network)
-    return Subject(site, mac, node, machine or Machine(mac), ip, network, is_made_up=True)
+    return BootContext(site, mac, node, machine or Machine(mac), ip, network, is_sample=True)
 
 
 def known_network(site: Site, node: Node, networks: dict[str | None, Network]) -> Network | None:
@@ -110,13 +112,13 @@ def _any_address(network: Network) -> Ip:
     return Ip(network.subnet.last - 1)
 
 
-def made_up_host(subject: Subject) -> Host:
+def sample_host(context: BootContext) -> Host:
     """With a made-up address on each network that it would have one on."""
-    site, rack = subject.site, subject.rack
-    layout = with_boot_nic(site.layout_of(subject.mac, rack), subject.mac)
-    boot_link = link_of(subject.mac, layout)
+    site, rack = context.site, context.rack
+    layout = with_boot_nic(site.layout_of(context.mac, rack), context.mac)
+    boot_link = link_of(context.mac, layout)
     assert boot_link
-    addresses = [Plumbed(boot_link.name, Address(subject.ip, subject.network), 0)]
+    addresses = [InterfaceAddress(boot_link.name, Address(context.ip, context.network), 0)]
     for interface in layout:
         for carried in interface.carries:
             fitting = site.topology.networks_for(carried.purpose, rack) if carried.count else []
@@ -125,7 +127,7 @@ def made_up_host(subject: Subject) -> Host:
                     vlan_id = (network.vlan_id or 0) if carried.vlan_id is None else carried.vlan_id
                     address = Address(_any_address(network), network)
                     addresses += [
-                        Plumbed(interface.name, address, vlan_id, carried.default_route)
+                        InterfaceAddress(interface.name, address, vlan_id, carried.default_route)
                     ] * carried.count
-    wiring = Wiring(subject.mac, rack, layout, tuple(addresses), site.topology)
-    return host_of(wiring, subject.values["hostname"], site.server.address)
+    host_network = HostNetwork(context.mac, rack, layout, tuple(addresses), site.topology)
+    return host_of(host_network, context.values["hostname"], site.server.address)

@@ -33,12 +33,12 @@ _FOR_ALL = {VERSION_LIST: "\n".join(openstack.VERSIONS)} | dict.fromkeys(
 
 
 async def host_for(mac: Mac, inventory: Inventory) -> Host | Refusal:
-    if isinstance(wiring := await inventory.pools.wiring(mac), Refusal):
-        return wiring
+    if isinstance(host_network := await inventory.ipam.host_network(mac), Refusal):
+        return host_network
     site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
     node = site.node_of(mac)
     hostname = node.hostname if node else (boot and boot.hostname) or mac.replace(":", "-")
-    return host_of(wiring, hostname, site.server.address)
+    return host_of(host_network, hostname, site.server.address)
 
 
 async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> bytes | Denied:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from booter.boot.context import Subject, made_up_host
+from booter.boot.context import BootContext, sample_host
 from booter.boot.fetch import Denial, Denied, Fetch
 from booter.boot.metadata import host_for, is_from, not_its_own
 from booter.boot.stages import platform_images
@@ -16,7 +16,7 @@ from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
-from booter.model.lease import Standing
+from booter.model.lease import AddressState
 from booter.model.machine import Machine, State
 from booter.model.platform import Platform, has_installer_args
 from booter.model.refusal import Refusal
@@ -27,44 +27,44 @@ from booter.store.errors import InventoryUnavailable
 CATCH_UP_SECONDS = 0.5
 
 
-async def subject_of(mac: Mac, client: Ip | None, inventory: Inventory) -> Subject | Denied:
+async def context_of(mac: Mac, client: Ip | None, inventory: Inventory) -> BootContext | Denied:
     """On the address that it asks from, else its pin. Raises InventoryUnavailable."""
     with suppress(InventoryUnavailable, TimeoutError):  # a known node boots from what this head last heard
         async with asyncio.timeout(CATCH_UP_SECONDS):
             await inventory.catch_up()
     found = await inventory.find(mac)
-    held = sorted(found, key=lambda each: (each.ip != client, each.standing is not Standing.PIN))
+    held = sorted(found, key=lambda each: (each.ip != client, each.state is not AddressState.PIN))
     site = inventory.site
     if client and site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
         return not_its_own(mac, "script and files")
     machine = await inventory.machines.change(mac, lambda each: each)  # waits for a change on its way
     name = node.hostname if (node := site.node_of(mac)) else mac
     no_address = Denied(Denial.NOT_FOUND, f"{name} has no admin address yet, and so no script or files")
-    return Subject.among(held, mac, machine, site) or no_address
+    return BootContext.among(held, mac, machine, site) or no_address
 
 
-async def script_of(subject: Subject, inventory: Inventory) -> str | Denied:
-    if (name := subject.next_platform) is None:
-        return Denied(Denial.NOT_FOUND, f"{subject.mac} has no platform; set boot.platform in the site file")
-    if (platform := subject.site.platforms.get(name)) is None:
+async def script_of(context: BootContext, inventory: Inventory) -> str | Denied:
+    if (name := context.next_platform) is None:
+        return Denied(Denial.NOT_FOUND, f"{context.mac} has no platform; set boot.platform in the site file")
+    if (platform := context.site.platforms.get(name)) is None:
         return LOCAL_SCRIPT
     if platform.script:
-        return await _render(subject, platform.script, platform, inventory)
+        return await _render(context, platform.script, platform, inventory)
     if platform.chain:
-        return chain_script(platform.chain, subject.values)
-    if refusal := platform.refusal_for(cpu := subject.machine.cpu):
+        return chain_script(platform.chain, context.values)
+    if refusal := platform.refusal_for(cpu := context.machine.cpu):
         return Denied(Denial.NOT_FOUND, str(refusal))
-    return kernel_script(platform.kernels[cpu], subject.node.args if subject.node else "", subject.values)
+    return kernel_script(platform.kernels[cpu], context.node.args if context.node else "", context.values)
 
 
 async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | Denied:
-    if isinstance(subject := await subject_of(mac, fetch.client, inventory), Denied):
-        return subject
-    if isinstance(script := await script_of(subject, inventory), Denied):
+    if isinstance(context := await context_of(mac, fetch.client, inventory), Denied):
+        return context
+    if isinstance(script := await script_of(context, inventory), Denied):
         return script
-    platform = subject.site.platforms.get(subject.next_platform or "")
-    if platform and subject.is_under_order:
-        if not (fetch.is_look or await _start_installer(subject, platform, inventory)):
+    platform = context.site.platforms.get(context.next_platform or "")
+    if platform and context.is_under_order:
+        if not (fetch.is_look or await _start_installer(context, platform, inventory)):
             return await fetch_script(mac, fetch, inventory)
         inventory.end_boot(mac)
         return script
@@ -72,7 +72,7 @@ async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | De
         return denial
     inventory.end_boot(mac)
     if not fetch.is_look and is_from(mac, fetch.client, inventory):
-        await _note_boot(subject, platform, inventory)
+        await _note_boot(context, platform, inventory)
     return script
 
 
@@ -89,7 +89,7 @@ def _if_unordered_installer(platform: Platform | None, script: str | Denied) -> 
     )
 
 
-async def _start_installer(subject: Subject, platform: Platform, inventory: Inventory) -> bool:
+async def _start_installer(context: BootContext, platform: Platform, inventory: Inventory) -> bool:
     """Stores the start of an install. Returns False if the machine has changed since its script was made.
 
     Raises InventoryUnavailable, and then the script must not be served: nothing would end its repeats.
@@ -98,17 +98,17 @@ async def _start_installer(subject: Subject, platform: Platform, inventory: Inve
     machines = inventory.machines
 
     def plan() -> Edits[bool]:
-        machine = machines.get(subject.mac)
-        if machine != subject.machine or inventory.site is not subject.site:
+        machine = machines.get(context.mac)
+        if machine != context.machine or inventory.site is not context.site:
             return Edits(False, reads=[machine.mac])
         return Edits(True, [machine.started_installer(platform, machines.clock())])
 
     return await machines.change_all(plan)
 
 
-async def _note_boot(subject: Subject, platform: Platform | None, inventory: Inventory) -> None:
-    machines, before = inventory.machines, subject.machine
-    images = platform_images(subject.next_platform, subject.site, before.cpu)
+async def _note_boot(context: BootContext, platform: Platform | None, inventory: Inventory) -> None:
+    machines, before = inventory.machines, context.machine
+    images = platform_images(context.next_platform, context.site, before.cpu)
     last = [*images.kernels, *images.initrds][-1:]
     is_followed = bool(last) and not is_url(last[0])
 
@@ -119,36 +119,36 @@ async def _note_boot(subject: Subject, platform: Platform | None, inventory: Inv
         return machine.given_script(platform, is_followed=is_followed, now=machines.clock())
 
     with suppress(InventoryUnavailable):  # A full disk turns no known node away.
-        await machines.change(subject.mac, note)
+        await machines.change(context.mac, note)
 
 
 async def fetch_file(mac: Mac, name: str, fetch: Fetch, inventory: Inventory) -> str | Denied:
     """Renders a file of the machine's platform. An installer's hold secrets, and need a running install."""
-    if isinstance(subject := await subject_of(mac, fetch.client, inventory), Denied):
-        return subject
-    machine, site = subject.machine, subject.site
-    candidates = machine.running, subject.next_platform, machine.installed
+    if isinstance(context := await context_of(mac, fetch.client, inventory), Denied):
+        return context
+    machine, site = context.machine, context.site
+    candidates = machine.running, context.next_platform, machine.installed
     allowed = [platform for platform in candidates if platform not in site.installers]
     if machine.install_order and machine.state is State.INSTALLING:
         allowed.insert(0, machine.install_order.platform)
-    withheld = {*candidates, site.platform_name(subject.node, subject.rack)} & site.installers
+    withheld = {*candidates, site.platform_name(context.node, context.rack)} & site.installers
     if _template(name, allowed, site) is None and (found := _template(name, withheld, site)):
         return Denied(
             Denial.FORBIDDEN,
             f"the files of {found[0].name} go only to a machine that is installing it, and this one is "
             f"{machine.state}",
         )
-    upcoming = site.platforms.get(subject.next_platform or "")
-    is_in_doubt = upcoming is not None and upcoming.is_installer is None and not subject.is_under_order
-    if is_in_doubt and (denial := _if_unordered_installer(upcoming, await script_of(subject, inventory))):
+    upcoming = site.platforms.get(context.next_platform or "")
+    is_in_doubt = upcoming is not None and upcoming.is_installer is None and not context.is_under_order
+    if is_in_doubt and (denial := _if_unordered_installer(upcoming, await script_of(context, inventory))):
         return denial
-    return await _file(subject, name, allowed, inventory)
+    return await _file(context, name, allowed, inventory)
 
 
-async def preview_file(subject: Subject, name: str, inventory: Inventory) -> str | Denied:
-    machine, own = subject.machine, subject.site.platform_name(subject.node, subject.rack)
-    platforms = subject.next_platform, machine.running, machine.installed, own
-    return await _file(subject, name, platforms, inventory)
+async def preview_file(context: BootContext, name: str, inventory: Inventory) -> str | Denied:
+    machine, own = context.machine, context.site.platform_name(context.node, context.rack)
+    platforms = context.next_platform, machine.running, machine.installed, own
+    return await _file(context, name, platforms, inventory)
 
 
 def _template(name: str, platforms: Iterable[str | None], site: Site) -> tuple[Platform, Path] | None:
@@ -165,43 +165,47 @@ def _platforms(names: Iterable[str | None], site: Site) -> list[Platform]:
 
 
 async def _file(
-    subject: Subject, name: str, platforms: Sequence[str | None], inventory: Inventory
+    context: BootContext, name: str, platforms: Sequence[str | None], inventory: Inventory
 ) -> str | Denied:
-    if found := _template(name, platforms, subject.site):
+    if found := _template(name, platforms, context.site):
         platform, template = found
-        return await _render(subject, template, platform, inventory)
+        return await _render(context, template, platform, inventory)
     files = choices(
-        dict.fromkeys(file for platform in _platforms(platforms, subject.site) for file in platform.files)
+        dict.fromkeys(file for platform in _platforms(platforms, context.site) for file in platform.files)
     )
     return Denied(
-        Denial.NOT_FOUND, f"the platform of {subject.mac} has no file {name!r}; its files are: {files}"
+        Denial.NOT_FOUND, f"the platform of {context.mac} has no file {name!r}; its files are: {files}"
     )
 
 
-async def _render(subject: Subject, template: Path, platform: Platform, inventory: Inventory) -> str | Denied:
+async def _render(
+    context: BootContext, template: Path, platform: Platform, inventory: Inventory
+) -> str | Denied:
     host: Host | str
     try:
-        found = made_up_host(subject) if subject.is_made_up else await host_for(subject.mac, inventory)
+        found = sample_host(context) if context.is_sample else await host_for(context.mac, inventory)
         host = found.message if isinstance(found, Refusal) else found
     except InventoryUnavailable as error:
         host = str(error)
     try:
-        return await asyncio.to_thread(subject.render, template, platform, host)
+        return await asyncio.to_thread(context.render, template, platform, host)
     except TemplateFault as fault:
         return Denied(Denial.FAILED, str(fault))
 
 
 async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal) -> str | Denied:
     """It is on disk before it is answered, and a second call changes nothing."""
-    subject = await subject_of(mac, client, inventory)
+    context = await context_of(mac, client, inventory)
     if not is_from(mac, client, inventory):  # whatever server.node_files says
         return Denied(Denial.FORBIDDEN, f"only {mac} may call its done URL, from an address of its own")
-    if isinstance(subject, Denied):
-        return subject
-    site, machines = subject.site, inventory.machines
+    if isinstance(context, Denied):
+        return context
+    site, machines = context.site, inventory.machines
     machine = await machines.change(mac, lambda machine: machine.done(site.installers, machines.clock()))
-    upcoming = site.next_platform(machine, subject.node, subject.rack)
+    upcoming = site.next_platform(machine, context.node, context.rack)
     details = {"ip": client, "installed": machine.installed, "next": upcoming}
-    rack = subject.rack.id if subject.rack else None
-    journal.record(Event(kind="done", mac=site.lead(mac), rack=rack, details=details, is_from_network=True))
+    rack = context.rack.id if context.rack else None
+    journal.record(
+        Event(kind="done", mac=site.primary_mac(mac), rack=rack, details=details, is_from_network=True)
+    )
     return f"its next boot is {upcoming}\n"

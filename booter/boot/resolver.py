@@ -16,7 +16,7 @@ from booter.boot.disk import find_file
 from booter.boot.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
 from booter.boot.metadata import CLOUD_CONFIGS, metadata_for, not_its_own
 from booter.boot.node_files import call_done, fetch_file, fetch_script
-from booter.boot.stages import Sequel, platform_images, platform_of, step_of
+from booter.boot.stages import NextFetch, platform_images, platform_of, step_of
 from booter.inventory.protocol import BootSource, Inventory
 from booter.ipxe import triton_paths
 from booter.ipxe.script import is_url
@@ -131,8 +131,8 @@ class BootFiles:
             return await self._on_main_loop(fetch_script(mac, fetch, self._inventory))
         if file := file_owner(fetch.path):
             return await self._on_main_loop(fetch_file(*file, fetch, self._inventory))
-        if subject := sheet_subject(fetch.path):
-            return await self._probe_sheet(*subject)
+        if context := sheet_subject(fetch.path):
+            return await self._probe_sheet(*context)
         found = find_file(fetch.path, site)
         if isinstance(found, Denied) and (path := metadata_path(fetch.path)):
             return await self._metadata(path, fetch.client)
@@ -188,7 +188,7 @@ class BootFiles:
         site = self._inventory.site
         # Behind NAT a node is a stranger, and its denied script is all that tells who it is.
         mac = self._inventory.holder(fetch.client) or (script_owner(fetch.path) if denial else None)
-        mac = None if fetch.is_probe or mac is None else site.lead(mac)
+        mac = None if fetch.is_probe or mac is None else site.primary_mac(mac)
         network = site.topology.network_at(fetch.client)
         rack = site.topology.rack_of(network) if network else None
         wanted, sequel = step_of(fetch.path, mac, rack, self._inventory) if mac else (None, None)
@@ -197,7 +197,7 @@ class BootFiles:
         if wanted and denial:
             self._journal.meters.boot_denials[wanted] += 1
         stage, then = (wanted, sequel) if has_it else (None, None)
-        if mac and stage in (Stage.KERNEL, Stage.INITRD) and then is Sequel.NOTHING:
+        if mac and stage in (Stage.KERNEL, Stage.INITRD) and then is NextFetch.NOTHING:
             self._end_once(mac)
         event = Event(
             kind=f"{fetch.transport}-{outcome}",

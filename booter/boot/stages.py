@@ -23,7 +23,7 @@ class Images(Struct, frozen=True):
     initrds: tuple[str, ...] = ()
 
 
-class Sequel(StrEnum):
+class NextFetch(StrEnum):
     """What a node should do after a file."""
 
     KERNEL = "kernel"
@@ -53,32 +53,32 @@ def platform_images(name: str | None, site: Site, cpu: str = USUAL_CPU) -> Image
 
 def step_of(
     path: str, mac: Mac, rack: Rack | None, inventory: Inventory
-) -> tuple[Stage | None, Sequel | None]:
+) -> tuple[Stage | None, NextFetch | None]:
     """The journal keeps both, since the platform may be another when someone asks."""
     if path in LOADER_NAMES.values() or (inventory.boots and path == triton_paths.GRUB_LOADER):
         return Stage.LOADER, None
     site, machine = inventory.site, inventory.machines.get(mac)
-    if (file := file_owner(path)) and site.lead(file[0]) == mac:
-        return Stage.FILE, Sequel.NOTHING
+    if (file := file_owner(path)) and site.primary_mac(file[0]) == mac:
+        return Stage.FILE, NextFetch.NOTHING
     platform = machine.running or platform_of(mac, rack, inventory)
     images, owner = platform_images(platform, site, machine.cpu), script_owner(path)
     is_own = owner is not None and site.macs_of(owner)[0] == machine.mac
     if is_own or path in (triton_paths.ipxe_script(mac), triton_paths.grub_menu(mac)):
         is_local = platform == LOCAL_PLATFORM
-        return Stage.SCRIPT, Sequel.DISK if is_local else _sequel(Sequel.KERNEL, images.kernels, site)
+        return Stage.SCRIPT, NextFetch.DISK if is_local else _sequel(NextFetch.KERNEL, images.kernels, site)
     if path in images.kernels:
-        return Stage.KERNEL, _sequel(Sequel.INITRD, images.initrds, site)
+        return Stage.KERNEL, _sequel(NextFetch.INITRD, images.initrds, site)
     if path in (initrds := images.initrds):
         is_last = site.cnapi or path == initrds[-1]  # Triton's are alternatives
         return Stage.INITRD, _sequel(
-            Sequel.INITRD, () if is_last else initrds[initrds.index(path) + 1 :], site
+            NextFetch.INITRD, () if is_last else initrds[initrds.index(path) + 1 :], site
         )
     return None, None
 
 
-def _sequel(kind: Sequel, upcoming: tuple[str, ...], site: Site) -> Sequel:
+def _sequel(kind: NextFetch, upcoming: tuple[str, ...], site: Site) -> NextFetch:
     if not upcoming:
-        return Sequel.NOTHING
+        return NextFetch.NOTHING
     if is_url(upcoming[0]) or (site.cnapi and site.cnapi.ipxe_http and not site.server.http):
-        return Sequel.ELSEWHERE
+        return NextFetch.ELSEWHERE
     return kind

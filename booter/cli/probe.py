@@ -121,7 +121,7 @@ def probe(
         SubOption.REMOTE_ID: remote_id,
         SubOption.LINK_SELECTION: link.packed if link else None,
     }
-    plan = tool.Plan(
+    plan = tool.ProbePlan(
         server=server[0],
         dhcp_port=server[1],
         tftp_port=tftp_port or 69,

@@ -8,7 +8,7 @@ from booter.config import values
 from booter.config.rules import expression
 from booter.config.table import Faults, Table, as_list, is_key, key_path
 from booter.model.addresses import Mac
-from booter.model.dhcp_options import MAX_BOOT_FILE, MAX_OPTION, ClientClass, Extras, layered
+from booter.model.dhcp_options import MAX_BOOT_FILE, MAX_OPTION, ClientClass, CustomOptions, layered
 from booter.model.network import Network
 from booter.model.node import Node
 from booter.model.site import Site
@@ -18,7 +18,9 @@ from booter.pxe.placeholders import check_placeholders, fill, least_size, node_v
 USUAL_ROOM = 548 - 241 - 27 - 40
 MAX_LISTED = 20
 
-_Use = tuple[str, Extras, Network, Node | None]  # the place that has them, and a client that may get them
+_Use = tuple[
+    str, CustomOptions, Network, Node | None
+]  # the place that has them, and a client that may get them
 
 
 def check_option_sizes(site: Site, faults: Faults) -> None:
@@ -58,7 +60,7 @@ def _uses(site: Site) -> Iterator[_Use]:
             yield key_path("nodes", node.hostname), node.extras, network or served[0], node
 
 
-def _sizes(extras: Extras, network: Network, node: Node | None, site: Site) -> dict[str, int]:
+def _sizes(extras: CustomOptions, network: Network, node: Node | None, site: Site) -> dict[str, int]:
     hostname = node.hostname if node else None
     values = node_values(site, Mac("00:00:00:00:00:00"), hostname, network.subnet.last, network)
     given = {f"options.{code}": value for code, value in extras.options.items()} | {
@@ -80,7 +82,7 @@ _PROTOCOL_OPTIONS = {51: "set leases.seconds"} | dict.fromkeys(
 _FORMS = 'expected text in quotes, { ip = ["10.0.0.1"] }, { hex = "0a01" } or false'
 
 
-def read_extras(owner: Table) -> Extras | None:
+def read_extras(owner: Table) -> CustomOptions | None:
     table, options = owner.table("options"), dict[int, bytes | str | None]()
     for key, value in table.entries():
         try:
@@ -90,7 +92,7 @@ def read_extras(owner: Table) -> Extras | None:
         except ValueError as error:
             table.fault(key, str(error), value)
     boot_file = owner.get("boot_file", _boot_file)
-    return Extras(options, boot_file) if options or boot_file else None
+    return CustomOptions(options, boot_file) if options or boot_file else None
 
 
 def read_classes(top: Table) -> tuple[ClientClass, ...]:

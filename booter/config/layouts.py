@@ -7,7 +7,7 @@ from typing import Any
 
 from booter.config import values
 from booter.config.table import Table
-from booter.model.layout import TENANT_TRUNK, BondMode, Carried, Interface, Layout
+from booter.model.layout import TENANT_TRUNK, BondMode, CarriedNetwork, Interface, Layout
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN
 from booter.model.text import choices
@@ -96,9 +96,9 @@ class Layouts:
             table.fault("bond", "a bond needs a member", [])
         return interface if name else None
 
-    def _carried(self, table: Table) -> Carried | None:
+    def _carried(self, table: Table) -> CarriedNetwork | None:
         purpose = table.require("purpose", self._purpose, '"manta"')
-        carried = Carried(
+        carried = CarriedNetwork(
             purpose or "",
             count=table.get("count", values.integer(0, MAX_COUNT), int(purpose != TENANT_TRUNK)),
             family=table.get("family", self._family_of(purpose)),

@@ -10,7 +10,7 @@ from booter.config.ports import read_ports
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import Ip, Mac
 from booter.model.layout import with_boot_nic
-from booter.model.node import Node, Port, vacancy
+from booter.model.node import Node, Port, placeholder_mac
 from booter.model.site import Site
 
 
@@ -55,7 +55,7 @@ def _read_mac(hostname: str, table: Table, rules_give_names: bool) -> Mac | None
         table.fault("ports", "the node has a mac too; remove one of the two")
     if "mac" not in table and ("ports" in table or rules_give_names):
         table.skip("mac")
-        return vacancy(hostname)
+        return placeholder_mac(hostname)
     return table.require("mac", values.mac, '"52:54:00:12:34:56", or its ports')
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from booter.config import values
 from booter.config.table import Faults, Table, key_path
 from booter.model.addresses import switch_key
-from booter.model.node import Port, is_vacancy
+from booter.model.node import Port, is_placeholder
 from booter.model.rules import HOSTNAME_FIELD, RACK_GROUP, Expression, Rule, words_of
 from booter.model.site import Site
 from booter.relay82.suboptions import show_id
@@ -149,7 +149,7 @@ def _check_names(site: Site, faults: Faults) -> None:
         return any(hostname in names for names in rules)
 
     for node in site.nodes.values() if rules else ():
-        if is_vacancy(node.mac) and not node.ports and not is_given(node.hostname):
+        if is_placeholder(node.mac) and not node.ports and not is_given(node.hostname):
             meant = next(filter(is_given, repadded(node.hostname)), None)
             remedy = f"did you mean {meant}?" if meant else "add its mac or ports"
             problem = f"no rule gives this name, so no machine would be this node; {remedy}"

@@ -29,11 +29,11 @@ from booter.ipxe.loaders import LOADER_NAMES, SYSTEM_LOADERS, find_loader
 from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
 from booter.model.site import (
     MAX_TFTP_BLOCK_SIZE,
-    Leases,
+    LeaseSettings,
     NodeFiles,
     OnConflict,
     OnMove,
-    Relay,
+    RelaySettings,
     ReplyTo,
     Server,
     Site,
@@ -171,8 +171,8 @@ def _read_server(table: Table, state_dir: Path | None, node_files: NodeFiles) ->
     return server
 
 
-def _read_leases(table: Table, server: Server, napi: Napi | None) -> Leases:
-    leases = Leases(
+def _read_leases(table: Table, server: Server, napi: Napi | None) -> LeaseSettings:
+    leases = LeaseSettings(
         seconds=table.get("seconds", values.integer(1, 0xFFFFFFFF), 86400),
         on_move=table.get("on_move", values.choice(OnMove), OnMove.REFUSE if napi else OnMove.READDRESS),
         reclaim_after_days=table.get("reclaim_after_days", values.days),
@@ -188,9 +188,9 @@ def _read_leases(table: Table, server: Server, napi: Napi | None) -> Leases:
     return leases
 
 
-def _read_relay(table: Table, napi: Napi | None, cnapi: Cnapi | None) -> Relay:
+def _read_relay(table: Table, napi: Napi | None, cnapi: Cnapi | None) -> RelaySettings:
     trusted = table.each("trusted", values.subnet)
-    relay = Relay(
+    relay = RelaySettings(
         on_conflict=table.get(
             "on_conflict", values.choice(OnConflict), OnConflict.CIRCUIT_ID if napi else OnConflict.REFUSE
         ),

@@ -13,7 +13,7 @@ from booter.config.text import string
 from booter.config.text import text as text
 from booter.ipxe.script import is_url, parse_args
 from booter.model.addresses import NO_NICS, Ip, Mac, Subnet, parse_mac
-from booter.model.node import is_vacancy
+from booter.model.node import is_placeholder
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -86,7 +86,7 @@ def subnet(value: Any) -> Subnet:
 
 def mac(value: Any) -> Mac:
     address = parse_mac(text(value))
-    if address in NO_NICS or is_vacancy(address):
+    if address in NO_NICS or is_placeholder(address):
         raise ValueError("no NIC has this address")
     return address
 

@@ -158,7 +158,7 @@ class Daemon:
 
     def _keep_own_addresses_out(self) -> None:
         for ip in host_addresses():
-            self._inventory.keep_out(ip)
+            self._inventory.exclude(ip)
 
     def _size(self) -> dict[str, int]:
         return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}

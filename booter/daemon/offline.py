@@ -15,7 +15,7 @@ from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.journal.progress import Progress
-from booter.journal.store import JournalUnavailable, Store
+from booter.journal.store import JournalStore, JournalUnavailable
 from booter.model.addresses import Mac
 from booter.model.backup import ONLY_A_CACHE
 from booter.model.refusal import BooterError
@@ -64,7 +64,7 @@ def _remedy(server: Server) -> str:
 
 
 async def _stages(server: Server) -> dict[Mac, Progress]:
-    store, subjects = Store(server.state_dir, read_only=True), []
+    store, subjects = JournalStore(server.state_dir, read_only=True), []
     with suppress(JournalUnavailable):  # it holds no address
         subjects = await store.subjects()
     await store.close()

@@ -8,37 +8,37 @@ from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, missing_loader_advice
 from booter.ipxe.script import is_url
 from booter.ipxe.triton_paths import GRUB_LOADER, ipxe_script
 from booter.model.addresses import Ip
-from booter.model.dhcp_options import MAX_BOOT_FILE, Extras, layered
-from booter.model.lease import Place
+from booter.model.dhcp_options import MAX_BOOT_FILE, CustomOptions, layered
+from booter.model.lease import ClientLink
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node
 from booter.model.refusal import Refusal
 from booter.model.site import Arch, Site
-from booter.pxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, Client, Firmware, user_classes
+from booter.pxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, BootClient, Firmware, user_classes
 from booter.pxe.placeholders import fill, node_values
 from booter.pxe.urls import script_path, sheet_path
 
 MAX_USER_CLASSES = 8  # of one request: each is tried against every class
 
 
-class Given(Struct, frozen=True):
+class ResolvedOptions(Struct, frozen=True):
     options: dict[int, bytes | None] = {}  # None leaves out one that booter would send
     boot_file: str | None = None
     is_for_firmware: bool = False  # a class or the node has named the boot file, not its whole network
 
 
-NOTHING_GIVEN = Given()
+NO_OPTIONS = ResolvedOptions()
 
 
-def given_to(request: Request, node: Node | None, ip: Ip, network: Network, site: Site) -> Given:
+def options_for(request: Request, node: Node | None, ip: Ip, network: Network, site: Site) -> ResolvedOptions:
     if not (site.classes or network.extras or (node and node.extras)):
-        return NOTHING_GIVEN
+        return NO_OPTIONS
     own = layered(node.extras if node else None, *_of_classes(request, network, site))
     if (extras := layered(own, network.extras)) is None:
-        return NOTHING_GIVEN
+        return NO_OPTIONS
     values = node_values(site, request.mac, node.hostname if node else None, ip, network)
-    return Given(
+    return ResolvedOptions(
         {
             code: fill(value, values).encode() if isinstance(value, str) else value
             for code, value in extras.options.items()
@@ -48,7 +48,7 @@ def given_to(request: Request, node: Node | None, ip: Ip, network: Network, site
     )
 
 
-def _of_classes(request: Request, network: Network, site: Site) -> list[Extras]:
+def _of_classes(request: Request, network: Network, site: Site) -> list[CustomOptions]:
     if not site.classes:
         return []
     options = request.message.options
@@ -78,7 +78,7 @@ def boot_client(request: Request, site: Site) -> Firmware | None:
         return request.firmware
     options = request.message.options
     if site.cnapi.allow_missing_class_id or options.get(Option.VENDOR_CLASS, b"").startswith(_ILLUMOS_CLASS):
-        return Firmware(Client.PXE, int.from_bytes(options.get(Option.CLIENT_ARCH, b"")[:2]))
+        return Firmware(BootClient.PXE, int.from_bytes(options.get(Option.CLIENT_ARCH, b"")[:2]))
     return None
 
 
@@ -102,7 +102,7 @@ def is_last_heard(request: Request, site: Site) -> bool:
 
 def _gets_script(firmware: Firmware, site: Site) -> bool:
     needs_no_http = site.cnapi is not None and not site.cnapi.ipxe_http
-    return firmware.client is Client.IPXE or (firmware.is_ipxe and needs_no_http)
+    return firmware.client is BootClient.IPXE or (firmware.is_ipxe and needs_no_http)
 
 
 def _probe_sheet(path: str, site: Site) -> str | None:
@@ -119,7 +119,7 @@ def _gets_grub(firmware: Firmware, site: Site) -> bool:
 
 def _given_boot(file: str, firmware: Firmware | None, site: Site) -> Boot:
     options = dict[int, bytes]()
-    if firmware and firmware.client is Client.UEFI_HTTP:
+    if firmware and firmware.client is BootClient.UEFI_HTTP:
         file = file if is_url(file) else f"{site.server.url}/{file.lstrip('/')}"
         options[Option.VENDOR_CLASS] = HTTP_CLASS
     if len(file.encode()) > MAX_BOOT_FILE:
@@ -132,7 +132,9 @@ def lacking_kernel(firmware: Firmware, platform: str | None, site: Site) -> Refu
     return found.refusal_for(firmware.cpu) if found else None
 
 
-def boot_for(request: Request, place: Place, ip: Ip, given: Given, platform: str | None, site: Site) -> Boot:
+def boot_for(
+    request: Request, place: ClientLink, ip: Ip, given: ResolvedOptions, platform: str | None, site: Site
+) -> Boot:
     firmware = boot_client(request, site)
     if firmware is None or place.tag.purpose != ADMIN:
         return _given_boot(given.boot_file, firmware, site) if given.boot_file else NO_BOOT
@@ -159,7 +161,7 @@ def boot_for(request: Request, place: Place, ip: Ip, given: Given, platform: str
         warning = "; ".join(filter(None, [warning, str(refusal)]))
     if not has_loader:
         return Boot(warning=warning)
-    if firmware.client is Client.UEFI_HTTP:  # which ignores an offer without its class
+    if firmware.client is BootClient.UEFI_HTTP:  # which ignores an offer without its class
         return Boot(f"{site.server.url}/{LOADER_NAMES[arch]}", {Option.VENDOR_CLASS: HTTP_CLASS}, warning)
     # No option 60 for PXE: with it, EDK2 goes on to ask port 4011, and stalls.
     return Boot(LOADER_NAMES[arch], warning=warning)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from booter.dhcp.wire import MessageType
 from booter.model.addresses import NO_IP, Ip
 from booter.model.identity import Replacement
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.node import Node
 from booter.model.refusal import Refusal
 from booter.model.site import Site
@@ -13,7 +13,7 @@ from booter.model.site import Site
 
 class Decision(Struct, frozen=True):
     site: Site
-    place: Place | None = None
+    place: ClientLink | None = None
     reply: MessageType | None = None  # None is silence
     ip: Ip = NO_IP  # the client's address, for an OFFER or an ACK
     refusal: Refusal | None = None

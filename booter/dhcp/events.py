@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from booter.dhcp.decision import Decision
 from booter.dhcp.reply import Reply
-from booter.dhcp.request import Ask, Request
+from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import COOKIE, COOKIE_AT, MessageType, Option, relay_of, sender_of
 from booter.journal.event import Event, Level, Stage, dropped
 from booter.model.addresses import Ip
@@ -17,7 +17,7 @@ from booter.relay82.suboptions import show_id
 
 _STAGES = {MessageType.OFFER: Stage.OFFERED, MessageType.ACK: Stage.LEASED}
 _KINDS = {each: each.name.lower() for each in MessageType}
-_NO_BOOT_STEP = (Ask.INFORM, Ask.DECLINE, Ask.RELEASE)
+_NO_BOOT_STEP = (RequestKind.INFORM, RequestKind.DECLINE, RequestKind.RELEASE)
 
 
 def report(request: Request, decision: Decision, reply: Reply | None, send_error: str | None) -> Event:
@@ -33,13 +33,13 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
     if reply and reply.left_out:
         warnings.append(f"no room in the reply for option {', '.join(map(str, reply.left_out))}")
 
-    kind = _KINDS[decision.reply] if decision.reply else "refused" if refusal else request.ask.value
+    kind = _KINDS[decision.reply] if decision.reply else "refused" if refusal else request.kind.value
     if decision.peer:
         kind = "left-to-peer"
     if reply and Option.RELAY_INFO in reply.left_out:
         kind += "-without-82"  # counted apart, RFC 3046 §2.2
     stage = Stage.REFUSED if is_fault else _STAGES.get(decision.reply) if decision.reply else None
-    mac = decision.site.lead(request.mac)  # a bond has one address, and so one timeline
+    mac = decision.site.primary_mac(request.mac)  # a bond has one address, and so one timeline
     return Event(
         kind=kind,
         level=Level.WARNING if is_fault or any(warnings) else Level.INFO,
@@ -49,7 +49,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
         details={
             "nic": None if mac == request.mac else request.mac,
             "ip": decision.ip or request.address,
-            "asked": request.ask,
+            "asked": request.kind,
             "peer": decision.peer,
             "relay": giaddr or None,
             "circuit_id": show_id(info.circuit_id) if info and info.circuit_id else None,
@@ -62,7 +62,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
         },
         evidence=_evidence(request, decision, reply, send_error),
         message="; ".join(filter(None, [refusal.message if refusal else None, *warnings])) or None,
-        stage=None if request.ask in _NO_BOOT_STEP or request.is_probe else stage,
+        stage=None if request.kind in _NO_BOOT_STEP or request.is_probe else stage,
         starts_boot=request.firmware is not None,
         relay=None if request.is_probe or own_name == PROBE else giaddr or None,
         link_rack=link_rack,

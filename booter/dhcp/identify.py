@@ -6,15 +6,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.dhcp.policy import barred_move, left_elsewhere
-from booter.dhcp.request import Ask, Request
+from booter.dhcp.request import Request, RequestKind
 from booter.inventory.protocol import Identities, Inventory
 from booter.model.addresses import NO_IP, Mac
 from booter.model.firmware_uuid import is_other_uuid, is_same_uuid
 from booter.model.identity import IdentityChange, NodeIdentity
-from booter.model.lease import Assignment, Place, Standing
+from booter.model.lease import AddressState, Assignment, ClientLink
 from booter.model.machine import Machine, State
 from booter.model.nic_tag import ADMIN
-from booter.model.node import Node, is_vacancy, vacancy
+from booter.model.node import Node, is_placeholder, placeholder_mac
 from booter.model.refusal import Refusal
 from booter.relay82.locate import names_count
 from booter.relay82.ports import identity_at
@@ -34,11 +34,14 @@ class Candidate(Struct, frozen=True):
 
 
 async def identify(
-    request: Request, place: Place, assigned: Sequence[Assignment], inventory: Inventory
+    request: Request, place: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> Candidate | Refusal:
     site, identities = inventory.site, inventory.identities
     as_it_is = Candidate(site.node_of(request.mac), assigned)
-    if not (site.roll.has_seats and identities and place.tag.purpose == ADMIN) or request.is_from_probe:
+    if (
+        not (site.node_index.has_identities and identities and place.tag.purpose == ADMIN)
+        or request.is_from_probe
+    ):
         return as_it_is
     change = await _return(request, place, inventory, identities)
     if change := change or await _by_pin(request, place, inventory, identities):
@@ -54,13 +57,13 @@ async def identify(
     identity = replace(identity, uuid=request.machine_id)
     node = site.by_hostname.get(identity.hostname.lower())
     if obstacle := _obstacle(identity, node, request, place, inventory):
-        is_stranger = node is not None and not site.roll.is_declared(request.mac)
+        is_stranger = node is not None and not site.node_index.is_declared(request.mac)
         may_replace = node.mac if node and is_stranger else None
         return replace(as_it_is, clash=_clash(identity, obstacle), may_replace=may_replace)
     if node and node.mac != request.mac and await identities.is_still_there(node.mac):
         obstacle = "that node still answers pings, so this is taken for a VM or a neighbour"
         return replace(as_it_is, clash=_clash(identity, f"{obstacle}; {_by_hand(node, request.mac)}"))
-    unpinned = [address for address in assigned if address.standing is not Standing.PIN]
+    unpinned = [address for address in assigned if address.state is not AddressState.PIN]
     if refusal := barred_move(unpinned, place, site):
         return refusal
     return _after(IdentityChange(identity, node.mac if node else None), request, inventory, identities)
@@ -86,20 +89,22 @@ def _after(
 
 
 async def _return(
-    request: Request, place: Place, inventory: Inventory, identities: Identities
+    request: Request, place: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
     """Gives a machine that has lost its port its node back, if it is on that port or that address still."""
     site, machines = inventory.site, inventory.machines
     lost = machines.get(request.mac).lost_identity
-    if lost is None or machines.clock() > lost.at + RETURN_SECONDS or request.ask is Ask.INFORM:
+    if lost is None or machines.clock() > lost.at + RETURN_SECONDS or request.kind is RequestKind.INFORM:
         return None
     node = site.by_hostname.get(lost.identity.hostname.lower())
-    if node is None or site.roll.is_declared(node.mac) or machines.get(node.mac).is_locked:
+    if node is None or site.node_index.is_declared(node.mac) or machines.get(node.mac).is_locked:
         return None
     addresses = [address.ip for address in inventory.known(node.mac) if place.network_of(address.ip)]
     here = identity_at(request.evidence, place.rack, site) if names_count(request.evidence, site) else None
     is_on_its_port = here is not None and here.hostname.lower() == node.hostname.lower()
-    is_running_on_it = request.ask in (Ask.RENEW, Ask.REBIND) and request.address in addresses
+    is_running_on_it = (
+        request.kind in (RequestKind.RENEW, RequestKind.REBIND) and request.address in addresses
+    )
     if not (is_on_its_port or is_running_on_it) or place.conflict:
         return None
     if not is_running_on_it and await identities.is_still_there(node.mac):
@@ -108,51 +113,54 @@ async def _return(
 
 
 async def _by_pin(
-    request: Request, place: Place, inventory: Inventory, identities: Identities
+    request: Request, place: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
     """Makes a running system the empty node whose pin it has, as after booter has lost its record."""
     site = inventory.site
     node = site.pins.get(request.address) if request.address and request.firmware is None else None
-    if node is None or not is_vacancy(node.mac) or site.node_of(request.mac) or place.conflict:
+    if node is None or not is_placeholder(node.mac) or site.node_of(request.mac) or place.conflict:
         return None
     if inventory.holder(request.address or NO_IP) != node.mac or inventory.machines.get(node.mac).is_locked:
         return None
-    is_using_it = request.ask in (Ask.RENEW, Ask.REBIND)
+    is_using_it = request.kind in (RequestKind.RENEW, RequestKind.REBIND)
     if not (
-        is_using_it or (request.ask is Ask.INIT_REBOOT and not await identities.is_still_there(node.mac))
+        is_using_it
+        or (request.kind is RequestKind.INIT_REBOOT and not await identities.is_still_there(node.mac))
     ):
         return None
     return IdentityChange(NodeIdentity(node.hostname, node.ports[0] if node.ports else None), node.mac)
 
 
-def _may_take_a_port(request: Request, place: Place, inventory: Inventory) -> bool:
+def _may_take_a_port(request: Request, place: ClientLink, inventory: Inventory) -> bool:
     """Only a machine of its own that boots from the network may, and only on a relay's word."""
-    guest = inventory.pools.guests().get(request.mac)
+    guest = inventory.ipam.guests().get(request.mac)
     return (
         request.firmware is not None
-        and request.ask in (Ask.DISCOVER, Ask.SELECT)
+        and request.kind in (RequestKind.DISCOVER, RequestKind.SELECT)
         and place.conflict is None
         and names_count(request.evidence, inventory.site)
         and not (guest and guest.host)
-        and not is_vacancy(request.mac)
+        and not is_placeholder(request.mac)
     )
 
 
 def _is_in_another_machine(request: Request, inventory: Inventory) -> bool:
     """Whether this is a node's sibling NIC that sends another UUID than the node's."""
     own = inventory.site.node_of(request.mac)
-    identity = inventory.site.roll.seat_of(own.mac) if own and request.mac in own.twins else None
+    identity = (
+        inventory.site.node_index.identity_of(own.mac) if own and request.mac in own.sibling_nics else None
+    )
     return identity is not None and is_other_uuid(request.machine_id, identity.uuid)
 
 
 def _has_left_its_node(
-    request: Request, place: Place, assigned: Sequence[Assignment], inventory: Inventory
+    request: Request, place: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> bool:
-    roll = inventory.site.roll
-    identity = roll.seat_of(request.mac)
+    node_index = inventory.site.node_index
+    identity = node_index.identity_of(request.mac)
     if (
-        roll.node_of(request.mac) is None
-        or roll.is_declared(request.mac)
+        node_index.node_of(request.mac) is None
+        or node_index.is_declared(request.mac)
         or (identity and identity.is_imported)
     ):
         return False  # A declared or imported name is the machine's own, wherever that goes.
@@ -165,25 +173,27 @@ def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, i
     """Whether the port's name is not the machine's yet, and outranks the one that it has."""
     site, own = inventory.site, as_it_is.node
     is_its_port = own is not None and own.hostname.lower() == identity.hostname.lower()
-    if own and site.roll.is_declared(request.mac):
+    if own and site.node_index.is_declared(request.mac):
         return not (identity.is_by_rule or is_its_port)
-    own_identity = site.roll.seat_of(request.mac)
+    own_identity = site.node_index.identity_of(request.mac)
     if own_identity and own_identity.is_imported:
         # An imported name that a rule could give claims a port, and so the real port corrects it.
         return is_its_port or not identity.is_by_rule or site.rules.could_give(own_identity.hostname)
     if is_its_port:
         return _is_in_another_machine(request, inventory)
-    is_admitted = site.leases.enroll or bool(as_it_is.assigned) or vacancy(identity.hostname) in site.nodes
+    is_admitted = (
+        site.leases.enroll or bool(as_it_is.assigned) or placeholder_mac(identity.hostname) in site.nodes
+    )
     return is_admitted or not identity.is_by_rule
 
 
 def _obstacle(
-    identity: NodeIdentity, node: Node | None, request: Request, place: Place, inventory: Inventory
+    identity: NodeIdentity, node: Node | None, request: Request, place: ClientLink, inventory: Inventory
 ) -> str | None:
     """Says why the machine may not become the node of its port, if there is a reason."""
     site, mac = inventory.site, request.mac
     own, machine = site.node_of(mac), inventory.machines.get(mac)
-    if own and site.roll.is_declared(mac):
+    if own and site.node_index.is_declared(mac):
         return f"its MAC is {own.hostname}'s; correct one of them"
     if node and node.mac == mac:
         return None
@@ -195,7 +205,7 @@ def _obstacle(
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
         return f"that node has {away[0].ip} in {away[0].tag}; {remedy}"
 
-    holder, held_by = inventory.machines.get(node.mac), site.roll.seat_of(node.mac)
+    holder, held_by = inventory.machines.get(node.mac), site.node_index.identity_of(node.mac)
     is_same_machine = held_by is not None and is_same_uuid(identity.uuid, held_by.uuid)
     if holder.is_locked and not is_same_machine:
         return f"that node is locked; run 'booter unlock {node.hostname}' if this machine is to replace it"

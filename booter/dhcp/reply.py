@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from booter.dhcp.boot_file import NO_BOOT, NOTHING_GIVEN, Boot, Given, boot_for, given_to
+from booter.dhcp.boot_file import NO_BOOT, NO_OPTIONS, Boot, ResolvedOptions, boot_for, options_for
 from booter.dhcp.decision import Decision
-from booter.dhcp.request import Ask, Request
+from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import (
     BROADCAST_FLAG,
     CLIENT_PORT,
@@ -27,7 +27,7 @@ from booter.relay82.suboptions import with_vrf_confirmed
 
 
 def parameters(
-    request: Request, decision: Decision, network: Network, given: Given, boot: Boot
+    request: Request, decision: Decision, network: Network, given: ResolvedOptions, boot: Boot
 ) -> dict[int, bytes]:
     asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
     site, node = decision.site, decision.node
@@ -40,7 +40,7 @@ def parameters(
         values[Option.HOSTNAME] = node.hostname.encode()
     else:
         del values[Option.HOSTNAME]
-    if given is NOTHING_GIVEN:
+    if given is NO_OPTIONS:
         return values
     return _as_asked(values | _own_options(request, given, boot), asked_for)
 
@@ -67,7 +67,7 @@ def _as_asked(values: Mapping[int, bytes | None], asked_for: bytes) -> dict[int,
     return {code: value for code in (*asked_for, *unasked) if (value := values.get(code)) is not None}
 
 
-def _own_options(request: Request, given: Given, boot: Boot) -> dict[int, bytes | None]:
+def _own_options(request: Request, given: ResolvedOptions, boot: Boot) -> dict[int, bytes | None]:
     """The site file's, without those that would undo the boot."""
     own = {code: value for code, value in given.options.items() if code not in boot.options}
     if boot.file and request.firmware:  # to which this option outranks the header's field
@@ -108,8 +108,8 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     if kind is None:
         return None
     network = decision.place.network_of(decision.ip) if decision.place else None
-    leases = network is not None and request.ask is not Ask.INFORM
-    given = given_to(request, decision.node, decision.ip, network, site) if network else NOTHING_GIVEN
+    leases = network is not None and request.kind is not RequestKind.INFORM
+    given = options_for(request, decision.node, decision.ip, network, site) if network else NO_OPTIONS
     boot = NO_BOOT
     if decision.place and leases:
         boot = boot_for(request, decision.place, decision.ip, given, decision.platform, site)
@@ -186,14 +186,16 @@ def _destination(request: Request, kind: MessageType, site: Site) -> tuple[Ip, i
     is_standard = site.server.dhcp_port == SERVER_PORT
     if asked.giaddr and site.relay.reply_to is ReplyTo.SOURCE:
         return Ip.parse(source), source_port
-    if asked.giaddr and request.ask is not Ask.INFORM:  # that goes straight to ciaddr, RFC 2131 §4.3.5
+    if (
+        asked.giaddr and request.kind is not RequestKind.INFORM
+    ):  # that goes straight to ciaddr, RFC 2131 §4.3.5
         wants_source_port = request.relay_info and request.relay_info.wants_source_port  # RFC 8357 §5.1
         return asked.giaddr, SERVER_PORT if is_standard and not wants_source_port else source_port
     port = CLIENT_PORT if is_standard else source_port
     if kind is MessageType.NAK:
         # RFC 2131 §4.1 broadcasts it, which would never reach a node that renews from another rack.
         network_at = site.topology.network_at
-        is_routed = request.ask is Ask.RENEW and network_at(asked.ciaddr) is not network_at(
+        is_routed = request.kind is RequestKind.RENEW and network_at(asked.ciaddr) is not network_at(
             request.arrival.local
         )
         return asked.ciaddr if is_routed else BROADCAST_IP, port

@@ -9,12 +9,12 @@ from booter.model.addresses import Ip, Mac
 from booter.model.firmware_uuid import read_uuid
 from booter.model.refusal import Malformed, Unserved
 from booter.pxe.firmware import PROBE, Firmware, identify, user_classes
-from booter.relay82.locate import Evidence
+from booter.relay82.locate import RelayEvidence
 from booter.relay82.suboptions import RelayInfo, parse_relay_info
 from booter.sockets import Arrival
 
 
-class Ask(StrEnum):
+class RequestKind(StrEnum):
     """The message type, with REQUEST in the four forms of RFC 2131 §4.3.2."""
 
     DISCOVER = "discover"
@@ -27,14 +27,14 @@ class Ask(StrEnum):
     INFORM = "inform"
 
 
-_SIMPLE_ASKS: dict[int, Ask] = {
-    MessageType.DISCOVER: Ask.DISCOVER,
-    MessageType.DECLINE: Ask.DECLINE,
-    MessageType.RELEASE: Ask.RELEASE,
-    MessageType.INFORM: Ask.INFORM,
+_SIMPLE_KINDS: dict[int, RequestKind] = {
+    MessageType.DISCOVER: RequestKind.DISCOVER,
+    MessageType.DECLINE: RequestKind.DECLINE,
+    MessageType.RELEASE: RequestKind.RELEASE,
+    MessageType.INFORM: RequestKind.INFORM,
 }
-_BY_CIADDR = frozenset({Ask.RENEW, Ask.REBIND, Ask.RELEASE, Ask.INFORM})
-_NEED_NO_ADDRESS = frozenset({Ask.DISCOVER, Ask.DECLINE, Ask.RELEASE})
+_BY_CIADDR = frozenset({RequestKind.RENEW, RequestKind.REBIND, RequestKind.RELEASE, RequestKind.INFORM})
+_NEED_NO_ADDRESS = frozenset({RequestKind.DISCOVER, RequestKind.DECLINE, RequestKind.RELEASE})
 _NO_RELAY_INFO = RelayInfo()
 _PROBE_NAME = PROBE.encode()
 
@@ -42,11 +42,11 @@ _PROBE_NAME = PROBE.encode()
 class Request(Struct, frozen=True):
     message: Message
     arrival: Arrival
-    ask: Ask
+    kind: RequestKind
     mac: Mac
     address: Ip | None  # the one that it asks for, renews, declines or releases
     server_id: Ip | None
-    evidence: Evidence
+    evidence: RelayEvidence
     firmware: Firmware | None
     our_alias: Ip | None  # the server id that the relay has us use in place of our own
     is_probe: bool  # a DISCOVER from `booter probe`, which must change nothing
@@ -85,10 +85,10 @@ def read_request(message: Message, arrival: Arrival) -> Request:
     info = parse_relay_info(options[Option.RELAY_INFO]) if Option.RELAY_INFO in options else None
     vouched = info if info and message.giaddr else _NO_RELAY_INFO  # else the client may have written it
     is_unicast = vouched.was_unicast if message.giaddr else not arrival.is_broadcast
-    ask = _read_ask(message, server_id, is_unicast)
-    address = (message.ciaddr or None) if ask in _BY_CIADDR else requested
-    if address is None and ask not in _NEED_NO_ADDRESS:
-        raise Malformed(f"this {ask} request names no address")
+    kind = _read_kind(message, server_id, is_unicast)
+    address = (message.ciaddr or None) if kind in _BY_CIADDR else requested
+    if address is None and kind not in _NEED_NO_ADDRESS:
+        raise Malformed(f"this {kind} request names no address")
 
     link = (
         vouched.link_selection
@@ -105,12 +105,14 @@ def read_request(message: Message, arrival: Arrival) -> Request:
         options.get(Option.IPXE),
     )
     mac = Mac(message.chaddr.hex(":"))
-    is_probe = bool(user_class) and ask is Ask.DISCOVER and PROBE.encode() in user_classes(user_class)
-    evidence = Evidence(info, message.giaddr, link)
+    is_probe = (
+        bool(user_class) and kind is RequestKind.DISCOVER and PROBE.encode() in user_classes(user_class)
+    )
+    evidence = RelayEvidence(info, message.giaddr, link)
     return Request(
         message,
         arrival,
-        ask,
+        kind,
         mac,
         address,
         server_id,
@@ -121,19 +123,19 @@ def read_request(message: Message, arrival: Arrival) -> Request:
     )
 
 
-def _read_ask(message: Message, server_id: Ip | None, is_unicast: bool) -> Ask:
-    kind = message.options.get(Option.MESSAGE_TYPE)
-    if not kind:
+def _read_kind(message: Message, server_id: Ip | None, is_unicast: bool) -> RequestKind:
+    message_type = message.options.get(Option.MESSAGE_TYPE)
+    if not message_type:
         raise Malformed("no message type (option 53); booter does not serve plain BOOTP")
-    if kind[0] in _SIMPLE_ASKS:
-        return _SIMPLE_ASKS[kind[0]]
-    if kind[0] != MessageType.REQUEST:
-        raise Unserved(f"message type {kind[0]} is not one that booter serves")
+    if message_type[0] in _SIMPLE_KINDS:
+        return _SIMPLE_KINDS[message_type[0]]
+    if message_type[0] != MessageType.REQUEST:
+        raise Unserved(f"message type {message_type[0]} is not one that booter serves")
     if server_id and Option.REQUESTED_ADDRESS in message.options:
-        return Ask.SELECT
+        return RequestKind.SELECT
     if message.ciaddr:
-        return Ask.RENEW if is_unicast else Ask.REBIND
-    return Ask.INIT_REBOOT
+        return RequestKind.RENEW if is_unicast else RequestKind.REBIND
+    return RequestKind.INIT_REBOOT
 
 
 def _address_option(options: dict[int, bytes], code: int) -> Ip | None:

@@ -88,7 +88,7 @@ class DhcpServer:
         except Malformed as error:
             self._journal.record(report_malformed(data, arrival.source[0], error, self._inventory.site))
             return None
-        self._traffic.requests[request.ask] += 1
+        self._traffic.requests[request.kind] += 1
         return request
 
     def _drop_oldest(self) -> None:

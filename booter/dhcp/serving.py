@@ -8,12 +8,12 @@ from booter.dhcp import policy
 from booter.dhcp.boot_file import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
 from booter.dhcp.decision import Decision
 from booter.dhcp.identify import Candidate, identify
-from booter.dhcp.request import Ask, Request
+from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import MessageType
 from booter.inventory.arrivals import learn_from
 from booter.inventory.protocol import Inventory, LeaseRequest
 from booter.model.addresses import NO_IP, Ip
-from booter.model.lease import Assignment, Place, Standing, held_back, moved_rack
+from booter.model.lease import AddressState, Assignment, ClientLink, held_back, moved_rack
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Sighting
@@ -22,7 +22,9 @@ from booter.pxe.firmware import PROBE_MAC
 from booter.relay82.ports import location_of
 
 
-async def serve(request: Request, place: Place, held: Sequence[Assignment], inventory: Inventory) -> Decision:
+async def serve(
+    request: Request, place: ClientLink, held: Sequence[Assignment], inventory: Inventory
+) -> Decision:
     site = inventory.site
     if isinstance(candidate := await identify(request, place, held, inventory), Refusal):
         return Decision(site, place, refusal=candidate)
@@ -44,7 +46,7 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     if refusal:
         return decision
     remark = _remark(request, candidate.assigned, place, inventory)
-    if request.ask is not Ask.DISCOVER:
+    if request.kind is not RequestKind.DISCOVER:
         decision = await _confirm(request, place, candidate, current, decision, inventory)
     elif isinstance(offer := await _offer(request, place, candidate, current, inventory), Refusal):
         decision = replace(decision, refusal=offer)
@@ -55,11 +57,11 @@ async def serve(request: Request, place: Place, held: Sequence[Assignment], inve
     )
 
 
-def _sighting(request: Request, place: Place, candidate: Candidate, inventory: Inventory) -> Sighting:
+def _sighting(request: Request, place: ClientLink, candidate: Candidate, inventory: Inventory) -> Sighting:
     location, firmware = location_of(request.evidence, place.rack), request.firmware
     if firmware is None:
         return Sighting(place.rack, location, None, is_probe=request.is_from_probe, change=candidate.change)
-    guest = inventory.pools.guests().get(request.mac)
+    guest = inventory.ipam.guests().get(request.mac)
     return Sighting(
         place.rack,
         location,
@@ -72,7 +74,9 @@ def _sighting(request: Request, place: Place, candidate: Candidate, inventory: I
     )
 
 
-def _next_platform(request: Request, place: Place, candidate: Candidate, inventory: Inventory) -> str | None:
+def _next_platform(
+    request: Request, place: ClientLink, candidate: Candidate, inventory: Inventory
+) -> str | None:
     """Returns what the machine boots once it is ACKed, which may bring it under its rack's order."""
     site, machines = inventory.site, inventory.machines
     machine = candidate.machine or machines.get(request.mac)
@@ -83,7 +87,7 @@ def _next_platform(request: Request, place: Place, candidate: Candidate, invento
 
 
 def _unwelcome(
-    request: Request, place: Place, candidate: Candidate, current: Assignment | None, site: Site
+    request: Request, place: ClientLink, candidate: Candidate, current: Assignment | None, site: Site
 ) -> Refusal | None:
     if place.conflict and (current is None or not policy.asks_for(request, current.ip)):
         return place.conflict
@@ -102,7 +106,11 @@ def _unwelcome(
 
 
 async def _offer(
-    request: Request, place: Place, candidate: Candidate, current: Assignment | None, inventory: Inventory
+    request: Request,
+    place: ClientLink,
+    candidate: Candidate,
+    current: Assignment | None,
+    inventory: Inventory,
 ) -> Ip | Refusal:
     site = inventory.site
     offer = current.ip if current else policy.barred_move(candidate.assigned, place, site)
@@ -120,7 +128,7 @@ async def _offer(
 
 async def _confirm(
     request: Request,
-    place: Place,
+    place: ClientLink,
     candidate: Candidate,
     current: Assignment | None,
     so_far: Decision,
@@ -130,13 +138,13 @@ async def _confirm(
     if refusal := policy.misfit(request, held, current, place):
         return replace(so_far, refusal=refusal)
     if place.network_of(ip) is None:
-        nak = None if request.ask is Ask.INFORM else MessageType.NAK
+        nak = None if request.kind is RequestKind.INFORM else MessageType.NAK
         return replace(so_far, reply=nak, refusal=policy.off_link(ip, held, place))
-    if request.ask is Ask.INFORM:
+    if request.kind is RequestKind.INFORM:
         return replace(so_far, reply=MessageType.ACK, ip=ip)
     keeps_machines = site.cnapi is None and place.tag.purpose == ADMIN
     sighting = _sighting(request, place, candidate, inventory) if keeps_machines else None
-    is_renewal = request.ask in (Ask.RENEW, Ask.REBIND)
+    is_renewal = request.kind in (RequestKind.RENEW, RequestKind.REBIND)
     outcome = policy.objection(request, held, current, place, site) or await inventory.commit(
         LeaseRequest(request.mac, place, ip, request.evidence.link, is_renewal, sighting)
     )
@@ -156,11 +164,13 @@ def _note_lease(request: Request, site: Site, inventory: Inventory) -> None:
         inventory.boots.leased(mac, names_script=is_told_script(request, site))
 
 
-def _remark(request: Request, held: Sequence[Assignment], place: Place, inventory: Inventory) -> str | None:
+def _remark(
+    request: Request, held: Sequence[Assignment], place: ClientLink, inventory: Inventory
+) -> str | None:
     if place.conflict:
         return f"served despite a rack-conflict: {place.conflict.message}"
     for each in policy.left_elsewhere(held, place):
-        if each.standing is Standing.PIN:
+        if each.state is AddressState.PIN:
             return f"it is pinned to {each.ip} in {each.tag}, but is in {place}; move it, or correct its ip"
     giaddr = request.evidence.giaddr
     if holder := inventory.holder(giaddr):

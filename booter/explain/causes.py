@@ -6,19 +6,19 @@ from enum import StrEnum
 from msgspec import Struct
 
 from booter.boot.fetch import Denial
-from booter.boot.stages import Sequel
+from booter.boot.stages import NextFetch
 from booter.ipxe.script import is_url
 from booter.journal.event import Stage
 from booter.journal.timelines import Step
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
 from booter.model.site import ReplyTo, Site
-from booter.pxe.firmware import PROBE, Client
+from booter.pxe.firmware import PROBE, BootClient
 
 _ENDINGS: dict[str, str] = {
-    Sequel.DISK: "it was told to boot from its own disk",
-    Sequel.ELSEWHERE: "it has its {stage}; the next file comes from another server, so see that log",
-    Sequel.NOTHING: "it has fetched its {stage}, and booter's part is done",
+    NextFetch.DISK: "it was told to boot from its own disk",
+    NextFetch.ELSEWHERE: "it has its {stage}; the next file comes from another server, so see that log",
+    NextFetch.NOTHING: "it has fetched its {stage}, and booter's part is done",
 }
 
 
@@ -156,7 +156,7 @@ def _after_ack(steps: Sequence[Step], site: Site) -> Verdict:
     if not (server.http if is_url(file) else server.tftp):
         return Verdict(None, f"it was told to fetch {file}, which another server gives; see its log", step)
     port = f"HTTP (TCP port {server.http_port})" if is_url(file) else f"TFTP (UDP port {server.tftp_port})"
-    is_script = facts.get("client") == Client.IPXE
+    is_script = facts.get("client") == BootClient.IPXE
     return Verdict(
         Cause.SCRIPT_NOT_FETCHED if is_script else Cause.LOADER_NOT_FETCHED,
         f"it has its lease, but never fetched its {'script' if is_script else 'loader'}, {file}: most likely "
@@ -180,7 +180,7 @@ def _after_file(stage: Stage, step: Step) -> Verdict:
     then = step.facts["then"]
     if then in _ENDINGS:
         return Verdict(None, _ENDINGS[then].format(stage=stage), step)
-    if then == Sequel.KERNEL:
+    if then == NextFetch.KERNEL:
         return silence(Cause.KERNEL_NOT_FETCHED, "it fetched its script, but never asked for the kernel")
     if stage is Stage.INITRD:
         return silence(Cause.INITRD_NOT_FETCHED, f"it fetched {step.facts['file']}, but not the next initrd")

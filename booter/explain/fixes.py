@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from booter.config.parsing import OWN_SECTION, is_json
 from booter.explain.steps import raw_id
-from booter.journal.progress import Heard
+from booter.journal.progress import RelayStatus
 from booter.journal.timelines import Facts
 from booter.model.addresses import Ip, Subnet
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN, admin_tag, is_rack_id
 from booter.model.site import Site
-from booter.relay82.locate import Evidence, named_rack, rule_matches
+from booter.relay82.locate import RelayEvidence, named_rack, rule_matches
 from booter.relay82.suboptions import RelayInfo, id_text
 
 _LIKE_A_RACK = re.compile(
@@ -29,12 +29,12 @@ class Fix(Struct, frozen=True):
     lines: list[str]
 
 
-def evidence_of(facts: Facts) -> Evidence:
+def evidence_of(facts: Facts) -> RelayEvidence:
     info = RelayInfo(raw_id(facts, "circuit_id") or None, raw_id(facts, "remote_id") or None)
-    return Evidence(info, Ip.parse(facts.get("relay", "0.0.0.0")), Ip.parse(facts["link"]))
+    return RelayEvidence(info, Ip.parse(facts.get("relay", "0.0.0.0")), Ip.parse(facts["link"]))
 
 
-def fixes_for(evidence: Evidence, site: Site, relays: Iterable[Heard]) -> list[Fix]:
+def fixes_for(evidence: RelayEvidence, site: Site, relays: Iterable[RelayStatus]) -> list[Fix]:
     """Alternatives, the likeliest first."""
     info = evidence.relay_info or RelayInfo()
     if not evidence.giaddr:
@@ -77,7 +77,7 @@ def _resembled_rack(info: RelayInfo, site: Site) -> Rack | None:
     return None
 
 
-def _new_network(tag: str, evidence: Evidence, site: Site, condition: str) -> Fix:
+def _new_network(tag: str, evidence: RelayEvidence, site: Site, condition: str) -> Fix:
     if site.napi:
         return Fix(
             f"{condition}, give NAPI a network with the nic tag {tag}, and put it in the admin pool.", []
@@ -104,7 +104,7 @@ def _free_subnet_at(ip: Ip, site: Site) -> Subnet:
     return subnet
 
 
-def _known_rack(rack: Rack | None, evidence: Evidence, site: Site, *, by_rule: bool) -> Fix:
+def _known_rack(rack: Rack | None, evidence: RelayEvidence, site: Site, *, by_rule: bool) -> Fix:
     rack_id, info = rack.id if rack else "ID", evidence.relay_info or RelayInfo()
     condition = f"If this is rack {rack.id}" if rack else "If this is a rack that booter has, here called ID"
     key, value = ("circuit_id", info.circuit_id) if info.circuit_id else ("remote_id", info.remote_id)

@@ -2,19 +2,19 @@
 
 from typing import NamedTuple
 
-from booter.model.machine import FailedInstall, InstallOrder, Machine, OrderEnd, Service, State
+from booter.model.machine import FailedInstall, InstallOrder, Machine, OrderEnd, ServiceReason, State
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.text import span
 
 _GROUNDS = {
-    Service.INSTALLED: "it has called its done URL",
-    Service.IMPORTED: "it was imported",
-    Service.MARKED: "'booter mark' has said so",
-    Service.LOCAL: 'it has had the platform "local"',
-    Service.LEASE: "a system that booter did not boot has asked for its lease",
-    Service.REPLACEMENT: "it has replaced a machine in service, whose disks it may have",
-    Service.OTHER_NIC: "it has the firmware UUID of a machine in service",
-    Service.UNRECORDED: "it had an address before booter kept its state",
+    ServiceReason.INSTALLED: "it has called its done URL",
+    ServiceReason.IMPORTED: "it was imported",
+    ServiceReason.MARKED: "'booter mark' has said so",
+    ServiceReason.LOCAL: 'it has had the platform "local"',
+    ServiceReason.LEASE: "a system that booter did not boot has asked for its lease",
+    ServiceReason.REPLACEMENT: "it has replaced a machine in service, whose disks it may have",
+    ServiceReason.OTHER_NIC: "it has the firmware UUID of a machine in service",
+    ServiceReason.UNRECORDED: "it had an address before booter kept its state",
 }
 
 

@@ -15,13 +15,13 @@ from booter.inventory.protocol import Inventory
 from booter.journal.event import Stage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.timelines import Facts, Step
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.machine import State
-from booter.model.node import vacancy
+from booter.model.node import placeholder_mac
 from booter.model.refusal import Reason
 from booter.model.site import Site
 from booter.model.text import ago
-from booter.pxe.firmware import PROBE, Client
+from booter.pxe.firmware import PROBE, BootClient
 from booter.relay82.locate import locate
 from booter.relay82.suboptions import binary_meaning, id_text
 
@@ -40,7 +40,9 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
     requests = [each.facts for each in reversed(asked)]
     # A renewal comes without option 82, and says less about the node's place than its boot did.
     placed = next((each for each in requests if "relay" in each), next(iter(requests), {}))
-    firmware = next((each for each in requests if each.get("client") in (Client.PXE, Client.UEFI_HTTP)), None)
+    firmware = next(
+        (each for each in requests if each.get("client") in (BootClient.PXE, BootClient.UEFI_HTTP)), None
+    )
     booting = firmware or next((each for each in requests if "client" in each), {})
     return node | {
         "rack": placed.get("rack") if placed else node["rack"],
@@ -96,7 +98,7 @@ def _with_state(verdict: Verdict, node: Document, inventory: Inventory) -> Verdi
     if node["state"] is None:
         return verdict
     machines = inventory.machines
-    machine = machines.get(node["mac"] or vacancy(node["hostname"]))
+    machine = machines.get(node["mac"] or placeholder_mac(node["hostname"]))
     upcoming = NextBoot(node["next_boot"], node["will_be_wiped"], node["waits_for_order"])
     words = state_in_words(machine, upcoming, node["hostname"] or node["mac"], machines.clock())
     if words is None:
@@ -167,7 +169,7 @@ def _with_fixes(verdict: Verdict, inventory: Inventory, journal: Journal) -> tup
         return verdict, []
     evidence = evidence_of(verdict.step.facts)
     place = locate(evidence, inventory.site)
-    if not isinstance(place, Place):
+    if not isinstance(place, ClientLink):
         is_probe = verdict.step.facts.get("client") == PROBE  # which is on no rack's link
         if place.reason is not Reason.UNKNOWN_RACK or is_probe:
             return verdict, []

@@ -14,7 +14,7 @@ from booter.explain.node import (
 )
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
-from booter.journal.progress import Heard
+from booter.journal.progress import RelayStatus
 from booter.journal.timelines import Step
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
@@ -54,7 +54,9 @@ async def explain_rack(
     relays = [_relay_document(own[name], steps[name], now) for name in shown]
     addresses = {each.address for each in own.values()}
     relays += [
-        _relay_document(Heard(str(ip), rack.id), [], now) for ip in rack.relays if str(ip) not in addresses
+        _relay_document(RelayStatus(str(ip), rack.id), [], now)
+        for ip in rack.relays
+        if str(ip) not in addresses
     ]
     relayed = sorted(((step, name) for name in shown for step in steps[name]), key=lambda each: each[0].last)
     return {
@@ -115,7 +117,7 @@ def _summary(rack: Rack, troubled: list[Document], was_heard: bool, inventory: I
     return {"cause": cause, "message": next(each["message"] for each in troubled if each["cause"] == cause)}
 
 
-def _relay_document(heard: Heard, steps: Sequence[Step], now: float) -> Document:
+def _relay_document(heard: RelayStatus, steps: Sequence[Step], now: float) -> Document:
     return {
         "address": heard.address,
         "last_heard": timestamp(heard.at) if heard.at else None,

@@ -6,7 +6,7 @@ from booter.journal.event import Stage
 from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Facts, Step
 from booter.model.refusal import Reason
-from booter.pxe.firmware import PROBE, Client
+from booter.pxe.firmware import PROBE, BootClient
 
 _TELLING_EVENTS = ("decline", "freed", "moved", "replaced", "replacement", "done", "forgotten")
 _COURSE = (
@@ -66,6 +66,6 @@ def raw_id(facts: Facts, key: str) -> bytes:
 def reach(step: Step) -> int:
     """A refusal is before the start."""
     point = step.facts.get("wanted") or step.facts.get("stage")
-    if step.facts.get("client") == Client.IPXE:
+    if step.facts.get("client") == BootClient.IPXE:
         point = f"ipxe {point}"
     return _COURSE.index(point) if point in _COURSE else -1

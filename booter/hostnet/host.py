@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from booter.hostnet.routes import Attachment, with_routes
 from booter.model.addresses import Ip, Mac, made_up_mac
-from booter.model.allocation import Plumbed, Wiring
+from booter.model.allocation import HostNetwork, InterfaceAddress
 from booter.model.layout import MAX_NAME, TENANT_TRUNK, Interface
 
 USUAL_MTU = 1500
@@ -63,17 +63,17 @@ def link_name(interface: str, vlan_id: int | None) -> str:
     return name if len(name) <= MAX_NAME else hashed_name(name)
 
 
-def host_of(wiring: Wiring, hostname: str, server: Ip) -> Host:
-    attachments = with_routes(_attachments(wiring), wiring.topology, server)
-    interfaces = {each.name: each for each in wiring.interfaces}
+def host_of(host_network: HostNetwork, hostname: str, server: Ip) -> Host:
+    attachments = with_routes(_attachments(host_network), host_network.topology, server)
+    interfaces = {each.name: each for each in host_network.interfaces}
     vlans: dict[str, Vlan] = {}
-    for declared in wiring.interfaces:
+    for declared in host_network.interfaces:
         riders = [each for each in attachments if each.interface == declared.name]
         # A VLAN cannot carry more than its link, nor a bond more than its members.
         mtu = declared.mtu or _mtu_for(riders)
         for name in (declared.name, *declared.members) if mtu else ():
             interfaces[name] = replace(interfaces[name], mtu=mtu)
-        mac = _mac_for(declared, wiring)
+        mac = _mac_for(declared, host_network)
         if declared.members:
             interfaces[declared.name] = replace(interfaces[declared.name], mac=mac)
         for each in filter(lambda each: each.vlan_id, riders):
@@ -84,21 +84,21 @@ def host_of(wiring: Wiring, hostname: str, server: Ip) -> Host:
             vlans[each.link] = Vlan(each.link, declared.name, each.vlan_id, mac, mtu and min(own, mtu))
     return Host(
         hostname=hostname,
-        uuid=wiring.uuid or stable_uuid(wiring.mac),
-        rack=wiring.rack.id if wiring.rack else None,
+        uuid=host_network.uuid or stable_uuid(host_network.mac),
+        rack=host_network.rack.id if host_network.rack else None,
         nics=tuple(each for each in interfaces.values() if not each.members),
         bonds=tuple(each for each in interfaces.values() if each.members),
         vlans=tuple(vlans.values()),
         attachments=attachments,
-        unaddressed=tuple(_unaddressed(wiring)),
+        unaddressed=tuple(_unaddressed(host_network)),
     )
 
 
-def _attachments(wiring: Wiring) -> list[Attachment]:
-    grouped: dict[tuple[str, int, str], list[Plumbed]] = {}
-    for each in wiring.addresses:
+def _attachments(host_network: HostNetwork) -> list[Attachment]:
+    grouped: dict[tuple[str, int, str], list[InterfaceAddress]] = {}
+    for each in host_network.addresses:
         grouped.setdefault((each.interface, each.vlan_id, each.address.network.name), []).append(each)
-    order = {each.name: at for at, each in enumerate(wiring.interfaces)}
+    order = {each.name: at for at, each in enumerate(host_network.interfaces)}
     attachments = []
     for (interface, vlan_id, _), group in grouped.items():
         attachments.append(
@@ -114,12 +114,12 @@ def _attachments(wiring: Wiring) -> list[Attachment]:
     return sorted(attachments, key=lambda each: (order[each.interface], each.vlan_id, each.network.family))
 
 
-def _unaddressed(wiring: Wiring) -> Iterator[Unaddressed]:
-    addressed = {each.address.network.tag.purpose for each in wiring.addresses}
-    for interface in wiring.interfaces:
+def _unaddressed(host_network: HostNetwork) -> Iterator[Unaddressed]:
+    addressed = {each.address.network.tag.purpose for each in host_network.addresses}
+    for interface in host_network.interfaces:
         for carried in interface.carries:
             if not carried.count and carried.purpose not in addressed:
-                networks = wiring.topology.networks_for(carried.purpose, wiring.rack)
+                networks = host_network.topology.networks_for(carried.purpose, host_network.rack)
                 vlans = [carried.vlan_id, *(each.vlan_id for each in networks), 0]
                 vlan_id = next(each for each in vlans if each is not None)
                 yield Unaddressed(
@@ -133,8 +133,8 @@ def _mtu_for(attachments: list[Attachment]) -> int | None:
     return max(mtu or USUAL_MTU for mtu in mtus) if any(mtus) else None
 
 
-def _mac_for(link: Interface, wiring: Wiring) -> Mac:
+def _mac_for(link: Interface, host_network: HostNetwork) -> Mac:
     """cloud-init needs one for a bond or a VLAN. Any will do, so without a known one it is made up."""
-    known = [each.mac for each in wiring.interfaces if each.name in link.members and each.mac]
-    local = made_up_mac(0x02, f"{wiring.mac} {link.name}")
-    return link.mac or (wiring.mac if wiring.mac in known else next(iter(known), local))
+    known = [each.mac for each in host_network.interfaces if each.name in link.members and each.mac]
+    local = made_up_mac(0x02, f"{host_network.mac} {link.name}")
+    return link.mac or (host_network.mac if host_network.mac in known else next(iter(known), local))

@@ -5,141 +5,159 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from booter.inventory.assignments import Holdings, main_first
-from booter.inventory.interfaces import Completion, Interfaces
+from booter.inventory.assignments import Assignments, main_first
+from booter.inventory.interfaces import InterfaceReconciler, Interfaces
 from booter.inventory.picker import Picker
 from booter.inventory.ping_check import PingCheck
 from booter.inventory.plans import Plan, carry_out
 from booter.inventory.protocol import Guest, Usage
 from booter.model.addresses import Ip, Mac
-from booter.model.allocation import MAX_PER_NIC, Grant, Spot, Want, Wiring, no_host, segment_mismatch
+from booter.model.allocation import (
+    MAX_PER_NIC,
+    AddressRequest,
+    Allocation,
+    HostNetwork,
+    Placement,
+    no_host,
+    segment_mismatch,
+)
 from booter.model.network import Rack
 from booter.model.refusal import Reason, Refusal
 from booter.model.topology import Topology
-from booter.store.records import Kind, Nic, Order, Row
+from booter.store.records import AddressKind, AddressRecord, Nic, PendingRequest
 
-_Outcome = Plan[Grant | Refusal]
+_Outcome = Plan[Allocation | Refusal]
 
 MAX_NICS = 1_000_000
 MAX_ORDERS = 256  # on one NIC: those that are deferred, or have a key
 
 
-class LocalPools:
+class LocalIpam:
     def __init__(
         self,
-        holdings: Callable[[], Holdings],
-        completion: Completion,
+        assignments: Callable[[], Assignments],
+        reconciler: InterfaceReconciler,
         pings: PingCheck,
         clock: Callable[[], float],
     ) -> None:
-        self._holdings = holdings
-        self._completion = completion
+        self._assignments = assignments
+        self._reconciler = reconciler
         self._pings = pings
         self._clock = clock
 
     async def topology(self) -> Topology:
-        return self._holdings().site.topology
+        return self._assignments().site.topology
 
     async def census(self, purpose: str) -> tuple[Topology, Mapping[str, Usage]]:
-        holdings = self._holdings()
-        return holdings.site.topology, holdings.stocks.usage(self._clock())
+        assignments = self._assignments()
+        return assignments.site.topology, assignments.pools.usage(self._clock())
 
     def guests(self) -> Mapping[Mac, Guest]:
-        return self._holdings().ledger.nics
+        return self._assignments().ledger.nics
 
     async def allocate(
-        self, mac: Mac, want: Want, where: Mac | Rack | None, key: str | None
-    ) -> Grant | Refusal:
-        def plan(holdings: Holdings) -> _Outcome:
-            nic = holdings.ledger.nics.get(mac) or Nic(mac)
-            spot = _spot(holdings, mac, where) if where else holdings.spot_of(mac)
-            if isinstance(spot, Refusal):
-                return Plan(spot)
+        self, mac: Mac, want: AddressRequest, where: Mac | Rack | None, key: str | None
+    ) -> Allocation | Refusal:
+        def plan(assignments: Assignments) -> _Outcome:
+            nic = assignments.ledger.nics.get(mac) or Nic(mac)
+            placement = _placement(assignments, mac, where) if where else assignments.placement_of(mac)
+            if isinstance(placement, Refusal):
+                return Plan(placement)
             order = next((each for each in nic.orders if key and each.key == key), None)
             if order and (order.addresses or order.want != want):
-                return Plan(_earlier_answer(holdings, mac, order, want))
+                return Plan(_earlier_answer(assignments, mac, order, want))
             if order is None:
-                nic = replace(nic, orders=(*nic.orders, order := Order(want, key)))
-                if refusal := _over_limit(holdings, nic, is_kept=bool(key) or spot is None):
+                nic = replace(nic, orders=(*nic.orders, order := PendingRequest(want, key)))
+                if refusal := _over_limit(assignments, nic, is_kept=bool(key) or placement is None):
                     return Plan(refusal)
-            if spot is None:
-                return Plan(Grant(mac, None, ()), records=[nic])
-            picker = Picker(holdings.stocks, spot, self._clock())
+            if placement is None:
+                return Plan(Allocation(mac, None, ()), records=[nic])
+            picker = Picker(assignments.pools, placement, self._clock())
             due = [each for each in nic.deferred if each is order or where]
             if isinstance(filled := _fill(picker, nic, due), Refusal):
                 return Plan(filled)
             own = next(rows for each, rows in filled if each is order)
             return Plan(
-                _grant(holdings, mac, spot, own), picker.rows, [nic.placed(spot, filled)], picker.rows
+                _grant(assignments, mac, placement, own),
+                picker.rows,
+                [nic.placed(placement, filled)],
+                picker.rows,
             )
 
-        return await carry_out(self._holdings, mac, plan, self._pings)
+        return await carry_out(self._assignments, mac, plan, self._pings)
 
-    async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
-        def plan(holdings: Holdings) -> _Outcome:
-            if isinstance(nic := _nic_on_record(holdings, mac), Refusal):
+    async def bind(self, mac: Mac, host: Mac) -> Allocation | Refusal:
+        def plan(assignments: Assignments) -> _Outcome:
+            if isinstance(nic := _nic_on_record(assignments, mac), Refusal):
                 return Plan(nic)
-            if isinstance(spot := _spot(holdings, mac, host), Refusal):
-                return Plan(spot)
-            picker = Picker(holdings.stocks, spot, self._clock())
+            if isinstance(placement := _placement(assignments, mac, host), Refusal):
+                return Plan(placement)
+            picker = Picker(assignments.pools, placement, self._clock())
             if isinstance(filled := _fill(picker, nic, nic.deferred), Refusal):
                 return Plan(filled)
-            rows = sorted([*holdings.ledger.rows_of(mac), *picker.rows], key=main_first)
+            rows = sorted([*assignments.ledger.rows_of(mac), *picker.rows], key=main_first)
             return Plan(
-                _grant(holdings, mac, spot, rows), picker.rows, [nic.placed(spot, filled)], picker.rows
+                _grant(assignments, mac, placement, rows),
+                picker.rows,
+                [nic.placed(placement, filled)],
+                picker.rows,
             )
 
-        return await carry_out(self._holdings, mac, plan, self._pings)
+        return await carry_out(self._assignments, mac, plan, self._pings)
 
     async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
-        await self._holdings().ledger.settle(mac)
-        holdings = self._holdings()
-        if isinstance(nic := _nic_on_record(holdings, mac), Refusal):
+        await self._assignments().ledger.wait_for_writes(mac)
+        assignments = self._assignments()
+        if isinstance(nic := _nic_on_record(assignments, mac), Refusal):
             return nic
-        topology, wanted = holdings.site.topology, Counter[Want]()
+        topology, wanted = assignments.site.topology, Counter[AddressRequest]()
         for order in nic.deferred:
             wanted[replace(order.want, count=1)] += order.want.count
-        tags = {holdings.tag_of(row) for row in holdings.of_node(mac)}
+        tags = {assignments.tag_of(row) for row in assignments.of_node(mac)}
         return {
-            key for key, rack in topology.racks_where(tags).items() if holdings.stocks.has_room(wanted, rack)
+            key
+            for key, rack in topology.racks_where(tags).items()
+            if assignments.pools.has_room(wanted, rack)
         }
 
-    async def wiring(self, mac: Mac) -> Wiring | Refusal:
-        problems = await self._completion.complete(mac)
-        holdings = self._holdings()
-        if (spot := holdings.spot_of(mac)) is None:
+    async def host_network(self, mac: Mac) -> HostNetwork | Refusal:
+        problems = await self._reconciler.complete(mac)
+        assignments = self._assignments()
+        if (placement := assignments.placement_of(mac)) is None:
             message = f"{mac} has no address yet; it gets one when it boots, or with 'booter bind'"
             return Refusal(Reason.UNKNOWN_NODE, message)
-        interfaces = Interfaces(holdings, mac, spot)
+        interfaces = Interfaces(assignments, mac, placement)
         if interfaces.missing and problems:
             return problems[0]
-        if not (wiring := interfaces.wiring()).addresses:
+        if not (host_network := interfaces.host_network()).addresses:
             return Refusal(Reason.WRONG_ADDRESS, f"no address of {mac} fits the site file; restore its range")
-        return wiring
+        return host_network
 
 
-def _spot(holdings: Holdings, mac: Mac, where: Mac | Rack) -> Spot | Refusal:
+def _placement(assignments: Assignments, mac: Mac, where: Mac | Rack) -> Placement | Refusal:
     """The place that the caller names, if the NIC's addresses work there."""
-    now = holdings.spot_of(mac)
+    now = assignments.placement_of(mac)
     if isinstance(where, Rack):
-        spot = Spot(where, now.host if now and now.rack_key == where.key else None)
-    elif holdings.boot_row(where) and (of_host := holdings.spot_of(where)) and not of_host.host:
+        placement = Placement(where, now.host if now and now.rack_key == where.key else None)
+    elif assignments.boot_row(where) and (of_host := assignments.placement_of(where)) and not of_host.host:
         # For a machine, another only names the rack. As its guest it would lose its layout and its VLANs.
-        is_machine = not (now and now.host) and (holdings.boot_row(mac) or holdings.site.node_of(mac))
-        spot = Spot(of_host.rack, None if is_machine else where)
+        is_machine = not (now and now.host) and (assignments.boot_row(mac) or assignments.site.node_of(mac))
+        placement = Placement(of_host.rack, None if is_machine else where)
     else:
         return no_host(where)
-    if now and now.rack_key == spot.rack_key:
-        return spot
-    for row in holdings.of_node(mac):
-        if not holdings.site.topology.works_in(tag := holdings.tag_of(row), spot.rack):
-            return segment_mismatch(mac, row.ip, tag, spot)
-    return spot
+    if now and now.rack_key == placement.rack_key:
+        return placement
+    for row in assignments.of_node(mac):
+        if not assignments.site.topology.works_in(tag := assignments.tag_of(row), placement.rack):
+            return segment_mismatch(mac, row.ip, tag, placement)
+    return placement
 
 
-def _earlier_answer(holdings: Holdings, mac: Mac, order: Order, want: Want) -> Grant | Refusal:
-    rows = [holdings.ledger.rows[Ip.parse(each)] for each in order.addresses]
-    grant = _grant(holdings, mac, holdings.spot_of(mac), rows)
+def _earlier_answer(
+    assignments: Assignments, mac: Mac, order: PendingRequest, want: AddressRequest
+) -> Allocation | Refusal:
+    rows = [assignments.ledger.rows[Ip.parse(each)] for each in order.addresses]
+    grant = _grant(assignments, mac, assignments.placement_of(mac), rows)
     if order.want == want and len(grant.addresses) == want.count:
         return grant
     gone = ", not all of which it can still use" if order.want == want else ""
@@ -147,36 +165,42 @@ def _earlier_answer(holdings: Holdings, mac: Mac, order: Order, want: Want) -> G
     return Refusal(Reason.KEY_REUSED, message)
 
 
-def _nic_on_record(holdings: Holdings, mac: Mac) -> Nic | Refusal:
-    if nic := holdings.ledger.nics.get(mac):
+def _nic_on_record(assignments: Assignments, mac: Mac) -> Nic | Refusal:
+    if nic := assignments.ledger.nics.get(mac):
         return nic
-    if holdings.of_node(mac):
+    if assignments.of_node(mac):
         return Nic(mac)
     message = f"{mac} has no address, and has asked for none; run 'booter allocate {mac} --network PURPOSE'"
     return Refusal(Reason.UNKNOWN_NODE, message)
 
 
-def _over_limit(holdings: Holdings, nic: Nic, *, is_kept: bool) -> Refusal | None:
-    count = len(holdings.ledger.rows_of(nic.mac)) + sum(each.want.count for each in nic.deferred)
+def _over_limit(assignments: Assignments, nic: Nic, *, is_kept: bool) -> Refusal | None:
+    count = len(assignments.ledger.rows_of(nic.mac)) + sum(each.want.count for each in nic.deferred)
     if count > MAX_PER_NIC:
         problem = f"{nic.mac} would have {count} addresses, and the limit is {MAX_PER_NIC}"
     elif is_kept and len(nic.orders) > MAX_ORDERS:
         problem = f"{nic.mac} is at the limit of {MAX_ORDERS} requests that are deferred or have a key"
-    elif nic.mac not in holdings.ledger.nics and len(holdings.ledger.nics) >= MAX_NICS:
+    elif nic.mac not in assignments.ledger.nics and len(assignments.ledger.nics) >= MAX_NICS:
         problem = f"the site is at the limit of {MAX_NICS} NICs with allocated addresses"
     else:
         return None
     return Refusal(Reason.OVER_LIMIT, f"{problem}; free some with 'booter release'")
 
 
-def _fill(picker: Picker, nic: Nic, orders: Sequence[Order]) -> list[tuple[Order, list[Row]]] | Refusal:
+def _fill(
+    picker: Picker, nic: Nic, orders: Sequence[PendingRequest]
+) -> list[tuple[PendingRequest, list[AddressRecord]]] | Refusal:
     filled = []
     for order in orders:
-        if isinstance(rows := picker.pick(nic.mac, order.want, Kind.ALLOCATED), Refusal):
+        if isinstance(rows := picker.pick(nic.mac, order.want, AddressKind.ALLOCATED), Refusal):
             return rows
         filled.append((order, rows))
     return filled
 
 
-def _grant(holdings: Holdings, mac: Mac, spot: Spot | None, rows: Sequence[Row]) -> Grant:
-    return Grant(mac, spot, tuple(filter(None, (holdings.address(row) for row in rows if row.mac == mac))))
+def _grant(
+    assignments: Assignments, mac: Mac, placement: Placement | None, rows: Sequence[AddressRecord]
+) -> Allocation:
+    return Allocation(
+        mac, placement, tuple(filter(None, (assignments.address(row) for row in rows if row.mac == mac)))
+    )

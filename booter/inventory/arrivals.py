@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from booter.inventory.protocol import Machines
 from booter.model.awaited import Awaited
-from booter.model.machine import InstallOrder, Location, Machine, Service, State
+from booter.model.machine import InstallOrder, Location, Machine, ServiceReason, State
 from booter.model.network import Rack
 from booter.model.node import Node
 from booter.model.platform import LOCAL_PLATFORM
@@ -47,7 +47,7 @@ def learn_from(
             # Writing the rack's order again makes this commit conflict with one that takes it back.
             grounds.append(machines.awaited_in(rack))
         if not after.service and not after.install_order and site.platform_name(node, rack) == LOCAL_PLATFORM:
-            after = after.in_service(Service.LOCAL)
+            after = after.in_service(ServiceReason.LOCAL)
     if after.install_order is None and machine.state is State.ORDERED and remark is None:
         remark = f"its install order is void, since its disk may be in use; see 'booter explain {after.mac}'"
     is_news = after.id is None or after != machine
@@ -80,7 +80,7 @@ def _checked_order(
     if order is None or order.reinstall:
         return machine
     if site.is_kept_on_disk(node, sighting.rack):
-        return machine.put_in_service(Service.LOCAL)
+        return machine.put_in_service(ServiceReason.LOCAL)
     was_given_unseen = before.location is None or sighting.change is not None
     if was_given_unseen and not order.has_begun and may_be_part_of(machine, machines, order.given_at):
         return machine.cancelled()
@@ -118,7 +118,7 @@ def _same_machine(machine: Machine, node: Node | None, machines: Machines, site:
 
 
 def _is_declared(node: Node | None, site: Site) -> bool:
-    return node is not None and (bool(node.ports) or site.roll.is_declared(node.mac))
+    return node is not None and (bool(node.ports) or site.node_index.is_declared(node.mac))
 
 
 def order_of_rack(

@@ -4,48 +4,52 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from booter.inventory.lease_clock import Watch
-from booter.inventory.pool import Stock, Stocks
+from booter.inventory.lease_clock import LeaseClock
+from booter.inventory.pool import AddressPool, AddressPools
 from booter.model.addresses import Mac
-from booter.model.allocation import Address, Spot
-from booter.model.lease import Assignment, Origin, Standing
+from booter.model.allocation import Address, Placement
+from booter.model.lease import AddressSource, AddressState, Assignment
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.site import Site
 from booter.store.ledger import Ledger
-from booter.store.records import OWNED, Kind, Row
+from booter.store.records import OWNED, AddressKind, AddressRecord
 
-_STANDINGS = {Kind.PIN: Standing.PIN, Kind.RETIRED: Standing.RETIRED, Kind.DECLINED: Standing.DECLINED}
-_GOOD = (Standing.LEASE, Standing.PIN, Standing.STATIC)
-_ORIGINS = {Kind.ALLOCATED: Origin.ALLOCATED, Kind.INTERFACE: Origin.INTERFACE}
+_STATES = {
+    AddressKind.PIN: AddressState.PIN,
+    AddressKind.RETIRED: AddressState.RETIRED,
+    AddressKind.DECLINED: AddressState.DECLINED,
+}
+_GOOD = (AddressState.LEASE, AddressState.PIN, AddressState.STATIC)
+_ORIGINS = {AddressKind.ALLOCATED: AddressSource.ALLOCATED, AddressKind.INTERFACE: AddressSource.INTERFACE}
 
 
-def main_first(row: Row) -> tuple[bool, bool, float, int]:
+def main_first(row: AddressRecord) -> tuple[bool, bool, float, int]:
     """An order that renewals and restarts leave alone."""
-    since = 0 if row.kind in (Kind.LEASE, Kind.PIN) else row.at
-    return not row.is_booted_on, row.kind is not Kind.INTERFACE, since, row.ip
+    since = 0 if row.kind in (AddressKind.LEASE, AddressKind.PIN) else row.at
+    return not row.is_booted_on, row.kind is not AddressKind.INTERFACE, since, row.ip
 
 
-class Holdings:
-    def __init__(self, site: Site, ledger: Ledger, watch: Watch) -> None:
+class Assignments:
+    def __init__(self, site: Site, ledger: Ledger, lease_clock: LeaseClock) -> None:
         self.site = site
         self.ledger = ledger
-        self.stocks = Stocks(site, ledger.expected_rows(), ledger.withheld)
-        self._watch = watch
+        self.pools = AddressPools(site, ledger.expected_rows(), ledger.quarantined)
+        self._lease_clock = lease_clock
 
     @property
     def listened_until(self) -> float:
         """The moment up to which no renewal can have been missed, here or by another head."""
-        return min(self._watch.listened_until(self.site.leases), self.ledger.horizon)
+        return min(self._lease_clock.listened_until(self.site.leases), self.ledger.peers_synced_until)
 
-    def assignment(self, mac: Mac, row: Row) -> Assignment:
-        stock = self.stocks.at(row.ip)
-        tag, origin = stock.network.tag if stock else row.tag, _ORIGINS.get(row.kind, Origin.DHCP)
+    def assignment(self, mac: Mac, row: AddressRecord) -> Assignment:
+        pool = self.pools.at(row.ip)
+        tag, origin = pool.network.tag if pool else row.tag, _ORIGINS.get(row.kind, AddressSource.DHCP)
         return Assignment(
             mac,
             row.ip,
             tag,
-            self._standing_of(row, stock),
+            self._state_of(row, pool),
             origin=origin,
             was_acked=row.expires > 0,
             expires=row.expires,
@@ -57,84 +61,84 @@ class Holdings:
         assigned = [self.assignment(mac, row) for row in (sorted(rows, key=main_first) if rows[1:] else rows)]
         for other in self.site.macs_of(mac):
             if other != mac:
-                allocated = [row for row in self.ledger.rows_of(other) if row.kind is Kind.ALLOCATED]
+                allocated = [row for row in self.ledger.rows_of(other) if row.kind is AddressKind.ALLOCATED]
                 assigned += [
-                    replace(self.assignment(other, row), standing=Standing.STATIC) for row in allocated
+                    replace(self.assignment(other, row), state=AddressState.STATIC) for row in allocated
                 ]
         return assigned
 
-    def _standing_of(self, row: Row, stock: Stock | None) -> Standing:
+    def _state_of(self, row: AddressRecord, pool: AddressPool | None) -> AddressState:
         """Judges a row. One that was retired with no pin to replace it is a misfit until it fits again."""
         if (
-            row.kind is Kind.RETIRED
+            row.kind is AddressKind.RETIRED
             and row.mac
-            and stock
-            and not (stock.gives_leases and row.ip in stock.leasable)
+            and pool
+            and not (pool.gives_leases and row.ip in pool.leasable)
         ):
-            is_pinned = any(other.kind is Kind.PIN for other in self.ledger.rows_of(row.mac))
-            return Standing.RETIRED if is_pinned else Standing.MISFIT
-        return _standing(row, stock)
+            is_pinned = any(other.kind is AddressKind.PIN for other in self.ledger.rows_of(row.mac))
+            return AddressState.RETIRED if is_pinned else AddressState.OUT_OF_RANGE
+        return _state(row, pool)
 
-    def address(self, row: Row) -> Address | None:
+    def address(self, row: AddressRecord) -> Address | None:
         """None if it may not be used."""
-        stock = self.stocks.at(row.ip)
-        return Address(row.ip, stock.network) if stock and _standing(row, stock) in _GOOD else None
+        pool = self.pools.at(row.ip)
+        return Address(row.ip, pool.network) if pool and _state(row, pool) in _GOOD else None
 
-    def is_misfit(self, row: Row) -> bool:
-        return self._standing_of(row, self.stocks.at(row.ip)) is Standing.MISFIT
+    def is_misfit(self, row: AddressRecord) -> bool:
+        return self._state_of(row, self.pools.at(row.ip)) is AddressState.OUT_OF_RANGE
 
-    def tag_of(self, row: Row) -> NicTag:
+    def tag_of(self, row: AddressRecord) -> NicTag:
         network = self.site.topology.network_at(row.ip)
         return network.tag if network else row.tag
 
-    def of_node(self, mac: Mac) -> list[Row]:
+    def of_node(self, mac: Mac) -> list[AddressRecord]:
         """What all NICs of its node own."""
         return [
             row for each in self.site.macs_of(mac) for row in self.ledger.rows_of(each) if row.kind in OWNED
         ]
 
-    def boot_row(self, mac: Mac) -> Row | None:
+    def boot_row(self, mac: Mac) -> AddressRecord | None:
         """The admin address that says where a machine is."""
         main = self.site.macs_of(mac)[0]
         rows = [row for row in self.of_node(mac) if row.is_booted_on and self.tag_of(row).purpose == ADMIN]
         return min(rows, key=lambda row: (row.mac != main, _place_rank(row)), default=None)
 
-    def spot_of(self, mac: Mac) -> Spot | None:
+    def placement_of(self, mac: Mac) -> Placement | None:
         nic, boot = self.ledger.nics.get(mac), self.boot_row(mac)
         host, name = nic.host if nic else None, self.tag_of(boot).rack if boot else None
         if name is None:
-            rows = [row for row in self.of_node(mac) if row.kind is not Kind.INTERFACE]
+            rows = [row for row in self.of_node(mac) if row.kind is not AddressKind.INTERFACE]
             told = nic.rack if nic and not boot else None
             name = next(filter(None, [*(self.tag_of(row).rack for row in rows), told]), None)
             if name is None:
-                return Spot(None, host) if host or any(row.is_booted_on for row in rows) else None
-        return Spot(self.site.topology.racks.get(name.lower()) or Rack(name), host)
+                return Placement(None, host) if host or any(row.is_booted_on for row in rows) else None
+        return Placement(self.site.topology.racks.get(name.lower()) or Rack(name), host)
 
 
-class PlannedHoldings(Holdings):
+class PlannedAssignments(Assignments):
     """The same, with one NIC's rows as a commit that is being planned will leave them."""
 
-    def __init__(self, holdings: Holdings, mac: Mac, rows: Sequence[Row]) -> None:
-        self.site, self.ledger, self.stocks = holdings.site, holdings.ledger, holdings.stocks
+    def __init__(self, assignments: Assignments, mac: Mac, rows: Sequence[AddressRecord]) -> None:
+        self.site, self.ledger, self.pools = assignments.site, assignments.ledger, assignments.pools
         self._mac, self._rows = mac, rows
 
-    def of_node(self, mac: Mac) -> list[Row]:
+    def of_node(self, mac: Mac) -> list[AddressRecord]:
         return [*self._rows, *(row for row in super().of_node(mac) if row.mac != self._mac)]
 
 
-def _place_rank(row: Row) -> tuple[int, float]:
+def _place_rank(row: AddressRecord) -> tuple[int, float]:
     """A node is on its lease until it takes up its pin, but not on a former pin that it never took.
 
     Of two addresses that it has been ACKed, it is on the later.
     """
-    return (1 if row.kind is Kind.PIN else 0 if row.expires else 2), -row.expires
+    return (1 if row.kind is AddressKind.PIN else 0 if row.expires else 2), -row.expires
 
 
-def _standing(row: Row, stock: Stock | None) -> Standing:
-    if row.kind is Kind.DECLINED or (stock and row.kind in _STANDINGS):
-        return _STANDINGS[row.kind]
-    if stock is None or row.ip not in stock.leasable:
-        return Standing.MISFIT
-    if stock.gives_leases and not (row.kind is Kind.INTERFACE and stock.network.tag.purpose == ADMIN):
-        return Standing.LEASE
-    return Standing.STATIC if row.kind in _ORIGINS else Standing.MISFIT
+def _state(row: AddressRecord, pool: AddressPool | None) -> AddressState:
+    if row.kind is AddressKind.DECLINED or (pool and row.kind in _STATES):
+        return _STATES[row.kind]
+    if pool is None or row.ip not in pool.leasable:
+        return AddressState.OUT_OF_RANGE
+    if pool.gives_leases and not (row.kind is AddressKind.INTERFACE and pool.network.tag.purpose == ADMIN):
+        return AddressState.LEASE
+    return AddressState.STATIC if row.kind in _ORIGINS else AddressState.OUT_OF_RANGE

@@ -2,46 +2,52 @@
 
 from collections.abc import Callable
 
-from booter.inventory.assignments import Holdings
-from booter.inventory.pool import DECLINE_SECONDS, Stock
+from booter.inventory.assignments import Assignments
+from booter.inventory.pool import DECLINE_SECONDS, AddressPool
 from booter.model.addresses import Ip, Mac
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.refusal import Reason, Refusal
-from booter.store.records import OWNED, Kind
+from booter.store.records import OWNED, AddressKind
 
 
-def choose(holdings: Holdings, mac: Mac, place: Place, wanted: Ip | None, now: float) -> Ip | Refusal:
-    stocks = holdings.stocks.plain(place.networks)
-    for stock in stocks:
-        stock.catch_up(now)
-    choices: tuple[Callable[[Stock], Ip | None], ...] = (
-        lambda stock: stock.offered(mac),
-        lambda stock: stock.if_free(wanted),
-        lambda stock: stock.never_used(mac),
-        lambda stock: stock.longest_freed(),
-        lambda stock: stock.oldest_offer(of_lease=False),
-        lambda stock: if_reclaimable(holdings, _longest_unseen(holdings, stock), holdings.listened_until),
-        lambda stock: stock.oldest_offer(of_lease=True),
+def choose(
+    assignments: Assignments, mac: Mac, place: ClientLink, wanted: Ip | None, now: float
+) -> Ip | Refusal:
+    pools = assignments.pools.plain(place.networks)
+    for pool in pools:
+        pool.catch_up(now)
+    choices: tuple[Callable[[AddressPool], Ip | None], ...] = (
+        lambda pool: pool.offered(mac),
+        lambda pool: pool.if_free(wanted),
+        lambda pool: pool.never_used(mac),
+        lambda pool: pool.longest_freed(),
+        lambda pool: pool.oldest_offer(of_lease=False),
+        lambda pool: if_reclaimable(
+            assignments, _longest_unseen(assignments, pool), assignments.listened_until
+        ),
+        lambda pool: pool.oldest_offer(of_lease=True),
     )
     for choice in choices:
-        for stock in stocks:
-            if ip := choice(stock):
+        for pool in pools:
+            if ip := choice(pool):
                 return ip
-    return Refusal(Reason.POOL_EXHAUSTED, _why_full(holdings, stocks, now))
+    return Refusal(Reason.POOL_EXHAUSTED, _why_full(assignments, pools, now))
 
 
-def _why_full(holdings: Holdings, stocks: list[Stock], now: float) -> str:
-    uses = "; ".join(stock.describe_use() for stock in stocks)
+def _why_full(assignments: Assignments, pools: list[AddressPool], now: float) -> str:
+    uses = "; ".join(pool.describe_use() for pool in pools)
     remedy = "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days"
     if any(
-        if_reclaimable(holdings, _longest_unseen(holdings, stock), min(now, holdings.ledger.horizon))
-        for stock in stocks
+        if_reclaimable(
+            assignments, _longest_unseen(assignments, pool), min(now, assignments.ledger.peers_synced_until)
+        )
+        for pool in pools
     ):
         remedy = (
             "a lease looks old enough to reclaim, but booter has not listened for its node that long since "
             "it started or the clock was set; free one with 'booter release MAC', or widen the ranges"
         )
-    if any(stock.answering for stock in stocks):
+    if any(pool.answering for pool in pools):
         remedy += "; if no hosts have the addresses that answer, look for a router that answers every ping"
     return f"no address is free: {uses}; {remedy}"
 
@@ -50,44 +56,48 @@ def answers_pings(ip: Ip) -> Refusal:
     return Refusal(Reason.ADDRESS_TAKEN, f"asked for {ip}, which is in use: it answers a ping")
 
 
-def if_reclaimable(holdings: Holdings, ip: Ip | None, moment: float) -> Ip | None:
+def if_reclaimable(assignments: Assignments, ip: Ip | None, moment: float) -> Ip | None:
     """`ip`, if at that moment its lease is over and its node has been away long enough."""
-    days, row = holdings.site.leases.reclaim_after_days, holdings.ledger.rows.get(ip) if ip else None
-    if days is None or row is None or row.kind is not Kind.LEASE:
+    days, row = assignments.site.leases.reclaim_after_days, assignments.ledger.rows.get(ip) if ip else None
+    if days is None or row is None or row.kind is not AddressKind.LEASE:
         return None
     return (
-        ip if max(row.at + days * 86400, row.expires) < moment and not _is_locked(holdings, row.ip) else None
+        ip
+        if max(row.at + days * 86400, row.expires) < moment and not _is_locked(assignments, row.ip)
+        else None
     )
 
 
-def _longest_unseen(holdings: Holdings, stock: Stock) -> Ip | None:
-    return next((ip for ip in stock.leases_by_age() if not _is_locked(holdings, ip)), None)
+def _longest_unseen(assignments: Assignments, pool: AddressPool) -> Ip | None:
+    return next((ip for ip in pool.leases_by_age() if not _is_locked(assignments, ip)), None)
 
 
-def _is_locked(holdings: Holdings, ip: Ip) -> bool:
-    row = holdings.ledger.rows.get(ip)
-    machine = holdings.ledger.machines.get(holdings.site.macs_of(row.mac)[0]) if row and row.mac else None
+def _is_locked(assignments: Assignments, ip: Ip) -> bool:
+    row = assignments.ledger.rows.get(ip)
+    machine = (
+        assignments.ledger.machines.get(assignments.site.macs_of(row.mac)[0]) if row and row.mac else None
+    )
     return machine is not None and machine.is_locked
 
 
-def taken_by(holdings: Holdings, mac: Mac, place: Place, ip: Ip, now: float) -> str | None:
-    site, ledger = holdings.site, holdings.ledger
+def taken_by(assignments: Assignments, mac: Mac, place: ClientLink, ip: Ip, now: float) -> str | None:
+    site, ledger = assignments.site, assignments.ledger
     row = ledger.rows.get(ip)
-    if row and row.mac == mac and row.kind in (Kind.LEASE, Kind.PIN):
+    if row and row.mac == mac and row.kind in (AddressKind.LEASE, AddressKind.PIN):
         return None  # its own, though it no longer fits
     if node := site.pins.get(ip):
         return f"pinned to {node.hostname}"
     if ip in site.reserved:
         return site.reserved[ip]
-    if row and row.kind not in OWNED and ip in ledger.withheld:
+    if row and row.kind not in OWNED and ip in ledger.quarantined:
         return "freed, but a head node has yet to hear of that"
-    if row is None or row.kind is Kind.FREED:
+    if row is None or row.kind is AddressKind.FREED:
         return None
-    if row.kind is Kind.DECLINED:
+    if row.kind is AddressKind.DECLINED:
         return "set aside after a decline" if now < row.at + DECLINE_SECONDS else None
-    if row.kind is Kind.EQUIPMENT:
+    if row.kind is AddressKind.INFRASTRUCTURE:
         return "a relay's or a head node's"
-    is_reclaimable = if_reclaimable(holdings, ip, holdings.listened_until)
-    if is_reclaimable and not any(stock.free for stock in holdings.stocks.plain(place.networks)):
+    is_reclaimable = if_reclaimable(assignments, ip, assignments.listened_until)
+    if is_reclaimable and not any(pool.free for pool in assignments.pools.plain(place.networks)):
         return None
     return f"held by {row.mac}"

@@ -4,38 +4,38 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from booter.config.values import dns_name
-from booter.inventory.assignments import Holdings
+from booter.inventory.assignments import Assignments
 from booter.inventory.plans import Plan, carry_out
 from booter.inventory.pool import DECLINE_SECONDS
 from booter.model.addresses import MAC_SPELLING, NO_NICS, Ip, Mac
 from booter.model.identity import NodeIdentity
 from booter.model.importing import Conflict, Entry, Outcome, at_lines
-from booter.model.lease import Place, held_back
-from booter.model.machine import Machine, Service
+from booter.model.lease import ClientLink, held_back
+from booter.model.machine import Machine, ServiceReason
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN
-from booter.model.node import Node, is_vacancy
-from booter.store.records import OWNED, Kind, Row
-from booter.turns import in_turns
+from booter.model.node import Node, is_placeholder
+from booter.store.records import OWNED, AddressKind, AddressRecord
+from booter.turns import in_batches
 
 
-class AdoptedLeases:
-    def __init__(self, holdings: Holdings, now: float) -> None:
-        self.rows: list[Row] = []
+class ImportedLeases:
+    def __init__(self, assignments: Assignments, now: float) -> None:
+        self.rows: list[AddressRecord] = []
         self.present = 0
         self.macs: dict[Mac, int] = {}  # those that get a row, each with how many it had
-        self._holdings, self._site, self._ledger = holdings, holdings.site, holdings.ledger
+        self._assignments, self._site, self._ledger = assignments, assignments.site, assignments.ledger
         self._now = now
-        self._replaced: list[Row | None] = []  # by each of `rows`
+        self._replaced: list[AddressRecord | None] = []  # by each of `rows`
         self._by_ip: dict[Ip, Entry] = {}
         self._by_purpose: dict[str, dict[Mac, Entry]] = {}
         self._labels: dict[str, tuple[str, str]] = {}  # so that a network's rows share their text
 
     def take(self, entry: Entry, ip: Ip, network: Network) -> str | None:
         """Returns the conflict, if it has one."""
-        if entry.mac in NO_NICS or is_vacancy(entry.mac):
+        if entry.mac in NO_NICS or is_placeholder(entry.mac):
             return f"no NIC has the address {entry.mac}"
-        mac, row = self._site.lead(entry.mac), self._ledger.rows.get(ip)
+        mac, row = self._site.primary_mac(entry.mac), self._ledger.rows.get(ip)
         if problem := self._repeated(entry, mac, ip, network.tag.purpose):
             return problem
         pinned = self._site.pins.get(ip)
@@ -48,7 +48,9 @@ class AdoptedLeases:
         if network.name not in self._labels:
             self._labels[network.name] = str(network.subnet), str(network.tag)
         expires = self._now + self._site.leases.seconds  # it counts as ACKed
-        self.rows.append(Row(ip, Kind.LEASE, mac, *self._labels[network.name], self._now, expires))
+        self.rows.append(
+            AddressRecord(ip, AddressKind.LEASE, mac, *self._labels[network.name], self._now, expires)
+        )
         self._replaced.append(row)
         self.macs.setdefault(mac, len(held))
         return None
@@ -67,11 +69,11 @@ class AdoptedLeases:
             return f"{mac} is given two {purpose} addresses: line {first.line} has {first.ip}; keep one"
         return None
 
-    def _taken(self, ip: Ip, row: Row | None) -> str | None:
+    def _taken(self, ip: Ip, row: AddressRecord | None) -> str | None:
         if ip in self._site.reserved:
             return f"{ip} is {self._site.reserved[ip]}; correct the entry or the site file"
         if node := self._site.pins.get(ip):
-            if is_vacancy(node.mac):
+            if is_placeholder(node.mac):
                 return (
                     f"{ip} is pinned to {node.hostname}, which has no machine yet; "
                     f"if this is the one, run 'booter replace {node.hostname} MAC' first"
@@ -81,29 +83,29 @@ class AdoptedLeases:
             return None
         if row.kind in OWNED:
             return f"{ip} is held by {row.mac}; to free it, run 'booter release {row.mac} --address {ip}'"
-        if row.kind is Kind.EQUIPMENT:
+        if row.kind is AddressKind.INFRASTRUCTURE:
             return f"{ip} has been seen in use by a relay or a head node; remove the entry"
-        if ip in self._ledger.withheld:
+        if ip in self._ledger.quarantined:
             return f"{ip} was freed, but a head node has yet to hear of that; see 'booter heads'"
-        if row.kind is Kind.DECLINED and self._now < row.at + DECLINE_SECONDS:
+        if row.kind is AddressKind.DECLINED and self._now < row.at + DECLINE_SECONDS:
             return f"{ip} is set aside for an hour, since a node found it in use; try again after that"
         return None
 
     def _unfit(self, ip: Ip, network: Network) -> str | None:
         if not (network.dhcp and ip.is_v4):
             return f"{ip} is in {network}, which gives no leases; set its dhcp = true, or remove the entry"
-        stock = self._holdings.stocks.at(ip)
-        if stock is None or stock.tags or ip not in stock.leasable:
+        pool = self._assignments.pools.at(ip)
+        if pool is None or pool.tags or ip not in pool.leasable:
             return (
                 f"{ip} is outside the ranges that {network} leases from; "
                 "widen them, or declare a node with this mac and ip in the site file"
             )
         return None
 
-    def _has_other(self, mac: Mac, held: list[Row], network: Network) -> str | None:
+    def _has_other(self, mac: Mac, held: list[AddressRecord], network: Network) -> str | None:
         for row in held:
-            if row.kind in OWNED and self._holdings.tag_of(row).purpose == network.tag.purpose:
-                if row.kind is Kind.PIN:
+            if row.kind in OWNED and self._assignments.tag_of(row).purpose == network.tag.purpose:
+                if row.kind is AddressKind.PIN:
                     return f"{mac} is pinned to {row.ip}; correct the entry or the site file"
                 return (
                     f"{mac} already has {row.ip}; to free it, run 'booter release {mac} --address {row.ip}'"
@@ -111,16 +113,20 @@ class AdoptedLeases:
         if not held:
             return None
         topology = self._site.topology
-        place = Place((network,), topology.rack_of(network), "import")
-        refusal = held_back([self._holdings.assignment(mac, row) for row in held], place, topology)
+        place = ClientLink((network,), topology.rack_of(network), "import")
+        refusal = held_back([self._assignments.assignment(mac, row) for row in held], place, topology)
         return f"{mac}: {refusal.message}" if refusal else None
 
 
-class AdoptedNames:
-    def __init__(self, holdings: Holdings, now: float) -> None:
+class ImportedNames:
+    def __init__(self, assignments: Assignments, now: float) -> None:
         self.machines: dict[Mac, Machine] = {}
         self.count = 0
-        self._holdings, self._roll, self._stored = holdings, holdings.site.roll, holdings.ledger.machines
+        self._assignments, self._roll, self._stored = (
+            assignments,
+            assignments.site.node_index,
+            assignments.ledger.machines,
+        )
         self._now = now
         self._first: dict[str, Entry] = {}  # by name; a reservation comes before any lease
         self._shared: set[str] = set()
@@ -184,7 +190,7 @@ class AdoptedNames:
         holder = self._roll.by_hostname.get(key)
         if holder is None or holder is self._roll.node_of(entry.mac) or self._is_abandoned(holder):
             return None
-        if is_vacancy(holder.mac):
+        if is_placeholder(holder.mac):
             return (
                 f"{name} is a node of the site file that has no machine yet; "
                 f"if this is the one, run 'booter replace {name} {entry.mac}' first"
@@ -197,7 +203,7 @@ class AdoptedNames:
 
     def _is_abandoned(self, node: Node) -> bool:
         """Without an address it is not listed, so nobody could see what stands in the way."""
-        return self._roll.is_only_imported(node) and not self._holdings.of_node(node.mac)
+        return self._roll.is_only_imported(node) and not self._assignments.of_node(node.mac)
 
     def _give(self, entry: Entry, name: str) -> None:
         key, own = name.lower(), self._roll.node_of(entry.mac)
@@ -222,8 +228,8 @@ def _key(entry: Entry) -> str:
     return (entry.hostname or "").strip().removesuffix(".").lower()
 
 
-async def adopt(
-    holdings: Callable[[], Holdings],
+async def import_leases(
+    assignments: Callable[[], Assignments],
     entries: Sequence[Entry],
     now: float,
     *,
@@ -231,14 +237,14 @@ async def adopt(
     skip_other_networks: bool,
 ) -> Outcome:
     """The plan is drafted in turns, and made again in one go only if its grounds change meanwhile."""
-    draft = _Draft(holdings(), now, skip_other_networks)
+    draft = _Draft(assignments(), now, skip_other_networks)
     for step in (draft.take_addresses, draft.take_names):
-        async for some in in_turns(entries):
+        async for some in in_batches(entries):
             step(some)
     if dry_run or draft.conflicts:
         return draft.outcome()
 
-    def plan(current: Holdings) -> Plan[Outcome | None]:
+    def plan(current: Assignments) -> Plan[Outcome | None]:
         nonlocal draft
         if not draft.still_holds(current):
             draft = _Draft(current, now, skip_other_networks)
@@ -246,20 +252,20 @@ async def adopt(
             draft.take_names(entries)
         if draft.conflicts:
             return Plan(draft.outcome())
-        if any(map(current.ledger.is_unsettled, draft.leases.macs)):  # one may be getting another address
+        if any(map(current.ledger.is_pending, draft.leases.macs)):  # one may be getting another address
             return Plan(None)
         return Plan(draft.outcome(), draft.leases.rows, draft.machines())
 
-    while (outcome := await carry_out(holdings, Mac(NO_NICS[0]), plan)) is None:
-        await holdings().ledger.settle(*draft.leases.macs)
+    while (outcome := await carry_out(assignments, Mac(NO_NICS[0]), plan)) is None:
+        await assignments().ledger.wait_for_writes(*draft.leases.macs)
     return outcome
 
 
 class _Draft:
-    def __init__(self, holdings: Holdings, now: float, skip_other_networks: bool) -> None:
-        self.leases, self.names = AdoptedLeases(holdings, now), AdoptedNames(holdings, now)
+    def __init__(self, assignments: Assignments, now: float, skip_other_networks: bool) -> None:
+        self.leases, self.names = ImportedLeases(assignments, now), ImportedNames(assignments, now)
         self.conflicts: list[Conflict] = []
-        self._holdings = holdings
+        self._assignments = assignments
         self._skips_other_networks = skip_other_networks
         self._elsewhere: Counter[Entry] = Counter()
         self._servers: list[Mac] = []
@@ -275,8 +281,8 @@ class _Draft:
             if entry.hostname and entry not in self._elsewhere and (problem := self.names.take(entry)):
                 self.conflicts.append(Conflict(entry.line, problem))
 
-    def still_holds(self, holdings: Holdings) -> bool:
-        return holdings is self._holdings and self.leases.still_hold() and self.names.still_hold()
+    def still_holds(self, assignments: Assignments) -> bool:
+        return assignments is self._assignments and self.leases.still_hold() and self.names.still_hold()
 
     def outcome(self) -> Outcome:
         warnings = self.names.warnings()
@@ -289,7 +295,7 @@ class _Draft:
             ip = Ip.parse(entry.ip)
         except ValueError as error:
             return f"{entry.ip!r}: {error}"
-        if (network := self._holdings.site.topology.network_at(ip)) is None:
+        if (network := self._assignments.site.topology.network_at(ip)) is None:
             if self._skips_other_networks:
                 self._elsewhere[entry] += 1
                 return None
@@ -303,11 +309,11 @@ class _Draft:
 
     def machines(self) -> list[Machine]:
         """Returns the records to store: each imported server is in service, whatever it was taken for."""
-        site, stored = self._holdings.site, self._holdings.ledger.machines
+        site, stored = self._assignments.site, self._assignments.ledger.machines
         machines = dict(self.names.machines)
         for mac in self._servers:
             primary = node.mac if (node := site.node_of(mac)) else mac
             machine = machines.get(primary) or stored.get(primary) or Machine(primary)
             if not machine.service:
-                machines[primary] = machine.put_in_service(Service.IMPORTED)
+                machines[primary] = machine.put_in_service(ServiceReason.IMPORTED)
         return [machine.with_id() for machine in machines.values()]

@@ -8,45 +8,47 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from booter.inventory.assignments import Holdings, PlannedHoldings, main_first
+from booter.inventory.assignments import Assignments, PlannedAssignments, main_first
 from booter.inventory.picker import Picker
 from booter.inventory.ping_check import PingCheck
 from booter.inventory.plans import Plan, carry_out
 from booter.model.addresses import Mac
-from booter.model.allocation import Plumbed, Spot, Want, Wiring
-from booter.model.layout import Carried, Interface, link_of, with_boot_nic
+from booter.model.allocation import AddressRequest, HostNetwork, InterfaceAddress, Placement
+from booter.model.layout import CarriedNetwork, Interface, link_of, with_boot_nic
 from booter.model.nic_tag import ADMIN
-from booter.model.node import is_vacancy
+from booter.model.node import is_placeholder
 from booter.model.refusal import Refusal
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import BY_DHCP, OWNED, Kind, Nic, Row
-from booter.turns import in_turns
+from booter.store.records import BY_DHCP, OWNED, AddressKind, AddressRecord, Nic
+from booter.turns import in_batches
 
 
 class Interfaces:
     """One placed node, as the rows stand."""
 
-    def __init__(self, holdings: Holdings, mac: Mac, spot: Spot, *, has_moved: bool = False) -> None:
-        site = holdings.site
+    def __init__(
+        self, assignments: Assignments, mac: Mac, placement: Placement, *, has_moved: bool = False
+    ) -> None:
+        site = assignments.site
         self.mac = site.macs_of(mac)[0]
-        self.missing: list[Want] = []
-        self._holdings, self.spot, self._topology = holdings, spot, site.topology
-        self._boot = holdings.boot_row(mac)
-        self._rows: list[Row] = []
-        self.left_behind: list[Row] = []
-        for row in sorted(holdings.of_node(mac), key=main_first):
+        self.missing: list[AddressRequest] = []
+        self._assignments, self.placement, self._topology = assignments, placement, site.topology
+        self._boot = assignments.boot_row(mac)
+        self._rows: list[AddressRecord] = []
+        self.left_behind: list[AddressRecord] = []
+        for row in sorted(assignments.of_node(mac), key=main_first):
             (self.left_behind if self._is_left_behind(row, has_moved) else self._rows).append(row)
         # A rack's or the site's layout is for machines, not for their guests and BMCs.
-        is_machine = self._boot is not None and spot.host is None
+        is_machine = self._boot is not None and placement.host is None
         node = site.node_of(mac)
-        self._layout = site.layout_of(mac, spot.rack) if is_machine else (node and node.layout) or ()
-        self._carriers: dict[str, tuple[Interface, Carried]] = {}
+        self._layout = site.layout_of(mac, placement.rack) if is_machine else (node and node.layout) or ()
+        self._carriers: dict[str, tuple[Interface, CarriedNetwork]] = {}
         for interface in self._layout:
             for carried in interface.carries:
                 self._carriers.setdefault(carried.purpose, (interface, carried))
         self._in_use = self._match()
 
-    def unused(self) -> list[Row]:
+    def unused(self) -> list[AddressRecord]:
         """What it owns beside its leases and has no use for, and the leases of its bond's other members."""
         return [
             row
@@ -54,15 +56,15 @@ class Interfaces:
             if not self._is_used(row) and (row.kind not in BY_DHCP or self._is_members(row))
         ]
 
-    def wiring(self) -> Wiring:
+    def host_network(self) -> HostNetwork:
         layout = with_boot_nic(self._layout, self.mac)
-        pinned = {row.tag.purpose for row in self._rows if row.kind is Kind.PIN and self._is_here(row)}
+        pinned = {row.tag.purpose for row in self._rows if row.kind is AddressKind.PIN and self._is_here(row)}
         plumbed = []
         for row in filter(self._is_used, self._rows):
-            if (address := self._holdings.address(row)) is None or row.mac is None:
+            if (address := self._assignments.address(row)) is None or row.mac is None:
                 continue
             purpose = address.network.tag.purpose
-            if row.kind is Kind.LEASE and row.mac == self.mac and purpose in pinned:
+            if row.kind is AddressKind.LEASE and row.mac == self.mac and purpose in pinned:
                 continue
             link = link_of(row.mac, layout)
             assert link, "each of a node's MACs is an interface's"
@@ -70,66 +72,72 @@ class Interfaces:
                 link = self._carriers[purpose][0]
             carried = link.carried(purpose)
             # Firmware boots untagged, and a guest's VLAN ends at its host.
-            is_untagged = purpose == ADMIN or self.spot.host or (row.is_booted_on and not carried)
+            is_untagged = purpose == ADMIN or self.placement.host or (row.is_booted_on and not carried)
             vlan_id = 0 if is_untagged else address.network.vlan_id or 0
             if carried and carried.vlan_id is not None:
                 vlan_id = carried.vlan_id
-            plumbed.append(Plumbed(link.name, address, vlan_id, bool(carried and carried.default_route)))
-        return Wiring(self.mac, self.spot.rack, layout, tuple(plumbed), self._topology)
+            plumbed.append(
+                InterfaceAddress(link.name, address, vlan_id, bool(carried and carried.default_route))
+            )
+        return HostNetwork(self.mac, self.placement.rack, layout, tuple(plumbed), self._topology)
 
-    def _is_left_behind(self, row: Row, has_moved: bool) -> bool:
+    def _is_left_behind(self, row: AddressRecord, has_moved: bool) -> bool:
         """Judged by the tags that were stored too, so that no slip in the site file frees an address."""
         return (
-            row.kind is Kind.INTERFACE
+            row.kind is AddressKind.INTERFACE
             and self._boot is not None
             and (row.tag.rack_key != self._boot.tag.rack_key if row.tag.rack_key else has_moved)
-            and not self._topology.works_in(self._holdings.tag_of(row), self.spot.rack)
+            and not self._topology.works_in(self._assignments.tag_of(row), self.placement.rack)
         )
 
-    def _is_used(self, row: Row) -> bool:
-        is_surplus = row.kind is Kind.INTERFACE and row.ip not in self._in_use
+    def _is_used(self, row: AddressRecord) -> bool:
+        is_surplus = row.kind is AddressKind.INTERFACE and row.ip not in self._in_use
         return self._is_here(row) and not is_surplus and not self._is_members(row)
 
-    def _is_members(self, row: Row) -> bool:
+    def _is_members(self, row: AddressRecord) -> bool:
         """A lease from before its NIC was bonded with the node's own."""
-        return row.kind in BY_DHCP and row.mac is not None and self._holdings.site.lead(row.mac) != row.mac
+        return (
+            row.kind in BY_DHCP
+            and row.mac is not None
+            and self._assignments.site.primary_mac(row.mac) != row.mac
+        )
 
-    def _is_here(self, row: Row) -> bool:
+    def _is_here(self, row: AddressRecord) -> bool:
         """A site-wide address stays good when its rack is given a network of its own."""
-        return self._holdings.tag_of(row).rack_key in (None, self.spot.rack_key)
+        return self._assignments.tag_of(row).rack_key in (None, self.placement.rack_key)
 
     def _match(self) -> set[int]:
         """Fills `missing`. Returns the addresses that a declared network uses."""
-        held: defaultdict[tuple[str, int], list[Row]] = defaultdict(list)
+        held: defaultdict[tuple[str, int], list[AddressRecord]] = defaultdict(list)
         for row in self._rows:
-            if (address := self._holdings.address(row)) and self._is_here(row):
+            if (address := self._assignments.address(row)) and self._is_here(row):
                 held[address.network.tag.purpose, address.network.family].append(row)
         in_use: set[int] = set()
         for purpose, (_, carried) in self._carriers.items():
             for family in self._families(carried):
                 rows = held[purpose, family]
                 by_dhcp = (purpose, family) == (ADMIN, 4) or any(
-                    row.is_booted_on and row.kind is not Kind.INTERFACE for row in rows
+                    row.is_booted_on and row.kind is not AddressKind.INTERFACE for row in rows
                 )
                 count = max(carried.count - by_dhcp, 0)
-                own = [row.ip for row in rows if row.kind is Kind.INTERFACE][:count]
+                own = [row.ip for row in rows if row.kind is AddressKind.INTERFACE][:count]
                 in_use.update(own)
                 if len(own) < count:
-                    self.missing.append(Want(purpose, count - len(own), family, carried.tag))
+                    self.missing.append(AddressRequest(purpose, count - len(own), family, carried.tag))
         return in_use
 
-    def _families(self, carried: Carried) -> list[int]:
+    def _families(self, carried: CarriedNetwork) -> list[int]:
         if carried.family:
             return [carried.family]
-        networks = self._topology.networks_for(carried.purpose, self.spot.rack)
+        networks = self._topology.networks_for(carried.purpose, self.placement.rack)
         return sorted({each.family for each in networks if each.has_range(carried.tag)}) or [4]
 
 
-class Completion:
+class InterfaceReconciler:
     def __init__(
-        self, holdings: Callable[[], Holdings], pings: PingCheck, clock: Callable[[], float]
+        self, assignments: Callable[[], Assignments], pings: PingCheck, clock: Callable[[], float]
     ) -> None:
-        self._holdings = holdings
+        self._assignments = assignments
         self._pings = pings
         self._clock = clock
         self._in_background: dict[Mac, asyncio.Task[None]] = {}
@@ -137,21 +145,23 @@ class Completion:
     async def complete(self, mac: Mac, *, has_moved: bool = False) -> list[Refusal]:
         """As far as there is room. Returns why the rest is missing, the declared networks first."""
         declared = partial(self._plan_declared, mac, has_moved)
-        problems = await carry_out(self._holdings, mac, declared, self._pings)
-        for nic in _waiting(self._holdings(), mac):
-            problems += await carry_out(self._holdings, nic, partial(self._plan_deferred, nic), self._pings)
+        problems = await carry_out(self._assignments, mac, declared, self._pings)
+        for nic in _waiting(self._assignments(), mac):
+            problems += await carry_out(
+                self._assignments, nic, partial(self._plan_deferred, nic), self._pings
+            )
         return problems
 
-    def plan_beside(self, mac: Mac, node_mac: Mac, changed: Sequence[Row]) -> Plan[list[Refusal]]:
+    def plan_beside(self, mac: Mac, node_mac: Mac, changed: Sequence[AddressRecord]) -> Plan[list[Refusal]]:
         """Plans a NIC's declared addresses for the commit that stores `changed`.
 
         That commit may also make the NIC a node, which the site knows by `node_mac` until then.
         """
-        holdings = self._holdings()
-        rows = {row.ip: row for row in (*holdings.ledger.rows_of(mac), *changed)}
+        assignments = self._assignments()
+        rows = {row.ip: row for row in (*assignments.ledger.rows_of(mac), *changed)}
         own = [replace(row, mac=node_mac) for row in rows.values() if row.mac == mac and row.kind in OWNED]
-        planned = PlannedHoldings(holdings, node_mac, own)
-        before, after = holdings.boot_row(mac), planned.boot_row(node_mac)
+        planned = PlannedAssignments(assignments, node_mac, own)
+        before, after = assignments.boot_row(mac), planned.boot_row(node_mac)
         has_moved = before is None or before.tag.rack_key != (after or before).tag.rack_key
         plan = self._plan_declared(node_mac, has_moved, planned)
         owned = [replace(row, mac=mac) if row.mac == node_mac else row for row in plan.rows]
@@ -159,8 +169,8 @@ class Completion:
 
     async def complete_without_waiting(self, mac: Mac) -> None:
         """Does the same for a known node. If that may take a ping, it goes on in the background."""
-        node = _interfaces(holdings := self._holdings(), mac)
-        if not (self._pings.is_on and node and (node.missing or _waiting(holdings, mac))):
+        node = _interfaces(assignments := self._assignments(), mac)
+        if not (self._pings.is_on and node and (node.missing or _waiting(assignments, mac))):
             await self.complete(mac)
         elif mac not in self._in_background:
             self._in_background[mac] = asyncio.create_task(self._complete_quietly(mac))
@@ -179,76 +189,81 @@ class Completion:
     async def evict(self, mac: Mac) -> None:
         """It has lost its admin address, so what it had for its interfaces goes too."""
 
-        def plan(holdings: Holdings) -> Plan[None]:
-            rows = [] if holdings.boot_row(mac) else holdings.of_node(mac)
-            return Plan(None, [row.disowned(self._clock()) for row in rows if row.kind is Kind.INTERFACE])
+        def plan(assignments: Assignments) -> Plan[None]:
+            rows = [] if assignments.boot_row(mac) else assignments.of_node(mac)
+            return Plan(
+                None, [row.disowned(self._clock()) for row in rows if row.kind is AddressKind.INTERFACE]
+            )
 
-        await carry_out(self._holdings, mac, plan)
+        await carry_out(self._assignments, mac, plan)
 
     async def complete_all(self) -> list[str]:
         """Returns warnings."""
-        holdings, warnings = self._holdings(), list[str]()
-        site, ledger = holdings.site, holdings.ledger
+        assignments, warnings = self._assignments(), list[str]()
+        site, ledger = assignments.site, assignments.ledger
         macs = {mac for mac, nic in ledger.nics.items() if nic.deferred or site.node_of(mac)}
         macs |= {
             row.mac
             for row in ledger.rows.values()
-            if row.mac and (row.kind is Kind.INTERFACE or (site.layouts and row.is_booted_on))
+            if row.mac and (row.kind is AddressKind.INTERFACE or (site.layouts and row.is_booted_on))
         }
-        async for some in in_turns(sorted({site.macs_of(mac)[0] for mac in macs})):
+        async for some in in_batches(sorted({site.macs_of(mac)[0] for mac in macs})):
             due = []
             for mac in some:
-                node = _interfaces(holdings, mac)
-                if node and (node.missing or node.left_behind or _waiting(holdings, mac)):
+                node = _interfaces(assignments, mac)
+                if node and (node.missing or node.left_behind or _waiting(assignments, mac)):
                     due.append(mac)
-                elif not is_vacancy(mac):
-                    warnings += _unused(holdings, mac, node)
+                elif not is_placeholder(mac):
+                    warnings += _unused(assignments, mac, node)
             try:
                 await asyncio.gather(
-                    *(self.evict(mac) for mac in some if is_vacancy(mac) and not site.node_of(mac))
+                    *(self.evict(mac) for mac in some if is_placeholder(mac) and not site.node_of(mac))
                 )
                 results = await asyncio.gather(*map(self.complete, due))
             except InventoryUnavailable as error:
                 return [f"declared networks have no addresses until those can be stored: {error}"]
             for mac, problems in zip(due, results, strict=True):
                 warnings += [each.message for each in problems]
-                warnings += _unused(holdings, mac, _interfaces(holdings, mac))
+                warnings += _unused(assignments, mac, _interfaces(assignments, mac))
         return warnings
 
-    def _plan_declared(self, mac: Mac, has_moved: bool, holdings: Holdings) -> Plan[list[Refusal]]:
-        if (node := _interfaces(holdings, mac, has_moved=has_moved)) is None:
+    def _plan_declared(self, mac: Mac, has_moved: bool, assignments: Assignments) -> Plan[list[Refusal]]:
+        if (node := _interfaces(assignments, mac, has_moved=has_moved)) is None:
             return Plan([])
-        picker = Picker(holdings.stocks, node.spot, now := self._clock())
-        picks = [picker.pick(node.mac, want, Kind.INTERFACE) for want in node.missing]
+        picker = Picker(assignments.pools, node.placement, now := self._clock())
+        picks = [picker.pick(node.mac, want, AddressKind.INTERFACE) for want in node.missing]
         freed = [row.disowned(now) for row in node.left_behind]
         problems = [pick for pick in picks if isinstance(pick, Refusal)]
         return Plan(problems, [*freed, *picker.rows], picked=picker.rows)
 
-    def _plan_deferred(self, mac: Mac, holdings: Holdings) -> Plan[list[Refusal]]:
-        if (spot := holdings.spot_of(mac)) is None:
+    def _plan_deferred(self, mac: Mac, assignments: Assignments) -> Plan[list[Refusal]]:
+        if (placement := assignments.placement_of(mac)) is None:
             return Plan([])
-        picker, nic = Picker(holdings.stocks, spot, self._clock()), holdings.ledger.nics.get(mac) or Nic(mac)
-        picks = [(each, picker.pick(mac, each.want, Kind.ALLOCATED)) for each in nic.deferred]
+        picker, nic = (
+            Picker(assignments.pools, placement, self._clock()),
+            assignments.ledger.nics.get(mac) or Nic(mac),
+        )
+        picks = [(each, picker.pick(mac, each.want, AddressKind.ALLOCATED)) for each in nic.deferred]
         filled = [(order, rows) for order, rows in picks if not isinstance(rows, Refusal)]
         problems = [each for _, each in picks if isinstance(each, Refusal)]
-        return Plan(problems, picker.rows, [nic.placed(spot, filled)] if filled else [], picker.rows)
+        return Plan(problems, picker.rows, [nic.placed(placement, filled)] if filled else [], picker.rows)
 
 
-def _interfaces(holdings: Holdings, mac: Mac, *, has_moved: bool = False) -> Interfaces | None:
-    spot = holdings.spot_of(mac)
-    return Interfaces(holdings, mac, spot, has_moved=has_moved) if spot else None
+def _interfaces(assignments: Assignments, mac: Mac, *, has_moved: bool = False) -> Interfaces | None:
+    placement = assignments.placement_of(mac)
+    return Interfaces(assignments, mac, placement, has_moved=has_moved) if placement else None
 
 
-def _waiting(holdings: Holdings, mac: Mac) -> list[Mac]:
-    nics = holdings.ledger.nics
-    return [each for each in holdings.site.macs_of(mac) if each in nics and nics[each].deferred]
+def _waiting(assignments: Assignments, mac: Mac) -> list[Mac]:
+    nics = assignments.ledger.nics
+    return [each for each in assignments.site.macs_of(mac) if each in nics and nics[each].deferred]
 
 
-def _unused(holdings: Holdings, mac: Mac, node: Interfaces | None) -> Iterator[str]:
-    rows: list[Row] = node.unused() if node else holdings.of_node(mac)
+def _unused(assignments: Assignments, mac: Mac, node: Interfaces | None) -> Iterator[str]:
+    rows: list[AddressRecord] = node.unused() if node else assignments.of_node(mac)
     for row in rows:
-        if holdings.address(row):
-            where = f"in {node.spot}" if node else "without an admin address"
+        if assignments.address(row):
+            where = f"in {node.placement}" if node else "without an admin address"
             yield (
                 f"{mac} has no use for {row.ip} ({row.nic_tag}) {where}, so it is kept but left out of its "
                 f"documents; run 'booter release {row.mac} --address {row.ip}'"

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 
-from booter.model.site import Leases
+from booter.model.site import LeaseSettings
 
 STEP_SECONDS = 60.0  # A smaller jump of the wall clock is not worth waiting out.
 
 
-class Watch:
+class LeaseClock:
     """Holds the wall clock against a steady one, which nothing can set.
 
     A node is away only for the time that booter has listened for it in vain. A step of the wall clock is no
@@ -36,7 +36,7 @@ class Watch:
             self._trusted_offset = self._offset
         return wall
 
-    def listened_until(self, leases: Leases) -> float:
+    def listened_until(self, leases: LeaseSettings) -> float:
         """Returns the moment by which a lease's age is judged. It is never ahead of the wall clock."""
         self.now()
         steady = self._steady_clock()

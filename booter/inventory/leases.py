@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from booter.inventory.allocation import LocalPools
-from booter.inventory.assignments import Holdings
+from booter.inventory.allocation import LocalIpam
+from booter.inventory.assignments import Assignments
 from booter.inventory.availability import choose
 from booter.inventory.granting import Granting
 from booter.inventory.identity import LocalIdentities
-from booter.inventory.interfaces import Completion
-from booter.inventory.lease_clock import Watch
+from booter.inventory.interfaces import InterfaceReconciler
+from booter.inventory.lease_clock import LeaseClock
 from booter.inventory.machines import StoredMachines
 from booter.inventory.ping_check import PingCheck
 from booter.inventory.protocol import LeaseRequest, Usage
@@ -20,7 +20,7 @@ from booter.inventory.reservations import is_pinned, new_pin, pin_changes, waiti
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
 from booter.model.addresses import Ip, Mac
-from booter.model.lease import Assignment, Origin, Place
+from booter.model.lease import AddressSource, Assignment, ClientLink
 from booter.model.machine import Machine
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
@@ -28,21 +28,21 @@ from booter.model.sighting import Committed
 from booter.model.site import Site
 from booter.ping import Pinger
 from booter.store.archive import LedgerArchive
-from booter.store.errors import InventoryUnavailable, Overtaken, again_if_overtaken
+from booter.store.errors import InventoryUnavailable, WriteConflict, retry_on_conflict
 from booter.store.own_ledger import ledger_on
-from booter.store.records import OWNED, Kind, Nic, Row, Store
+from booter.store.records import OWNED, AddressKind, AddressRecord, Nic, Store
 from booter.store.shared_ledger import SharedLedger, SharedStore
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 MAX_MISFITS_LISTED = 100
-MIN_EQUIPMENT = 4  # a network keeps this many out, or an eighth of its addresses if that is more
+MIN_INFRASTRUCTURE = 4  # a network keeps this many out, or an eighth of its addresses if that is more
 
 
 class LocalInventory:
     boots = None  # the site file says what each node boots
     network_trouble = None  # the networks come from the site file
 
-    _holdings: Holdings  # once it is open
+    _assignments: Assignments  # once it is open
 
     def __init__(
         self,
@@ -55,43 +55,45 @@ class LocalInventory:
     ) -> None:
         """Without a `pinger` no address is pinged, whatever the site file says."""
         self.site = site
-        self._watch = Watch(clock, steady_clock)
-        clock = self._watch.now
-        self._pings = PingCheck(lambda: self._holdings, pinger, clock, warn)
-        self._completion = Completion(lambda: self._holdings, self._pings, clock)
-        self.pools = LocalPools(lambda: self._holdings, self._completion, self._pings, clock)
+        self._lease_clock = LeaseClock(clock, steady_clock)
+        clock = self._lease_clock.now
+        self._pings = PingCheck(lambda: self._assignments, pinger, clock, warn)
+        self._reconciler = InterfaceReconciler(lambda: self._assignments, self._pings, clock)
+        self.ipam = LocalIpam(lambda: self._assignments, self._reconciler, self._pings, clock)
         self._warn = warn
         self._clock = clock
         self.heads = store.heads if isinstance(store, SharedStore) else None
         self._ledger = (
-            SharedLedger(store, self._shelve, self._reseat, self._keep_peers_out, clock)
+            SharedLedger(store, self._update_pool, self._reidentify, self._keep_peers_out, clock)
             if isinstance(store, SharedStore)
-            else ledger_on(store, self._shelve, self._reseat)
+            else ledger_on(store, self._update_pool, self._reidentify)
         )
         # A copy of the site has a roll of its own, without the seats from before.
         self.archive = LedgerArchive(self._ledger, lambda: self.apply(dataclasses.replace(self.site)), clock)
         self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, clock)
-        self.identities = LocalIdentities(lambda: self._holdings, self.machines, self._settle_in, self._pings)
+        self.identities = LocalIdentities(
+            lambda: self._assignments, self.machines, self._settle_in, self._pings
+        )
         self._granting = Granting(
-            lambda: self._holdings,
+            lambda: self._assignments,
             self.machines,
             self.identities,
-            self._completion,
+            self._reconciler,
             self._pings,
             is_shared=self.heads is not None,
         )
 
     async def open(self) -> list[str]:
         await self._ledger.open()
-        self._watch.resume_from(max((row.at for row in self._ledger.rows.values()), default=None))
+        self._lease_clock.resume_from(max((row.at for row in self._ledger.rows.values()), default=None))
         return await self.apply(self.site)
 
     async def apply(self, site: Site) -> list[str]:
-        site.roll.seat_all(self._ledger.machines.values())
-        holdings = Holdings(site, self._ledger, self._watch)
-        if hasattr(self, "_holdings"):
-            holdings.stocks.carry_over(self._holdings.stocks)
-        self.site, self._holdings = site, holdings
+        site.node_index.identify_all(self._ledger.machines.values())
+        assignments = Assignments(site, self._ledger, self._lease_clock)
+        if hasattr(self, "_assignments"):
+            assignments.pools.carry_over(self._assignments.pools)
+        self.site, self._assignments = site, assignments
         if self.heads:
             self.heads.announce(site)
             self._keep_peers_out()
@@ -100,7 +102,7 @@ class LocalInventory:
         of_machines += await follow_site(site, self.machines, self._ledger)
         if error := await self._try_pins():
             return [*of_machines, f"changed pins are not in force until they can be stored: {error}"]
-        unmet = await self._completion.complete_all()
+        unmet = await self._reconciler.complete_all()
         if left_out := unmet[MAX_MISFITS_LISTED:]:
             unmet[MAX_MISFITS_LISTED:] = [
                 f"{len(left_out)} more warnings about declared or deferred addresses"
@@ -114,7 +116,7 @@ class LocalInventory:
         ]
 
     async def close(self) -> None:
-        self._completion.close()
+        self._reconciler.close()
         self._pings.close()
         await self._ledger.close()
 
@@ -128,68 +130,71 @@ class LocalInventory:
         """Nothing is remembered per boot."""
 
     async def find(self, mac: Mac) -> Sequence[Assignment]:
-        mac = self.site.lead(mac)
-        await self._ledger.settle(mac)
+        mac = self.site.primary_mac(mac)
+        await self._ledger.wait_for_writes(mac)
         if new_pin(self.site, mac, self._ledger, 0.0):  # it was waiting, for its address or for the disk
             await self._try_pins()
-            await self._ledger.settle(mac)
+            await self._ledger.wait_for_writes(mac)
         return self.known(mac)
 
     def known(self, mac: Mac) -> Sequence[Assignment]:
-        return self._holdings.known(self.site.lead(mac))
+        return self._assignments.known(self.site.primary_mac(mac))
 
     def holder(self, ip: Ip) -> Mac | None:
         row = self._ledger.rows.get(ip)
         return row.mac if row and row.kind in OWNED else None
 
-    async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
+    async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
         if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
             raise InventoryUnavailable(failure)
-        mac = self.site.lead(mac)
+        mac = self.site.primary_mac(mac)
         while True:
-            ip = choose(self._holdings, mac, place, wanted, self._clock())
+            ip = choose(self._assignments, mac, place, wanted, self._clock())
             if isinstance(ip, Refusal):
                 return ip
-            if stock := self._holdings.stocks.at(ip):
-                stock.hold(mac, ip, self._clock())  # Others choose other addresses during the ping.
+            if pool := self._assignments.pools.at(ip):
+                pool.hold(mac, ip, self._clock())  # Others choose other addresses during the ping.
             if await self._pings.clear(mac, ip):
                 return ip
             for held in self.known(mac):  # An earlier request of its own may have been ACKed meanwhile.
                 if held.is_usable and place.network_of(held.ip):
                     return held.ip
 
-    def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
-        return choose(self._holdings, self.site.lead(mac), place, None, self._clock())
+    def preview(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
+        return choose(self._assignments, self.site.primary_mac(mac), place, None, self._clock())
 
-    def withdraw_offer(self, mac: Mac, place: Place) -> None:
-        for stock in self._holdings.stocks.plain(place.networks):
-            stock.withdraw(self.site.lead(mac))
+    def withdraw_offer(self, mac: Mac, place: ClientLink) -> None:
+        for pool in self._assignments.pools.plain(place.networks):
+            pool.withdraw(self.site.primary_mac(mac))
 
     async def commit(self, request: LeaseRequest) -> Committed | Refusal:
         is_new_node = request.sighting is not None and request.sighting.change is not None
-        if not (self.site.layouts or is_new_node or self.site.lead(request.mac) in self._ledger.nics):
+        if not (self.site.layouts or is_new_node or self.site.primary_mac(request.mac) in self._ledger.nics):
             return await self._granting.commit(request)
-        before, evicted = self._holdings.boot_row(self.site.lead(request.mac)), self.holder(request.ip)
+        before, evicted = (
+            self._assignments.boot_row(self.site.primary_mac(request.mac)),
+            self.holder(request.ip),
+        )
         if not isinstance(committed := await self._granting.commit(request), Refusal):
-            await self._complete(self.site.lead(request.mac), before, evicted, is_new_node=is_new_node)
+            await self._complete(self.site.primary_mac(request.mac), before, evicted, is_new_node=is_new_node)
         return committed
 
     async def _complete(
-        self, mac: Mac, before: Row | None, evicted: Mac | None, *, is_new_node: bool
+        self, mac: Mac, before: AddressRecord | None, evicted: Mac | None, *, is_new_node: bool
     ) -> None:
         """Gives a node what waited for it to have a place, and says what it still lacks. It boots even so."""
         is_placed_anew = (
-            before is None or before.tag.rack_key != (self._holdings.boot_row(mac) or before).tag.rack_key
+            before is None or before.tag.rack_key != (self._assignments.boot_row(mac) or before).tag.rack_key
         )
         try:
             if is_new_node:
                 await self.find(mac)
             if evicted and evicted != mac:
-                await self._completion.evict(evicted)
+                await self._reconciler.evict(evicted)
             if evicted == mac and not is_placed_anew:
-                await self._completion.complete_without_waiting(mac)
+                await self._reconciler.complete_without_waiting(mac)
                 return
-            refusals = await self._completion.complete(mac, has_moved=is_placed_anew)
+            refusals = await self._reconciler.complete(mac, has_moved=is_placed_anew)
             problems = [refusal.message for refusal in refusals]
         except InventoryUnavailable as error:
             problems = [f"the declared networks of {mac} have no addresses yet: {error}"]
@@ -197,50 +202,50 @@ class LocalInventory:
             self._warn(problem)
 
     async def decline(self, assignment: Assignment) -> str:
-        await self._ledger.settle(assignment.mac, assignment.ip)
+        await self._ledger.wait_for_writes(assignment.mac, assignment.ip)
         row = self._ledger.rows.get(assignment.ip)
         if row is None or row.mac != assignment.mac:
             return "it is no longer this node's"
-        if row.kind is Kind.PIN:
+        if row.kind is AddressKind.PIN:
             return "it is pinned, so it stays"
-        if assignment.origin is not Origin.DHCP:
+        if assignment.origin is not AddressSource.DHCP:
             return "it did not come from DHCP, so it stays"
-        await self._ledger.write([replace(row, kind=Kind.DECLINED, at=self._clock())]).stored()
+        await self._ledger.write([replace(row, kind=AddressKind.DECLINED, at=self._clock())]).stored()
         return "it is set aside for an hour"
 
-    def keep_out(self, ip: Ip) -> None:
-        stock = self._holdings.stocks.at(ip)
-        if stock is None or ip not in stock.leasable:
+    def exclude(self, ip: Ip) -> None:
+        pool = self._assignments.pools.at(ip)
+        if pool is None or ip not in pool.leasable:
             return
-        if ip in stock.equipment:
-            stock.equipment.move_to_end(ip)
+        if ip in pool.infrastructure:
+            pool.infrastructure.move_to_end(ip)
             return
-        if self.holder(ip) or ip in self.site.pins or self._ledger.is_unsettled(ip):
+        if self.holder(ip) or ip in self.site.pins or self._ledger.is_pending(ip):
             return
         now = self._clock()
-        rows = [Row.on(stock.network, ip, Kind.EQUIPMENT, None, now)]
+        rows = [AddressRecord.on(pool.network, ip, AddressKind.INFRASTRUCTURE, None, now)]
         # Any sender can write a giaddr, so without a limit this would be a way to drain the network.
-        if len(stock.equipment) >= max(MIN_EQUIPMENT, stock.leasable.size // 8):
-            longest_silent = next(iter(stock.equipment))
-            if self._ledger.is_unsettled(longest_silent):
+        if len(pool.infrastructure) >= max(MIN_INFRASTRUCTURE, pool.leasable.size // 8):
+            longest_silent = next(iter(pool.infrastructure))
+            if self._ledger.is_pending(longest_silent):
                 return
             rows.append(self._ledger.rows[longest_silent].disowned(now))
         self._ledger.write(rows)
 
-    async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
+    async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         return Refusal(
             Reason.MOVED_RACK,
             f"move is for a NIC in NAPI; run 'booter release {mac}', and it is readdressed when it asks",
         )
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
-        return await again_if_overtaken(lambda: self._release(mac, ip))
+        return await retry_on_conflict(lambda: self._release(mac, ip))
 
     async def _release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
-        await self._ledger.settle(mac)
+        await self._ledger.wait_for_writes(mac)
         held = self._ledger.rows_of(mac)
         rows = [row for row in held if ip in (None, row.ip)]
-        pins = [row for row in rows if row.kind is Kind.PIN and is_pinned(self.site, row)]
+        pins = [row for row in rows if row.kind is AddressKind.PIN and is_pinned(self.site, row)]
         freed = [row.ip for row in rows if row.kind in OWNED and row not in pins]
         nic = self._ledger.nics.get(mac) if freed or ip is None else None
         if pins and not (freed or nic):
@@ -261,13 +266,13 @@ class LocalInventory:
         return freed
 
     async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
-        assignment, found = self._holdings.assignment, list[Assignment]()
-        async for rows in in_turns(list(self._ledger.rows.values())):
+        assignment, found = self._assignments.assignment, list[Assignment]()
+        async for rows in in_batches(list(self._ledger.rows.values())):
             found += [assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]
         return found
 
     async def usage(self) -> Mapping[str, Usage]:
-        return self._holdings.stocks.usage(self._clock())
+        return self._assignments.pools.usage(self._clock())
 
     async def recent_usage(self) -> Mapping[str, Usage]:
         return await self.usage()
@@ -277,38 +282,38 @@ class LocalInventory:
 
     def _keep_peers_out(self) -> None:
         for ip in self.heads.peers if self.heads else ():
-            self.keep_out(ip)
+            self.exclude(ip)
 
-    def _shelve(self, ip: Ip, row: Row | None) -> None:
-        self._holdings.stocks.shelve(ip, row)
+    def _update_pool(self, ip: Ip, row: AddressRecord | None) -> None:
+        self._assignments.pools.update(ip, row)
 
-    def _reseat(self, machines: Sequence[Machine]) -> None:
-        self.site.roll.reseat(machines)
+    def _reidentify(self, machines: Sequence[Machine]) -> None:
+        self.site.node_index.reidentify(machines)
 
     async def _settle_in(self, mac: Mac) -> None:
         await self.find(mac)
         if self.site.layouts:
-            await self._completion.complete(mac)
+            await self._reconciler.complete(mac)
 
     async def _try_pins(self) -> str | None:
         """Store the site file's pins, as far as their addresses are free. Returns an error, if any."""
         ledger = self._ledger
         while changes := list(pin_changes(self.site, ledger, self._clock())):
             keys = [key for rows in changes for row in rows for key in (row.ip, row.mac) if key]
-            if any(map(ledger.is_unsettled, keys)):
-                await ledger.settle(*keys)
+            if any(map(ledger.is_pending, keys)):
+                await ledger.wait_for_writes(*keys)
                 continue
             try:
                 for change in [ledger.write(rows) for rows in changes]:
                     await change.stored()
-            except Overtaken:
+            except WriteConflict:
                 continue
             except InventoryUnavailable as error:
                 return str(error)
         return None
 
     def _misfits(self) -> Iterator[str]:
-        misfits = [row for row in self._ledger.rows.values() if row.mac and self._holdings.is_misfit(row)]
+        misfits = [row for row in self._ledger.rows.values() if row.mac and self._assignments.is_misfit(row)]
         for row in misfits[:MAX_MISFITS_LISTED]:
             yield (
                 f"{row.ip} of {row.mac} ({row.nic_tag}) no longer fits the site file, so it is kept but not "
@@ -318,5 +323,5 @@ class LocalInventory:
             yield f"{len(misfits) - MAX_MISFITS_LISTED} more addresses no longer fit the site file"
 
 
-def _is_acked_for_admin(row: Row) -> bool:
+def _is_acked_for_admin(row: AddressRecord) -> bool:
     return row.kind in OWNED and row.expires > 0 and row.tag.purpose == ADMIN

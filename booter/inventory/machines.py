@@ -10,13 +10,13 @@ from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, node_key, rack_key
 from booter.model.firmware_uuid import uuid_key
-from booter.model.machine import Machine, Service
+from booter.model.machine import Machine, ServiceReason
 from booter.model.network import Rack
-from booter.model.node import Node, is_vacancy
+from booter.model.node import Node, is_placeholder
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
-from booter.store.errors import InventoryUnavailable, again_if_overtaken
+from booter.store.errors import InventoryUnavailable, retry_on_conflict
 from booter.store.ledger import Ledger
 from booter.store.records import Record
 
@@ -45,25 +45,27 @@ class StoredMachines:
         if node is None:
             return self.stored(mac)
         machine = self.stored(node.mac)
-        if is_vacancy(node.mac) and (awaited := self._ledger.awaited.get(node_key(node.hostname))):
+        if is_placeholder(node.mac) and (awaited := self._ledger.awaited.get(node_key(node.hostname))):
             machine = awaited.as_machine(node.mac, self.clock())
         if machine.service:
             return machine
         if node.platform == LOCAL_PLATFORM:
-            return machine.put_in_service(Service.LOCAL)
+            return machine.put_in_service(ServiceReason.LOCAL)
         # The site file may have given the node another MAC, which `follow_site` has yet to store.
         for former in self.formerly(node):
             if former.service:
-                return replace(machine.in_service(Service.REPLACEMENT), install=former.install)
+                return replace(machine.in_service(ServiceReason.REPLACEMENT), install=former.install)
         return machine
 
     def stored(self, mac: Mac) -> Machine:
         """Returns the record under this very MAC. One that is lost counts as in service if it has booted."""
         machine = self._ledger.machines.get(mac) or Machine(mac)
         if machine.id is None and (machine.install or self._has_booted(mac)):
-            machine = machine.in_service(Service.INSTALLED if machine.install else Service.UNRECORDED)
+            machine = machine.in_service(
+                ServiceReason.INSTALLED if machine.install else ServiceReason.UNRECORDED
+            )
         if mac in self._unsaved_service:
-            machine = machine.in_service(Service.LEASE)
+            machine = machine.in_service(ServiceReason.LEASE)
         return machine.as_of(self.clock()) if machine.boot_order or machine.install_order else machine
 
     def formerly(self, node: Node) -> list[Machine]:
@@ -99,7 +101,7 @@ class StoredMachines:
         return await self.change_all(plan)
 
     async def change_all(self, plan: Callable[[], Edits[T]]) -> T:
-        return await again_if_overtaken(lambda: self._change_all(plan))
+        return await retry_on_conflict(lambda: self._change_all(plan))
 
     async def _change_all(self, plan: Callable[[], Edits[T]]) -> T:
         ledger = self._ledger
@@ -109,9 +111,9 @@ class StoredMachines:
                 edits.records if edits.is_verbatim else self.records_for(edits.records)
             )
             keys = [*edits.reads, *(record.key for record in records)]
-            if not any(map(ledger.is_unsettled, keys)):
+            if not any(map(ledger.is_pending, keys)):
                 break
-            await ledger.settle(*keys)  # They are changing, which may yet fail.
+            await ledger.wait_for_writes(*keys)  # They are changing, which may yet fail.
         if any(map(ledger.differs, records)):
             await ledger.write([], records).stored()
             self.note_stored(records)
@@ -122,8 +124,8 @@ class StoredMachines:
         site, records = self._site(), dict[str, Record]()
         for record in edited:
             if isinstance(record, Machine):
-                node = site.roll.nodes.get(record.mac)
-                is_empty_node = node is not None and is_vacancy(record.mac)
+                node = site.node_index.nodes.get(record.mac)
+                is_empty_node = node is not None and is_placeholder(record.mac)
                 if node and is_empty_node:
                     record = Awaited.for_node(node.hostname, record)
                 elif not record.is_blank:

@@ -9,10 +9,10 @@ from booter.inventory.arrivals import may_be_part_of
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, rack_key
-from booter.model.machine import BootOrder, InstallOrder, Machine, Service, State
+from booter.model.machine import BootOrder, InstallOrder, Machine, ServiceReason, State
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
-from booter.model.node import is_vacancy
+from booter.model.node import is_placeholder
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.refusal import Reason, Refusal
 
@@ -26,7 +26,7 @@ class Selection(Struct, frozen=True):
     rack: Rack | None = None  # None if the operator has named them.
 
 
-class Terms(Struct, frozen=True):
+class InstallTerms(Struct, frozen=True):
     """What the operator has said about an install."""
 
     platform: str | None  # With None, the site file chooses for each machine.
@@ -86,7 +86,7 @@ def unlocked(selection: Selection, inventory: Inventory) -> tuple[list[Machine],
     return free, spared
 
 
-def plan_install(selection: Selection, terms: Terms, inventory: Inventory) -> Coverage | Refusal:
+def plan_install(selection: Selection, terms: InstallTerms, inventory: Inventory) -> Coverage | Refusal:
     if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
         return sorted_out
     site, now, rack = inventory.site, inventory.machines.clock(), selection.rack
@@ -99,7 +99,7 @@ def plan_install(selection: Selection, terms: Terms, inventory: Inventory) -> Co
         node, its_rack = site.node_of(machine.mac), rack or rack_of(machine, inventory)
         is_kept = site.is_kept_on_disk(node, its_rack)
         if is_kept:
-            machine = machine.put_in_service(Service.LOCAL)
+            machine = machine.put_in_service(ServiceReason.LOCAL)
         platform = terms.platform or site.installer_for(node, its_rack)
         if rack:
             why = _why_spared(machine, terms, inventory, is_kept=is_kept, covers_unheard=covers_unheard)
@@ -208,10 +208,10 @@ def _has_nothing_in_service(selection: Selection, inventory: Inventory) -> bool:
 
 
 def _why_spared(
-    machine: Machine, terms: Terms, inventory: Inventory, *, is_kept: bool, covers_unheard: bool
+    machine: Machine, terms: InstallTerms, inventory: Inventory, *, is_kept: bool, covers_unheard: bool
 ) -> str | None:
     """Says why a rack's order leaves a machine out, if it does."""
-    if machine.service is Service.OTHER_NIC:
+    if machine.service is ServiceReason.OTHER_NIC:
         return "it is another NIC of a machine in service"
     if other := may_be_part_of(machine, inventory.machines, before=inventory.machines.clock()):
         how = "is on the port" if other.mac == machine.may_replace else "has the firmware UUID"
@@ -230,11 +230,13 @@ def _why_spared(
         )
         return None if terms.reinstall else why
     if machine.location is None and machine.install_order is None and not covers_unheard:
-        return "no machine has booted on its port" if is_vacancy(machine.mac) else "it has not been heard"
+        return "no machine has booted on its port" if is_placeholder(machine.mac) else "it has not been heard"
     return None
 
 
-def _objection(machine: Machine, platform: str | None, terms: Terms, inventory: Inventory) -> Refusal | None:
+def _objection(
+    machine: Machine, platform: str | None, terms: InstallTerms, inventory: Inventory
+) -> Refusal | None:
     """Says why a named machine cannot have this order, if there is a reason."""
     name = name_of(machine, inventory)
     if machine.service and not (terms.reinstall or terms.is_by_boot):

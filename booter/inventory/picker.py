@@ -2,44 +2,45 @@
 
 from itertools import islice
 
-from booter.inventory.pool import Stocks
+from booter.inventory.pool import AddressPools
 from booter.model.addresses import Ip, Mac
-from booter.model.allocation import Spot, Want, no_such_network
+from booter.model.allocation import AddressRequest, Placement, no_such_network
 from booter.model.refusal import Reason, Refusal
-from booter.store.records import Kind, Row
+from booter.store.records import AddressKind, AddressRecord
 
 
 class Picker:
-    def __init__(self, stocks: Stocks, spot: Spot, now: float) -> None:
-        self.rows: list[Row] = []
-        self._stocks, self._spot, self._now = stocks, spot, now
+    def __init__(self, pools: AddressPools, placement: Placement, now: float) -> None:
+        self.rows: list[AddressRecord] = []
+        self._pools, self._placement, self._now = pools, placement, now
         self._taken: set[Ip] = set()
 
-    def pick(self, mac: Mac, want: Want, kind: Kind) -> list[Row] | Refusal:
+    def pick(self, mac: Mac, want: AddressRequest, kind: AddressKind) -> list[AddressRecord] | Refusal:
         """All of them, or none."""
-        stocks = self._stocks.matching(want, self._spot.rack)
-        if not stocks:
-            return no_such_network(want, self._spot)
-        for stock in stocks:
-            stock.catch_up(self._now)
-        being_pinged = self._stocks.being_pinged
+        pools = self._pools.matching(want, self._placement.rack)
+        if not pools:
+            return no_such_network(want, self._placement)
+        for pool in pools:
+            pool.catch_up(self._now)
+        being_pinged = self._pools.being_pinged
         spare = (
-            (stock.network, ip)
+            (pool.network, ip)
             for is_contested in (False, True)
-            for stock in sorted(stocks, key=lambda each: each.free < want.count)  # one subnet, if any will do
-            for ip in stock.spare(mac)
+            for pool in sorted(pools, key=lambda each: each.free < want.count)  # one subnet, if any will do
+            for ip in pool.spare(mac)
             if ip not in self._taken and (being_pinged.get(ip, mac) != mac) == is_contested
         )
         chosen = list(islice(spare, want.count))
         if len(chosen) < want.count:
-            networks = ", ".join(dict.fromkeys(str(stock.network) for stock in stocks))
+            networks = ", ".join(dict.fromkeys(str(pool.network) for pool in pools))
             return Refusal(
                 Reason.POOL_EXHAUSTED,
                 f"{mac} needs {want}, but {networks} can give only {len(chosen)}; "
                 "free some with 'booter release', or widen the ranges",
             )
         rows = [
-            Row.on(network, ip, kind, mac, self._now) for network, ip in sorted(chosen, key=lambda p: p[1])
+            AddressRecord.on(network, ip, kind, mac, self._now)
+            for network, ip in sorted(chosen, key=lambda p: p[1])
         ]
         self._taken.update(row.ip for row in rows)
         self.rows += rows

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection
 
 from cachetools import TTLCache
 
-from booter.inventory.assignments import Holdings
+from booter.inventory.assignments import Assignments
 from booter.inventory.pool import OFFER_SECONDS
 from booter.model.addresses import Ip, Mac, Subnet
 from booter.model.network import Network, router_answers_pings
 from booter.ping import CannotPing, Pinger
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import Row
+from booter.store.records import AddressRecord
 
 MAX_SILENCES = 65_536
 MAX_SURVEYS = 4096
@@ -24,23 +24,23 @@ _OR_TURN_OFF = "or set leases.ping_check = false"
 class PingCheck:
     def __init__(
         self,
-        holdings: Callable[[], Holdings],
+        assignments: Callable[[], Assignments],
         pinger: Pinger | None,
         clock: Callable[[], float],
         warn: Callable[[str], None],
     ) -> None:
         """Without a `pinger` the check is off, whatever the site file says."""
-        self._holdings = holdings
+        self._assignments = assignments
         self._pinger = pinger
         self._clock = clock
         self._warn = warn
         self._surveys = TTLCache[Subnet, bool](MAX_SURVEYS, SURVEY_SECONDS, clock)
         # Each has the address's row at the time, since a silence says nothing about a later holder.
-        self._silences = TTLCache[tuple[Mac, Ip], Row | None](MAX_SILENCES, OFFER_SECONDS, clock)
+        self._silences = TTLCache[tuple[Mac, Ip], AddressRecord | None](MAX_SILENCES, OFFER_SECONDS, clock)
 
     @property
     def _active_pinger(self) -> Pinger | None:
-        return self._pinger if self._holdings().site.leases.ping_check else None
+        return self._pinger if self._assignments().site.leases.ping_check else None
 
     @property
     def is_on(self) -> bool:
@@ -70,34 +70,34 @@ class PingCheck:
         """Says whether `mac` may be given this free address without another ping."""
         if not self.is_on:
             return True
-        return self._silences.get((mac, ip), False) is self._holdings().ledger.rows.get(ip)
+        return self._silences.get((mac, ip), False) is self._assignments().ledger.rows.get(ip)
 
     async def clear(self, mac: Mac, ip: Ip) -> bool:
         """Pings a free address for `mac`, and returns `is_cleared`. One that answers is set aside."""
         if self.is_cleared(mac, ip):
             return True
-        ledger = self._holdings().ledger
+        ledger = self._assignments().ledger
         row = ledger.rows.get(ip)
         is_answered = await self.is_in_use(ip)
-        await ledger.settle(ip)
+        await ledger.wait_for_writes(ip)
         if ledger.rows.get(ip) is not row:  # It has changed hands, so the answer may be its new holder's.
             return False
         if not is_answered:
             self._silences[mac, ip] = row
-        elif stock := self._holdings().stocks.at(ip):
-            stock.set_aside(ip, self._clock())
+        elif pool := self._assignments().pools.at(ip):
+            pool.set_aside(ip, self._clock())
         return not is_answered
 
     async def is_in_use(self, ip: Ip) -> bool:
         """Pings an address, and does not count the answer of a router that answers for all of them."""
-        network = self._holdings().site.topology.network_at(ip)
+        network = self._assignments().site.topology.network_at(ip)
         is_answered = await self.answers(ip)
         if network is None:
             return is_answered
         if is_answered and await self._answers_every_ping(network.subnet):
             self._note_router(network)
             return False
-        self._holdings().stocks.answered_for.discard(network.subnet)
+        self._assignments().pools.answered_for.discard(network.subnet)
         return is_answered
 
     async def _answers_every_ping(self, subnet: Subnet) -> bool:
@@ -116,14 +116,14 @@ class PingCheck:
         return result
 
     def _note_router(self, network: Network) -> None:
-        stocks = self._holdings().stocks
-        if network.subnet not in stocks.answered_for:
+        pools = self._assignments().pools
+        if network.subnet not in pools.answered_for:
             self._warn(router_answers_pings(network))
-            stocks.note_router(network)
+            pools.note_router(network)
 
     async def clear_all(self, mac: Mac, ips: Collection[Ip]) -> None:
         """Pings them all at once. Meanwhile others pick other addresses, so as not to wait in turn."""
-        being_pinged = self._holdings().stocks.being_pinged
+        being_pinged = self._assignments().pools.being_pinged
         being_pinged.update(dict.fromkeys(ips, mac))
         try:
             await asyncio.gather(*(self.clear(mac, ip) for ip in ips))

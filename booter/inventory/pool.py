@@ -9,10 +9,10 @@ from msgspec import Struct
 from booter.inventory.address_set import AddressSet
 from booter.inventory.protocol import Usage
 from booter.model.addresses import Ip, Mac, Subnet
-from booter.model.allocation import Want
+from booter.model.allocation import AddressRequest
 from booter.model.network import Network, Rack
 from booter.model.site import Site
-from booter.store.records import OWNED, Kind, Row
+from booter.store.records import OWNED, AddressKind, AddressRecord
 
 OFFER_SECONDS = 60.0
 MAX_OFFERS = 16_384  # per network
@@ -29,14 +29,14 @@ class _Offer(Struct, frozen=True, gc=False):
     since: float
 
 
-class Stock:
+class AddressPool:
     def __init__(
         self,
         network: Network,
         tags: frozenset[str],
         reserved: Iterable[Ip],
         pins: Container[Ip],
-        withheld: Container[Ip],
+        quarantined: Container[Ip],
     ) -> None:
         self.network = network
         self.tags = tags
@@ -44,17 +44,17 @@ class Stock:
         self.leasable = AddressSet((each.start, each.end) for each in network.ranges if each.tags == tags)
         for ip in reserved:
             self.leasable.discard(ip)
-        self.equipment: Shelf = OrderedDict()
-        self._pins, self._withheld = pins, withheld
+        self.infrastructure: Shelf = OrderedDict()
+        self._pins, self._withheld = pins, quarantined
         self._never_used = self.leasable.copy()
         self._freed: Shelf = OrderedDict()
         self._leased: Shelf = OrderedDict()
         self._declined: Shelf = OrderedDict()
         self._shelves = {
-            Kind.FREED: self._freed,
-            Kind.LEASE: self._leased,
-            Kind.DECLINED: self._declined,
-            Kind.EQUIPMENT: self.equipment,
+            AddressKind.FREED: self._freed,
+            AddressKind.LEASE: self._leased,
+            AddressKind.DECLINED: self._declined,
+            AddressKind.INFRASTRUCTURE: self.infrastructure,
         }
         self._owned: set[Ip] = set()
         self._waiting: set[Ip] = set()  # those that are withheld
@@ -63,10 +63,15 @@ class Stock:
         self.answering: OrderedDict[Ip, float] = OrderedDict()  # when each answered a ping, oldest first
         self._answering_leases: dict[Ip, float] = {}  # those of them that are leases, with the row's time
 
-    def shelve(self, ip: Ip, row: Row | None) -> None:
+    def update(self, ip: Ip, row: AddressRecord | None) -> None:
         """Put an address where its row says that it belongs."""
         leased = self._leased
-        if row and row.kind is Kind.LEASE and ip in leased and row.at >= next(reversed(leased.values())):
+        if (
+            row
+            and row.kind is AddressKind.LEASE
+            and ip in leased
+            and row.at >= next(reversed(leased.values()))
+        ):
             leased[ip] = row.at  # a renewal
             leased.move_to_end(ip)
             return
@@ -81,8 +86,8 @@ class Stock:
             shelf.pop(ip, None)
         if row and row.kind in OWNED:
             self._owned.add(ip)
-        if row and row.kind is Kind.EQUIPMENT:
-            self.equipment[ip] = row.at
+        if row and row.kind is AddressKind.INFRASTRUCTURE:
+            self.infrastructure[ip] = row.at
         elif row and row.kind not in OWNED and ip in self._withheld:
             self._waiting.add(ip)
         elif ip in self.leasable and ip not in self._pins:
@@ -197,8 +202,8 @@ class Stock:
         return f"{self.network} has {self.used} in use{declined}{waiting if self._waiting else ''}"
 
 
-class Stocks:
-    def __init__(self, site: Site, rows: Iterable[Row], withheld: Container[Ip]) -> None:
+class AddressPools:
+    def __init__(self, site: Site, rows: Iterable[AddressRecord], quarantined: Container[Ip]) -> None:
         self.site = site
         self.being_pinged: dict[Ip, Mac] = {}  # and for whom
         self.answered_for: set[Subnet] = set()  # where a router answers every ping
@@ -208,66 +213,66 @@ class Stocks:
                 reserved[network.name].append(ip)
         self._by_network = {
             network.name: [
-                Stock(network, tags, reserved[network.name], site.pins, withheld)
+                AddressPool(network, tags, reserved[network.name], site.pins, quarantined)
                 for tags in dict.fromkeys([frozenset[str](), *(span.tags for span in network.ranges)])
             ]
             for network in site.networks
         }
         for ip in site.pins:
-            self.shelve(ip, None)
+            self.update(ip, None)
         for row in sorted(rows, key=lambda row: row.at):
-            self.shelve(row.ip, row)
+            self.update(row.ip, row)
 
-    def at(self, ip: Ip) -> Stock | None:
+    def at(self, ip: Ip) -> AddressPool | None:
         """An address outside every range counts with the plain ones."""
         if (network := self.site.topology.network_at(ip)) is None:
             return None
-        stocks = self._by_network[network.name]
-        if len(stocks) == 1:
-            return stocks[0]
-        return next((stock for stock in stocks[1:] if ip in stock.leasable), stocks[0])
+        pools = self._by_network[network.name]
+        if len(pools) == 1:
+            return pools[0]
+        return next((pool for pool in pools[1:] if ip in pool.leasable), pools[0])
 
-    def shelve(self, ip: Ip, row: Row | None) -> None:
-        if stock := self.at(ip):
-            stock.shelve(ip, row)
+    def update(self, ip: Ip, row: AddressRecord | None) -> None:
+        if pool := self.at(ip):
+            pool.update(ip, row)
 
-    def carry_over(self, earlier: "Stocks") -> None:
+    def carry_over(self, earlier: "AddressPools") -> None:
         """Keep out what answered a ping before the site was reloaded, unless the check is off now."""
         if not self.site.leases.ping_check:
             return
         self.answered_for = earlier.answered_for
-        stocks = [stock for of_network in earlier._by_network.values() for stock in of_network]
-        answers = [(at, ip) for stock in stocks for ip, at in stock.answering.items()]
+        pools = [pool for of_network in earlier._by_network.values() for pool in of_network]
+        answers = [(at, ip) for pool in pools for ip, at in pool.answering.items()]
         for at, ip in sorted(answers):
-            if stock := self.at(ip):
-                stock.set_aside(ip, at)
+            if pool := self.at(ip):
+                pool.set_aside(ip, at)
 
     def note_router(self, network: Network) -> None:
         """A router answers every ping there, so the answers so far were no sign of a host."""
         self.answered_for.add(network.subnet)
-        for stock in self._by_network.get(network.name, ()):
-            for ip in list(stock.answering):
-                stock.take_back(ip)
+        for pool in self._by_network.get(network.name, ()):
+            for ip in list(pool.answering):
+                pool.take_back(ip)
 
-    def plain(self, networks: Sequence[Network]) -> list[Stock]:
+    def plain(self, networks: Sequence[Network]) -> list[AddressPool]:
         return [self._by_network[each.name][0] for each in networks if each.name in self._by_network]
 
-    def matching(self, want: Want, rack: Rack | None) -> list[Stock]:
+    def matching(self, want: AddressRequest, rack: Rack | None) -> list[AddressPool]:
         return [
-            stock
+            pool
             for network in self.site.topology.networks_for(want.purpose, rack)
             if network.family == want.family and network.has_range(want.tag)
-            for stock in self._by_network[network.name]
-            if (want.tag in stock.tags if want.tag else not stock.tags)
+            for pool in self._by_network[network.name]
+            if (want.tag in pool.tags if want.tag else not pool.tags)
         ]
 
-    def has_room(self, wanted: Mapping[Want, int], rack: Rack | None) -> bool:
+    def has_room(self, wanted: Mapping[AddressRequest, int], rack: Rack | None) -> bool:
         """`wanted` has the number for each kind of address. One with two tags counts for only one."""
-        left: dict[Stock, int] = {}
+        left: dict[AddressPool, int] = {}
         for want, missing in wanted.items():
-            for stock in self.matching(want, rack):
-                taken = min(left.setdefault(stock, stock.free), missing)
-                left[stock] -= taken
+            for pool in self.matching(want, rack):
+                taken = min(left.setdefault(pool, pool.free), missing)
+                left[pool] -= taken
                 missing -= taken
             if missing:
                 return False
@@ -275,17 +280,17 @@ class Stocks:
 
     def usage(self, now: float) -> dict[str, Usage]:
         usage = {}
-        for name, stocks in self._by_network.items():
+        for name, pools in self._by_network.items():
             tagged = dict[str, int]()
-            for stock in stocks:
-                stock.catch_up(now)
-                for tag in stock.tags:
-                    tagged[tag] = tagged.get(tag, 0) + stock.free
+            for pool in pools:
+                pool.catch_up(now)
+                for tag in pool.tags:
+                    tagged[tag] = tagged.get(tag, 0) + pool.free
             usage[name] = Usage(
-                stocks[0].free,
-                sum(stock.used for stock in stocks),
+                pools[0].free,
+                sum(pool.used for pool in pools),
                 tagged,
-                answering=sum(len(stock.answering) for stock in stocks),
-                answers_every_ping=stocks[0].network.subnet in self.answered_for,
+                answering=sum(len(pool.answering) for pool in pools),
+                answers_every_ping=pools[0].network.subnet in self.answered_for,
             )
         return usage

@@ -6,11 +6,11 @@ from typing import Any, Generic, Protocol, TypeVar
 from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac
-from booter.model.allocation import Grant, Want, Wiring
+from booter.model.allocation import AddressRequest, Allocation, HostNetwork
 from booter.model.awaited import Awaited
 from booter.model.identity import IdentityChange, Replacement
 from booter.model.importing import Entry, Outcome
-from booter.model.lease import Assignment, Place
+from booter.model.lease import Assignment, ClientLink
 from booter.model.machine import Machine
 from booter.model.network import Rack
 from booter.model.refusal import Refusal
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 class LeaseRequest(Struct, frozen=True):
     mac: Mac
-    place: Place
+    place: ClientLink
     ip: Ip
     link: Ip  # The address by which its relay named the link.
     is_renewal: bool  # The client is using the address already.
@@ -83,7 +83,7 @@ class Guest(Protocol):
     def rack(self) -> str | None: ...
 
 
-class Pools(Protocol):
+class Ipam(Protocol):
     """The networks of every purpose, and their addresses. Its coroutines may raise InventoryUnavailable."""
 
     async def topology(self) -> Topology: ...
@@ -95,17 +95,17 @@ class Pools(Protocol):
         """The NICs that `allocate` or `bind` has a record of."""
 
     async def allocate(
-        self, mac: Mac, want: Want, where: Mac | Rack | None, key: str | None
-    ) -> Grant | Refusal:
+        self, mac: Mac, want: AddressRequest, where: Mac | Rack | None, key: str | None
+    ) -> Allocation | Refusal:
         """`where` is a host or a rack. A second call with the same key gets the first one's addresses."""
 
-    async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
+    async def bind(self, mac: Mac, host: Mac) -> Allocation | Refusal:
         """Returns all of the NIC's addresses."""
 
     async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
         """The keys of the racks whose hosts can take this NIC; None stands for hosts in no rack."""
 
-    async def wiring(self, mac: Mac) -> Wiring | Refusal:
+    async def host_network(self, mac: Mac) -> HostNetwork | Refusal:
         """Of the node that this NIC is in."""
 
 
@@ -162,7 +162,9 @@ class Identities(Protocol):
     async def forget(self, choose: Callable[[], Sequence[Machine]]) -> list[Ip]:
         """Retires the machines that `choose` returns, in one commit. Returns the addresses freed."""
 
-    async def adopt(self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool) -> Outcome:
+    async def import_leases(
+        self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool
+    ) -> Outcome:
         """Store another server's addresses and names: all of them, or with any conflict none."""
 
 
@@ -181,7 +183,7 @@ class Inventory(Protocol):
     def boots(self) -> BootSource | None: ...
 
     @property
-    def pools(self) -> Pools: ...
+    def ipam(self) -> Ipam: ...
 
     @property
     def machines(self) -> Machines: ...
@@ -222,21 +224,21 @@ class Inventory(Protocol):
     def holder(self, ip: Ip) -> Mac | None:
         """Who has an address, as far as is known without asking anyone."""
 
-    async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
+    async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
         """An address for a NIC that has no usable one in this place."""
 
-    def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
+    def preview(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         """What `offer` would give, as far as is known without asking anyone. Nothing is set aside."""
 
     async def commit(self, request: LeaseRequest) -> Committed | Refusal:
         """Stores the lease, with what it tells about its machine. Once this returns it may be ACKed."""
 
-    def withdraw_offer(self, mac: Mac, place: Place) -> None: ...
+    def withdraw_offer(self, mac: Mac, place: ClientLink) -> None: ...
 
     async def decline(self, assignment: Assignment) -> str:
         """The holder found its address in use. Returns what was done about it."""
 
-    def keep_out(self, ip: Ip) -> None:
+    def exclude(self, ip: Ip) -> None:
         """A relay or a head node has this address, so no new node may be given it."""
 
     def end_boot(self, mac: Mac) -> None:
@@ -245,7 +247,7 @@ class Inventory(Protocol):
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
         """Free one of a NIC's addresses, or all. Returns those freed."""
 
-    async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
+    async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         """On the operator's word, give a NIC an address in this place instead of its own."""
 
     async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:

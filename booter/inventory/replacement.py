@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from booter.inventory.assignments import Holdings, main_first
+from booter.inventory.assignments import Assignments, main_first
 from booter.inventory.machines import StoredMachines
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, node_key
 from booter.model.identity import LostIdentity, NodeIdentity, Replacement
 from booter.model.lease import Assignment
 from booter.model.machine import Machine
-from booter.model.node import Node, is_vacancy, vacancy
-from booter.store.records import OWNED, Kind, Nic, Record, Row
+from booter.model.node import Node, is_placeholder, placeholder_mac
+from booter.store.records import OWNED, AddressKind, AddressRecord, Nic, Record
 
 MAX_SIBLING_NICS = 15
 
@@ -18,11 +18,11 @@ MAX_SIBLING_NICS = 15
 class ReplacementPlan:
     """It starts as no change at all. `primary` is the NIC that will hold the node's lease."""
 
-    def __init__(self, holdings: Holdings, machines: StoredMachines, new: Mac) -> None:
-        self.rows: list[Row] = []
+    def __init__(self, assignments: Assignments, machines: StoredMachines, new: Mac) -> None:
+        self.rows: list[AddressRecord] = []
         self.replacement: Replacement | None = None
-        self.primary = holdings.site.lead(new)
-        self._holdings, self._site, self._ledger = holdings, holdings.site, holdings.ledger
+        self.primary = assignments.site.primary_mac(new)
+        self._assignments, self._site, self._ledger = assignments, assignments.site, assignments.ledger
         self._machines = machines
         self._new, self._now = new, machines.clock()
         self._edited: dict[Mac, Machine] = {}
@@ -38,28 +38,30 @@ class ReplacementPlan:
         """The new NIC's machine, once this is carried out."""
         return self._edited.get(self.primary) or self._machines.get(self.primary)
 
-    def own_rows(self) -> list[Row]:
+    def own_rows(self) -> list[AddressRecord]:
         """The rows of `primary`, once this is carried out."""
         rows = {row.ip: row for row in (*self._ledger.rows_of(self.primary), *self.rows)}
         return sorted((row for row in rows.values() if row.mac == self.primary), key=main_first)
 
     def assignments(self) -> list[Assignment]:
-        return [self._holdings.assignment(self.primary, row) for row in self.own_rows()]
+        return [self._assignments.assignment(self.primary, row) for row in self.own_rows()]
 
     def put(self, machine: Machine) -> None:
         self._edited[machine.mac] = machine
 
     def succeed(self, old: Mac | None, identity: NodeIdentity | None) -> None:
         """Gives the NIC all that `old` has. With no `old` the node is new; with neither, the NIC leaves."""
-        new, roll = self._new, self._site.roll
+        new, node_index = self._new, self._site.node_index
         node = self._site.node_of(old) if old else None
         hostname = node.hostname if node else identity.hostname if identity else None
         before = self._machines.get(old) if old else None
-        stays = roll.is_declared(new) or (identity is not None and identity == roll.seat_of(new))
-        if roll.node_of(new) and not stays:
+        stays = node_index.is_declared(new) or (
+            identity is not None and identity == node_index.identity_of(new)
+        )
+        if node_index.node_of(new) and not stays:
             self._leave(new)
         machine = self._edited.get(new) or self._machines.stored(new)
-        if old and before and is_vacancy(old):
+        if old and before and is_placeholder(old):
             machine = machine.filling(before)
         elif old and before:
             machine = machine.in_place_of(before)
@@ -81,7 +83,7 @@ class ReplacementPlan:
         self.primary = new
         self._hand_over_rows(old, keeps_its_pin=stays)
         if old or identity:
-            old_machine = None if old and is_vacancy(old) else old
+            old_machine = None if old and is_placeholder(old) else old
             self.replacement = Replacement(new, hostname, old_machine, machine.service is not None)
 
     def remember_loser(self, old: Mac, identity: NodeIdentity) -> None:
@@ -108,13 +110,15 @@ class ReplacementPlan:
         self.put(Machine(new))
         self.primary = primary
         self.rows = [
-            self.given_up(row) for row in self._ledger.rows_of(new) if row.kind is not Kind.ALLOCATED
+            self.given_up(row) for row in self._ledger.rows_of(new) if row.kind is not AddressKind.ALLOCATED
         ]
 
-    def given_up(self, row: Row) -> Row:
+    def given_up(self, row: AddressRecord) -> AddressRecord:
         """Frees an address. A pin waits under its node's placeholder for the next machine."""
-        node = self._site.pins.get(row.ip) if row.kind is Kind.PIN else None
-        return replace(row, mac=vacancy(node.hostname), expires=0.0) if node else row.disowned(self._now)
+        node = self._site.pins.get(row.ip) if row.kind is AddressKind.PIN else None
+        return (
+            replace(row, mac=placeholder_mac(node.hostname), expires=0.0) if node else row.disowned(self._now)
+        )
 
     def _current(self, mac: Mac) -> Machine:
         return self._edited.get(mac) or self._machines.stored(mac)
@@ -136,7 +140,7 @@ class ReplacementPlan:
                 self.put(replace(self._current(node.mac), identity=replace(identity, sibling_nics=siblings)))
             self.put(left.split_off(mac))
             return
-        for sibling in node.twins if node else ():
+        for sibling in node.sibling_nics if node else ():
             self.put(left.split_off(sibling))
         self.put(left)
 
@@ -149,16 +153,20 @@ class ReplacementPlan:
             self._others += [Nic(old), replace(nics[old], mac=new, orders=(*nics[old].orders, *own))]
 
     def _hand_over_rows(self, old: Mac | None, *, keeps_its_pin: bool) -> None:
-        own = [row for row in self._ledger.rows_of(self._new) if row.kind in OWNED - {Kind.ALLOCATED}]
+        own = [row for row in self._ledger.rows_of(self._new) if row.kind in OWNED - {AddressKind.ALLOCATED}]
         olds = [row for row in (self._ledger.rows_of(old) if old else ()) if row.kind in OWNED]
-        pinned = {row.tag.purpose for row in own if row.kind is Kind.PIN and keeps_its_pin}
+        pinned = {row.tag.purpose for row in own if row.kind is AddressKind.PIN and keeps_its_pin}
         outranked = [
-            row for row in olds if row.tag.purpose in pinned and row.kind in (Kind.LEASE, Kind.RETIRED)
+            row
+            for row in olds
+            if row.tag.purpose in pinned and row.kind in (AddressKind.LEASE, AddressKind.RETIRED)
         ]
         inherited = [row for row in olds if row not in outranked]
-        covered = {row.tag.purpose for row in inherited if row.kind is not Kind.ALLOCATED}
+        covered = {row.tag.purpose for row in inherited if row.kind is not AddressKind.ALLOCATED}
         given_up = [
-            row for row in own if (not keeps_its_pin if row.kind is Kind.PIN else row.tag.purpose in covered)
+            row
+            for row in own
+            if (not keeps_its_pin if row.kind is AddressKind.PIN else row.tag.purpose in covered)
         ]
         # Those that are freed come first, since a MAC has one lease in a subnet.
         self.rows = [

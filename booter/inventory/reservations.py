@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from booter.model.addresses import Mac
-from booter.model.node import is_vacancy
+from booter.model.node import is_placeholder
 from booter.model.site import Site
 from booter.store.ledger import Ledger
-from booter.store.records import BY_DHCP, OWNED, Kind, Row
+from booter.store.records import BY_DHCP, OWNED, AddressKind, AddressRecord
 
 
-def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[Row]]:
+def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[AddressRecord]]:
     """One change per MAC. None takes an address from its holder."""
     macs = {node.mac for node in site.pins.values()}
-    macs |= {row.mac for row in ledger.rows.values() if row.kind is Kind.PIN and row.mac}
+    macs |= {row.mac for row in ledger.rows.values() if row.kind is AddressKind.PIN and row.mac}
     for mac in macs:
         pin = new_pin(site, mac, ledger, now)
         if pin is None and not ledger.is_site_agreed:
@@ -26,35 +26,37 @@ def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[Row]]:
             if not (pin and row.ip == pin.ip) and (changed := _beside(pin, row, held, site, now))
         ]
         # What gives up being the MAC's one DHCP address in a subnet goes before what becomes it.
-        change.sort(key=lambda row: row.kind is Kind.LEASE)
+        change.sort(key=lambda row: row.kind is AddressKind.LEASE)
         if change or pin:
             yield [*change, pin] if pin else change
 
 
-def _beside(pin: Row | None, row: Row, held: list[Row], site: Site, now: float) -> Row | None:
+def _beside(
+    pin: AddressRecord | None, row: AddressRecord, held: list[AddressRecord], site: Site, now: float
+) -> AddressRecord | None:
     """What one of a MAC's rows becomes, given its new pin if it has one. None if it stays."""
-    if row.kind is Kind.PIN and is_pinned(site, row):
+    if row.kind is AddressKind.PIN and is_pinned(site, row):
         return None
-    if row.mac and is_vacancy(row.mac):
+    if row.mac and is_placeholder(row.mac):
         return row.disowned(now)  # no machine has it
-    if row.kind is Kind.PIN and any(
-        each.kind is not Kind.PIN and each.tag.purpose == row.tag.purpose for each in held
+    if row.kind is AddressKind.PIN and any(
+        each.kind is not AddressKind.PIN and each.tag.purpose == row.tag.purpose for each in held
     ):
         return row.disowned(now)  # its first ACK would have freed that other address, so it is unused
     if pin and row.subnet == pin.subnet:
-        return None if row.kind is Kind.RETIRED else replace(row, kind=Kind.RETIRED, at=now)
+        return None if row.kind is AddressKind.RETIRED else replace(row, kind=AddressKind.RETIRED, at=now)
     stays_pinned = any(
-        each.subnet == row.subnet and each.kind is Kind.PIN and is_pinned(site, each) for each in held
+        each.subnet == row.subnet and each.kind is AddressKind.PIN and is_pinned(site, each) for each in held
     )
     # A MAC has one lease in a subnet, and it may have several retired addresses there.
-    unpinned = [other for other in held if other.subnet == row.subnet and other.kind is not Kind.PIN]
-    latest = max(unpinned, key=lambda other: (other.kind is Kind.LEASE, other.expires), default=row)
-    if row.kind is Kind.LEASE or stays_pinned or row is not latest:
+    unpinned = [other for other in held if other.subnet == row.subnet and other.kind is not AddressKind.PIN]
+    latest = max(unpinned, key=lambda other: (other.kind is AddressKind.LEASE, other.expires), default=row)
+    if row.kind is AddressKind.LEASE or stays_pinned or row is not latest:
         return None
-    return replace(row, kind=Kind.LEASE, at=now)
+    return replace(row, kind=AddressKind.LEASE, at=now)
 
 
-def is_pinned(site: Site, row: Row) -> bool:
+def is_pinned(site: Site, row: AddressRecord) -> bool:
     node = site.pins.get(row.ip)
     return node is not None and node.mac == row.mac
 
@@ -65,24 +67,24 @@ def waiting_pins(site: Site, ledger: Ledger) -> Iterator[str]:
         if row and row.kind in OWNED and row.mac != node.mac:
             yield (
                 f"the pin of {node.hostname} on {ip} is waiting, since {row.mac} has that address; "
-                f"{'unless it is the machine on that port, ' * is_vacancy(node.mac)}"
+                f"{'unless it is the machine on that port, ' * is_placeholder(node.mac)}"
                 f"run 'booter release {row.mac} --address {ip}'"
             )
-        elif row and row.kind not in OWNED and ip in ledger.withheld:
+        elif row and row.kind not in OWNED and ip in ledger.quarantined:
             yield (
                 f"the pin of {node.hostname} on {ip} is waiting, since a head node has yet to hear that "
                 "it was freed; see 'booter heads'"
             )
 
 
-def new_pin(site: Site, mac: Mac, ledger: Ledger, now: float) -> Row | None:
+def new_pin(site: Site, mac: Mac, ledger: Ledger, now: float) -> AddressRecord | None:
     """The row for a NIC's pin, if it is not stored yet and nobody else holds its address."""
-    node = site.roll.nodes.get(mac)
+    node = site.node_index.nodes.get(mac)
     if node is None or node.pin is None or (network := site.topology.network_at(node.pin)) is None:
         return None
-    if node.pin in ledger.withheld:
+    if node.pin in ledger.quarantined:
         return None
     row = ledger.rows.get(node.pin)
-    if row and row.kind in OWNED and (row.mac != mac or row.kind is Kind.PIN):
+    if row and row.kind in OWNED and (row.mac != mac or row.kind is AddressKind.PIN):
         return None
-    return Row.on(network, node.pin, Kind.PIN, mac, now)
+    return AddressRecord.on(network, node.pin, AddressKind.PIN, mac, now)

@@ -10,13 +10,13 @@ from booter.inventory.machines import StoredMachines, with_hostname
 from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
-from booter.model.machine import Machine, Service
-from booter.model.node import Node, is_vacancy
+from booter.model.machine import Machine, ServiceReason
+from booter.model.node import Node, is_placeholder
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.site import Site
 from booter.store.errors import InventoryUnavailable
 from booter.store.ledger import Ledger
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 MAX_LISTED = 20
 
@@ -25,7 +25,7 @@ async def follow_site(site: Site, machines: StoredMachines, ledger: Ledger) -> l
     """Stores what the site file has changed about who is which node. Returns warnings."""
     warnings: list[str | None] = []
     try:
-        async for some in in_turns(list(ledger.machines)):
+        async for some in in_batches(list(ledger.machines)):
             plans = [partial(_follow_machine, mac, site, machines) for mac in some]
             await asyncio.gather(*(machines.change_all(plan) for plan in plans if plan().records))
         for key in list(ledger.awaited):
@@ -39,16 +39,16 @@ def _follow_machine(mac: Mac, site: Site, machines: StoredMachines) -> Edits[Non
     """Plans for a machine whose node has a new name or a new MAC, or whose NIC is now part of a node."""
     old, own = machines.stored(mac), site.node_of(mac)
     node = own or (site.by_hostname.get(old.hostname.lower()) if old.hostname else None)
-    if node is None or is_vacancy(mac):
+    if node is None or is_placeholder(mac):
         return Edits(None)
     if node.mac == mac:
         new = with_hostname(old, node)
         if old.hostname and old.hostname.lower() != node.hostname.lower():
             new = _as_another_node(new, old.hostname, node, site, machines)
         if node.platform == LOCAL_PLATFORM and not old.service:
-            new = new.put_in_service(Service.LOCAL)
+            new = new.put_in_service(ServiceReason.LOCAL)
         return Edits(None, [] if new == old else [new])
-    if is_vacancy(node.mac):
+    if is_placeholder(node.mac):
         # It keeps the name until a machine boots on the node's port, since that may well be this one.
         return Edits(None, [old.cancelled()] if old.install_order else [])
     stored = machines.stored(node.mac)
@@ -79,7 +79,7 @@ def _follow_awaited(key: str, site: Site, machines: StoredMachines, ledger: Ledg
     if awaited.hostname is None:
         return Edits(None, [] if awaited.live_order(machines.clock()) else [Awaited(key)])
     node = site.by_hostname.get(awaited.hostname)
-    if node and is_vacancy(node.mac):
+    if node and is_placeholder(node.mac):
         return Edits(None)
     if node:
         machine = machines.get(node.mac).filling(awaited.as_machine(node.mac, machines.clock()))
@@ -97,7 +97,7 @@ def _misfits(site: Site, ledger: Ledger) -> list[str]:
         machine.install_order.platform for machine in ledger.machines.values() if machine.install_order
     )
     to_boot = Counter(map(_platform_to_boot, ledger.machines.values()))
-    replaced = list(site.roll.replaced().items())
+    replaced = list(site.node_index.replaced().items())
     return [
         *(
             f"{count} nodes were to boot {name}, which is no platform any more, so they boot from disk; "

@@ -14,13 +14,13 @@ from booter.inventory.machines import StoredMachines
 from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
-from booter.model.machine import DEFAULT_ORDER_SECONDS, MAX_STARTS, InstallOrder, Machine, Service
-from booter.model.node import is_vacancy
+from booter.model.machine import DEFAULT_ORDER_SECONDS, MAX_STARTS, InstallOrder, Machine, ServiceReason
+from booter.model.node import is_placeholder
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.site import Site
 from booter.store.errors import InventoryUnavailable
 from booter.store.ledger import Ledger
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 
 async def upgrade_records(
@@ -43,7 +43,7 @@ async def upgrade_records(
 
     try:
         changes = [
-            machines.change_all(partial(plan, list(some))) async for some in in_turns([*old, *unrecorded])
+            machines.change_all(partial(plan, list(some))) async for some in in_batches([*old, *unrecorded])
         ]
         await asyncio.gather(*changes)
     except InventoryUnavailable as error:
@@ -57,11 +57,11 @@ def upgraded(old: Machine, site: Site, now: float, *, has_booted: bool) -> list[
     is_installing = old.running in site.installers and old.then is not None
     expires = now + DEFAULT_ORDER_SECONDS
     if old.install:
-        machine = machine.in_service(Service.INSTALLED)
+        machine = machine.in_service(ServiceReason.INSTALLED)
     elif order and order.platform == LOCAL_PLATFORM:
-        machine = machine.in_service(Service.LOCAL)
+        machine = machine.in_service(ServiceReason.LOCAL)
     elif has_booted and not is_installing:
-        machine = machine.in_service(Service.UNRECORDED)
+        machine = machine.in_service(ServiceReason.UNRECORDED)
 
     if order and order.platform in site.installers:
         starts = int(is_installing and order.has_begun)
@@ -75,6 +75,6 @@ def upgraded(old: Machine, site: Site, now: float, *, has_booted: bool) -> list[
 
     if old.is_spared:  # It has come out of a backup.
         machine = replace(machine.with_id(), is_spared=False).revoked()
-    if not is_vacancy(old.mac):
+    if not is_placeholder(old.mac):
         return [machine.with_id()]
     return [Machine(old.mac), *([Awaited.for_node(old.hostname, machine)] if old.hostname else [])]

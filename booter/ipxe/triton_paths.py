@@ -15,16 +15,16 @@ _SCRIPT = re.compile(r"(?:boot\.ipxe|menu\.lst)\.01([0-9A-F]{12})")
 _BOOTFS = re.compile(r"bootfs/([0-9a-f]{12})/.+", re.DOTALL)
 
 
-class Images(NamedTuple):
+class PlatformImages(NamedTuple):
     kernel: str
     ramdisk: str
 
 
-def images(platform: str, is_linux: bool) -> Images:
+def images(platform: str, is_linux: bool) -> PlatformImages:
     base = f"os/{platform}/platform"
     if is_linux:
-        return Images(f"{base}/x86_64/vmlinuz", f"{base}/x86_64/initrd")
-    return Images(f"{base}/i86pc/kernel/amd64/unix", f"{base}/i86pc/amd64/boot_archive")
+        return PlatformImages(f"{base}/x86_64/vmlinuz", f"{base}/x86_64/initrd")
+    return PlatformImages(f"{base}/i86pc/kernel/amd64/unix", f"{base}/i86pc/amd64/boot_archive")
 
 
 def linux_root_image(platform: str) -> str:

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from booter.journal.event import Event, Level, Stage
 from booter.journal.merging import merge_heard, merge_progress
-from booter.journal.progress import Heard, Progress, Roster
+from booter.journal.progress import BoundedTable, Progress, RelayStatus
 from booter.journal.store import Batch, SubjectRow
 from booter.journal.timelines import Facts, Step, Timelines
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.identity import Replacement
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 MAX_NODES, MAX_STRANGERS = 200_000, 10_000
 MAX_RELAYS, MAX_STRANGE_RELAYS = 20_000, 2000
@@ -35,8 +35,10 @@ class Journal:
         self.meters = Meters()  # for what is no event
         self._write = write
         self._timelines = Timelines(self.warn)
-        self._nodes: Roster[Progress] = Roster(MAX_NODES, MAX_STRANGERS, self._timelines.delete)
-        self._relays: Roster[Heard] = Roster(MAX_RELAYS, MAX_STRANGE_RELAYS, self._timelines.delete)
+        self._nodes: BoundedTable[Progress] = BoundedTable(MAX_NODES, MAX_STRANGERS, self._timelines.delete)
+        self._relays: BoundedTable[RelayStatus] = BoundedTable(
+            MAX_RELAYS, MAX_STRANGE_RELAYS, self._timelines.delete
+        )
 
     async def open(self, state_dir: Path) -> None:
         for row in await self._timelines.open(state_dir):
@@ -73,7 +75,7 @@ class Journal:
     def strangers(self) -> list[Mac]:
         return [Mac(mac) for mac, progress in self._nodes.strangers() if progress.stage]
 
-    def relays(self) -> dict[str, Heard]:
+    def relays(self) -> dict[str, RelayStatus]:
         """By the name of its timeline."""
         return dict(self._relays.items())
 
@@ -91,7 +93,7 @@ class Journal:
     async def restore(self, progress: Mapping[Mac, Progress], others: Collection[Mac]) -> None:
         """The stages in a backup. Those of `others` that it does not have start over."""
         now = self.clock()
-        async for some in in_turns([*progress, *(mac for mac in others if mac not in progress)]):
+        async for some in in_batches([*progress, *(mac for mac in others if mac not in progress)]):
             for mac in some:
                 if mac in progress or self._nodes.get(mac):
                     latest = replace(
@@ -111,13 +113,13 @@ class Journal:
         steps = defaultdict(list)
         for step in batch.steps:
             steps[step.subject].append(step)
-        async for rows in in_turns(batch.subjects):
+        async for rows in in_batches(batch.subjects):
             for row in rows:
                 self._timelines.put_from(head, self._merged(row), steps[row.subject])
 
     def _merged(self, row: SubjectRow) -> SubjectRow:
         name, other = row.subject, row.latest
-        if isinstance(other, Heard):
+        if isinstance(other, RelayStatus):
             heard = merge_heard(self._relays.get(name) or other, other)
             self._relays.put(
                 name, heard, is_served=(is_served := row.is_served or self._relays.is_served(name))
@@ -165,7 +167,7 @@ class Journal:
     def _note_relay(self, relay: Ip, event: Event, facts: Facts, node: Progress) -> None:
         address, rack = str(relay), event.link_rack or event.rack
         subject = f"{address} {(rack or '').lower()}"
-        heard = self._relays.get(subject) or Heard(address, rack)
+        heard = self._relays.get(subject) or RelayStatus(address, rack)
         heard.at, heard.requests = node.at, heard.requests + 1
         heard.circuit_id, heard.remote_id = facts.get("circuit_id"), facts.get("remote_id")
         heard.reason, heard.message = event.reason, facts.get("message")

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from booter.journal.progress import Heard, Progress
+from booter.journal.progress import Progress, RelayStatus
 from booter.model.refusal import Reason
 
 LAG_SECONDS = 5.0  # by which one head may handle the same request later than another
@@ -16,7 +16,7 @@ def merge_progress(own: Progress, other: Progress) -> Progress:
     return replace(other if other_wins else own, at=max(own.at, other.at), **rate)
 
 
-def merge_heard(own: Heard, other: Heard) -> Heard:
+def merge_heard(own: RelayStatus, other: RelayStatus) -> RelayStatus:
     """Each head gets a copy of every request, so the counts do not add up."""
     return replace(other if other.at > own.at else own, requests=max(own.requests, other.requests))
 

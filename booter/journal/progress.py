@@ -27,7 +27,7 @@ class Progress(Struct, gc=False, omit_defaults=True, tag="node"):
     events_this_minute: int = 0
 
 
-class Heard(Struct, gc=False, omit_defaults=True, tag="relay"):
+class RelayStatus(Struct, gc=False, omit_defaults=True, tag="relay"):
     """A relay as one rack knows it; a router that serves several racks has one for each."""
 
     address: str
@@ -40,7 +40,7 @@ class Heard(Struct, gc=False, omit_defaults=True, tag="relay"):
     message: str | None = None
 
 
-class Roster(Generic[T]):
+class BoundedTable(Generic[T]):
     """Those that have had no ACK are kept apart, so that a flood of them pushes out no other."""
 
     def __init__(self, max_served: int, max_strangers: int, on_evict: Callable[[str], None]) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from booter.journal.progress import Heard, Progress
+from booter.journal.progress import Progress, RelayStatus
 from booter.model.refusal import BooterError
 from booter.sqlite import Database, execute_rows
 
@@ -49,7 +49,7 @@ class StepRow(Struct, array_like=True, gc=False):
 class SubjectRow(Struct, array_like=True, gc=False):
     subject: str
     is_served: bool
-    latest: Progress | Heard
+    latest: Progress | RelayStatus
 
 
 class Batch(Struct):
@@ -70,7 +70,7 @@ _TRIM = f"""DELETE FROM steps WHERE rowid IN (SELECT id FROM (
 _SUBJECTS = "SELECT json_group_array(json_array(subject, is_served, json(latest))) FROM subjects"
 
 
-class Store:
+class JournalStore:
     """Its coroutines raise JournalUnavailable."""
 
     def __init__(self, state_dir: Path, *, read_only: bool = False) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from booter.journal.store import MAX_STEPS, Batch, JournalUnavailable, StepRow, Store, SubjectRow
+from booter.journal.store import MAX_STEPS, Batch, JournalStore, JournalUnavailable, StepRow, SubjectRow
 
 MAX_UNSAVED_STEPS = 20_000
 MAX_UNSAVED_SUBJECTS = 50_000
@@ -82,7 +82,7 @@ class Step(Struct, frozen=True):
 class Timelines:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
-        self._store: Store | None = None
+        self._store: JournalStore | None = None
         self._unsaved = Unsaved()
         self._disk = asyncio.Lock()  # a reader must not miss the batch that is on its way
         self._wake = asyncio.Event()
@@ -94,7 +94,7 @@ class Timelines:
 
     async def open(self, state_dir: Path) -> list[SubjectRow]:
         """Returns what was stored, the oldest first. A journal that cannot be read stops no boot."""
-        self._store = Store(state_dir)
+        self._store = JournalStore(state_dir)
         self._saver = asyncio.create_task(self._save_until_closed(self._store))
         try:
             return sorted(await self._store.subjects(), key=lambda each: each.latest.at)
@@ -158,7 +158,7 @@ class Timelines:
             for subject, steps in found.items()
         }
 
-    async def _save_until_closed(self, store: Store) -> None:
+    async def _save_until_closed(self, store: JournalStore) -> None:
         while not self._closing.is_set():
             await self._wake.wait()
             with suppress(TimeoutError):
@@ -169,7 +169,7 @@ class Timelines:
             await self._save(store)
         await self._save(store)
 
-    async def _save(self, store: Store) -> None:
+    async def _save(self, store: JournalStore) -> None:
         if not (self._unsaved.subjects or self._unsaved.gone):
             return
         async with self._disk:

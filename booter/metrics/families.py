@@ -13,7 +13,7 @@ from prometheus_client.metrics_core import (
 )
 from prometheus_client.utils import floatToGoString
 
-from booter.dhcp.request import Ask
+from booter.dhcp.request import RequestKind
 from booter.dhcp.wire import MessageType
 from booter.journal.event import Stage
 from booter.journal.journal import Journal
@@ -56,7 +56,7 @@ def fixed_families(journal: Journal, losses: int) -> Iterator[Metric]:
 
 def _dhcp(traffic: DhcpTraffic) -> Iterator[Metric]:
     yield CounterMetricFamily("booter_dhcp_packets", "Datagrams read from the DHCP port.", traffic.datagrams)
-    requests = {ask.value: traffic.requests[ask] for ask in Ask}
+    requests = {ask.value: traffic.requests[ask] for ask in RequestKind}
     yield _counters("booter_dhcp_requests", "Well-formed DHCP requests.", "type", requests)
     replies = {kind.name.lower(): traffic.replies[kind] for kind in _REPLIES}
     yield _counters("booter_dhcp_replies", "DHCP replies sent.", "type", replies)

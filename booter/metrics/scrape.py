@@ -12,7 +12,7 @@ from booter.inventory.protocol import Inventory, Usage
 from booter.journal.journal import Journal
 from booter.metrics.families import fixed_families
 from booter.model.network import Network
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 Counted = Sequence[tuple[Network, Usage]]
 
@@ -91,6 +91,6 @@ class Scraper:
             for family_of in NETWORK_FAMILIES:
                 await asyncio.sleep(0)
                 parts.append(heading := generate_latest(_Collected([family_of([])])))
-                async for some in in_turns(counted):
+                async for some in in_batches(counted):
                     parts.append(generate_latest(_Collected([family_of(some)])).removeprefix(heading))
             return b"".join(parts)

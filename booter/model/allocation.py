@@ -14,7 +14,7 @@ MAX_PER_NIC = 4096
 MAX_KEY_LENGTH = 128
 
 
-class Want(Struct, frozen=True):
+class AddressRequest(Struct, frozen=True):
     purpose: str
     count: int
     family: int
@@ -25,7 +25,7 @@ class Want(Struct, frozen=True):
         return f"{self.count} IPv{self.family} {self.purpose} address{'es' * (self.count != 1)}{tagged}"
 
 
-class Spot(Struct, frozen=True):
+class Placement(Struct, frozen=True):
     """Where a NIC is."""
 
     rack: Rack | None  # None on the site-wide networks
@@ -44,13 +44,13 @@ class Address(Struct, frozen=True):
     network: Network
 
 
-class Grant(Struct, frozen=True):
+class Allocation(Struct, frozen=True):
     mac: Mac
-    spot: Spot | None  # None while it is deferred
+    placement: Placement | None  # None while it is deferred
     addresses: tuple[Address, ...]
 
 
-class Plumbed(Struct, frozen=True):
+class InterfaceAddress(Struct, frozen=True):
     """An address on one of a node's interfaces."""
 
     interface: str
@@ -59,23 +59,23 @@ class Plumbed(Struct, frozen=True):
     default_route: bool = False
 
 
-class Wiring(Struct, frozen=True):
+class HostNetwork(Struct, frozen=True):
     """All that a node's network documents are made from."""
 
     mac: Mac
     rack: Rack | None
     interfaces: Layout
-    addresses: tuple[Plumbed, ...]  # on each network, the main one first
+    addresses: tuple[InterfaceAddress, ...]  # on each network, the main one first
     topology: Topology
     uuid: str | None = None  # if NAPI has one for it
 
 
-def no_such_network(want: Want, spot: Spot) -> Refusal:
-    tag = f"{want.purpose}_rack_{spot.rack.id}" if spot.rack else want.purpose
+def no_such_network(want: AddressRequest, placement: Placement) -> Refusal:
+    tag = f"{want.purpose}_rack_{placement.rack.id}" if placement.rack else want.purpose
     ranges = f"a range tagged {want.tag}" if want.tag else "a range without tags"
     return Refusal(
         Reason.UNKNOWN_NETWORK,
-        f"no network in {spot} gives {want}; add an IPv{want.family} {tag} with {ranges}",
+        f"no network in {placement} gives {want}; add an IPv{want.family} {tag} with {ranges}",
     )
 
 
@@ -85,9 +85,9 @@ def no_host(host: Mac) -> Refusal:
     )
 
 
-def segment_mismatch(mac: Mac, ip: Ip, tag: NicTag, spot: Spot) -> Refusal:
+def segment_mismatch(mac: Mac, ip: Ip, tag: NicTag, placement: Placement) -> Refusal:
     return Refusal(
         Reason.SEGMENT_MISMATCH,
-        f"{mac} has {ip} in {tag}, which cannot work in {spot}; choose a host from "
+        f"{mac} has {ip} in {tag}, which cannot work in {placement}; choose a host from "
         f"'booter nodes --can-host {mac}', or release its addresses first",
     )

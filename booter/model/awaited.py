@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from booter.model.addresses import Mac
-from booter.model.machine import BootOrder, InstallOrder, Machine, Service
+from booter.model.machine import BootOrder, InstallOrder, Machine, ServiceReason
 
 _NODE, _RACK = "node/", "rack/"
 
@@ -22,7 +22,7 @@ class Awaited(Struct, frozen=True, omit_defaults=True, gc=False):
     key: str
     install_order: InstallOrder | None = None
     boot_order: BootOrder | None = None
-    service: Service | None = None
+    service: ServiceReason | None = None
     is_locked: bool = False
     is_spared: bool = False
 

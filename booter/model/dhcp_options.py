@@ -11,17 +11,17 @@ MAX_BOOT_FILE = 127  # the header's field, less a NUL
 
 
 @dataclass(frozen=True, slots=True)
-class Extras:
+class CustomOptions:
     options: Mapping[int, bytes | str | None]  # text has placeholders; None takes an option away
     boot_file: str | None = None
 
 
-def layered(*layers: Extras | None) -> Extras | None:
+def layered(*layers: CustomOptions | None) -> CustomOptions | None:
     """The most specific first."""
     given = [each for each in layers if each]
     if len(given) < 2:
         return given[0] if given else None
-    return Extras(
+    return CustomOptions(
         {code: value for each in reversed(given) for code, value in each.options.items()},
         next((each.boot_file for each in given if each.boot_file), None),
     )
@@ -34,7 +34,7 @@ class ClientClass:
     user_class: Expression | None
     mac: Expression | None
     purpose: str | None
-    extras: Extras
+    extras: CustomOptions
 
     def matches(self, vendor_class: str, user_classes: Sequence[str], mac: Mac, purpose: str) -> bool:
         tests = (self.vendor_class, [vendor_class]), (self.user_class, user_classes), (self.mac, [mac])

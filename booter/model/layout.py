@@ -22,7 +22,7 @@ class BondMode(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Carried:
+class CarriedNetwork:
     """One purpose on one interface."""
 
     purpose: str
@@ -40,10 +40,10 @@ class Interface:
     members: tuple[str, ...] = ()  # of a bond
     mode: BondMode = BondMode.ACTIVE_BACKUP  # the one mode that needs nothing of the switch
     mtu: int | None = None
-    carries: tuple[Carried, ...] = ()
+    carries: tuple[CarriedNetwork, ...] = ()
     is_named: bool = True  # false when booter made the name up, so that only the MAC finds the NIC
 
-    def carried(self, purpose: str) -> Carried | None:
+    def carried(self, purpose: str) -> CarriedNetwork | None:
         return next((each for each in self.carries if each.purpose == purpose), None)
 
 

@@ -13,7 +13,7 @@ from booter.model.rules import Rule
 from booter.model.topology import Topology
 
 
-class Place(Struct, frozen=True):
+class ClientLink(Struct, frozen=True):
     networks: tuple[Network, ...]  # those that work on the client's link, the best first
     rack: Rack | None  # None on a site-wide network
     found_by: str
@@ -35,16 +35,16 @@ class Place(Struct, frozen=True):
         return ", ".join(map(str, self.networks))
 
 
-class Standing(Enum):
+class AddressState(Enum):
     LEASE = auto()
     PIN = auto()
     STATIC = auto()  # in good order, but not for DHCP to give
-    MISFIT = auto()  # kept, but the site file no longer allows it
+    OUT_OF_RANGE = auto()  # kept, but the site file no longer allows it
     RETIRED = auto()  # kept until the node takes up its pin, or takes this again
     DECLINED = auto()  # the node found it in use, and gave it up
 
 
-class Origin(Enum):
+class AddressSource(Enum):
     DHCP = auto()  # or a pin
     ALLOCATED = auto()
     INTERFACE = auto()  # for a declared network; it follows its node to another rack
@@ -54,43 +54,45 @@ class Assignment(Struct, frozen=True):
     mac: Mac
     ip: Ip
     tag: NicTag
-    standing: Standing
+    state: AddressState
     is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
-    origin: Origin = Origin.DHCP
+    origin: AddressSource = AddressSource.DHCP
     was_acked: bool = True
     expires: float = 0.0  # the end of its lease in Unix time, if booter keeps that
 
     @property
     def is_booted_on(self) -> bool:
-        return self.origin is Origin.DHCP or self.was_acked
+        return self.origin is AddressSource.DHCP or self.was_acked
 
     @property
     def is_usable(self) -> bool:
         """By DHCP."""
-        return self.standing is Standing.LEASE or self.standing is Standing.PIN
+        return self.state is AddressState.LEASE or self.state is AddressState.PIN
 
 
-def former_addresses(held: Sequence[Assignment], place: Place) -> list[Assignment]:
+def former_addresses(held: Sequence[Assignment], place: ClientLink) -> list[Assignment]:
     """Returns the addresses here that a node lost to a slip in the site file, and that fit it again."""
-    retired = [old for old in held if old.standing is Standing.RETIRED and place.network_of(old.ip)]
-    if retired and any(pin.standing is Standing.PIN and pin.tag.purpose == place.tag.purpose for pin in held):
+    retired = [old for old in held if old.state is AddressState.RETIRED and place.network_of(old.ip)]
+    if retired and any(
+        pin.state is AddressState.PIN and pin.tag.purpose == place.tag.purpose for pin in held
+    ):
         return []
     return retired
 
 
-def moved_rack(old: Assignment, place: Place, remedy: str) -> Refusal:
+def moved_rack(old: Assignment, place: ClientLink, remedy: str) -> Refusal:
     return Refusal(Reason.MOVED_RACK, f"it has {old.ip} in {old.tag}, but turned up in {place}; {remedy}")
 
 
-def held_back(held: Sequence[Assignment], place: Place, topology: Topology) -> Refusal | None:
+def held_back(held: Sequence[Assignment], place: ClientLink, topology: Topology) -> Refusal | None:
     """An allocated address keeps its node in its rack: whoever asked for it is not told of a move."""
     if not held:
         return None
     leaves_a_rack = any(
-        each.origin is Origin.DHCP and each.tag.purpose == place.tag.purpose and each.tag != place.tag
+        each.origin is AddressSource.DHCP and each.tag.purpose == place.tag.purpose and each.tag != place.tag
         for each in held
     )
-    for old in (each for each in held if each.origin is Origin.ALLOCATED):
+    for old in (each for each in held if each.origin is AddressSource.ALLOCATED):
         if old.tag.rack_key:
             is_stranded = not topology.works_in(place.tag, topology.racks.get(old.tag.rack_key))
         else:  # site-wide, and the new rack may have a network of its own in its place

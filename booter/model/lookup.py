@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from booter.model.allocation import Want
+from booter.model.allocation import AddressRequest
 from booter.model.network import Rack
 from booter.model.platform import platform_names
 from booter.model.refusal import NotFound, Reason
@@ -32,7 +32,9 @@ def find_platform(name: str, platforms: Iterable[str]) -> str:
     return found
 
 
-def find_want(topology: Topology, purpose: str, count: int, family: int | None, tag: str | None) -> Want:
+def find_want(
+    topology: Topology, purpose: str, count: int, family: int | None, tag: str | None
+) -> AddressRequest:
     """Without a family, IPv4 if the purpose has any such addresses."""
     if (pool := topology.pools.get(name := purpose.strip().lower())) is None:
         message = f"no network has the purpose {purpose!r}; the purposes are: {choices(topology.pools)}"
@@ -40,7 +42,7 @@ def find_want(topology: Topology, purpose: str, count: int, family: int | None, 
     if tag is not None and (tag := tag.strip().lower()) not in pool.tags:
         message = f"no {name} range has the tag {tag!r}; the tags are: {choices(pool.tags)}"
         raise NotFound(Reason.UNKNOWN_NETWORK, message)
-    want = Want(name, count, family or pool.usual_family(tag), tag)
+    want = AddressRequest(name, count, family or pool.usual_family(tag), tag)
     if want.family not in pool.families:
         raise NotFound(
             Reason.UNKNOWN_NETWORK, f"no {name} network is IPv{family}; add one, or leave that out"

@@ -28,7 +28,7 @@ class State(StrEnum):
     IN_SERVICE = "in-service"
 
 
-class Service(StrEnum):
+class ServiceReason(StrEnum):
     """How booter came to know that a machine's disk is in use."""
 
     INSTALLED = "installed"
@@ -125,7 +125,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     is_locked: bool = False
     is_restored: bool = False  # Only a backup says which address it has, and it has had no ACK since.
 
-    service: Service | None = None
+    service: ServiceReason | None = None
     install_order: InstallOrder | None = None
     failure: FailedInstall | None = None
     install: Install | None = None
@@ -188,7 +188,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
             machine = machine._order_ended(OrderEnd.EXPIRED)
         return machine
 
-    def in_service(self, service: Service) -> "Machine":
+    def in_service(self, service: ServiceReason) -> "Machine":
         """Notes that its disk is in use, which voids an order that was given for an empty one."""
         order = self.install_order
         if order and not (order.reinstall or order.has_begun):
@@ -216,7 +216,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         )
         if is_ours or (self.service and self.state is State.ORDERED):
             return machine
-        return machine.in_service(Service.LEASE)
+        return machine.in_service(ServiceReason.LEASE)
 
     def started_installer(self, platform: Platform, now: float) -> "Machine":
         """Counts a start. The installer's script is served only once this is stored."""
@@ -251,7 +251,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         """Takes its done call. If `then` is another installer, the order goes on with that one."""
         if self.running is None or self.then is None:
             # The call of a platform that booter gave it, such as a rescue system, says nothing of its disk.
-            return self.booted() if self.running else self.in_service(Service.INSTALLED)
+            return self.booted() if self.running else self.in_service(ServiceReason.INSTALLED)
         has_begun = self.boot_order is not None and self.boot_order.has_begun
         machine = replace(
             self,
@@ -268,20 +268,20 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
                 next_order = replace(order, platform=self.then, starts=0, is_chained=True)
                 return replace(self, install_order=next_order, then=None, running_since=now)
             machine = replace(machine, install_order=None)
-        return replace(machine.in_service(Service.INSTALLED), service=Service.INSTALLED)
+        return replace(machine.in_service(ServiceReason.INSTALLED), service=ServiceReason.INSTALLED)
 
     def taken_for(self, other: "Machine") -> "Machine":
         """Makes it another NIC of the machine that has its UUID, with all that protects that one."""
         machine = self
         if other.service and self.is_untouched:
-            machine = machine.in_service(Service.OTHER_NIC)
+            machine = machine.in_service(ServiceReason.OTHER_NIC)
         if other.is_locked:
             machine = machine.locked()
         if other.is_spared and other.id != self.id:
             machine = machine.spared()
         return replace(machine, id=other.id)
 
-    def put_in_service(self, service: Service) -> "Machine":
+    def put_in_service(self, service: ServiceReason) -> "Machine":
         """Takes the operator's word that its disk is in use, which stops all but an ordered reinstall."""
         is_reinstall = self.install_order is not None and self.install_order.reinstall
         return (self if is_reinstall else self.cancelled()).in_service(service)
@@ -294,7 +294,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         if old.boot_order and old.running:
             machine = replace(machine, running=old.running, then=old.then, running_since=old.running_since)
         if old.service:
-            return machine.cancelled().in_service(Service.REPLACEMENT)
+            return machine.cancelled().in_service(ServiceReason.REPLACEMENT)
         if old.is_untouched or not self.is_untouched:
             return machine
         ended = old.cancelled().failure
@@ -356,7 +356,9 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def ordered_to_boot(self, order: BootOrder) -> "Machine":
         """Gives it an order for a platform that is no installer. One for its disk puts it in service."""
-        machine = self.cancelled().in_service(Service.LOCAL) if order.platform == LOCAL_PLATFORM else self
+        machine = (
+            self.cancelled().in_service(ServiceReason.LOCAL) if order.platform == LOCAL_PLATFORM else self
+        )
         return replace(machine, boot_order=order)
 
     def cancelled(self) -> "Machine":
@@ -378,11 +380,11 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         return replace(self, is_locked=False)
 
     def marked_in_service(self) -> "Machine":
-        return replace(self.cancelled().in_service(Service.MARKED), failure=None)
+        return replace(self.cancelled().in_service(ServiceReason.MARKED), failure=None)
 
     def marked_new(self) -> "Machine":
         """Takes the operator's word that its disk is spare. It is given no order by that."""
-        machine = replace(self, id=None) if self.service is Service.OTHER_NIC else self
+        machine = replace(self, id=None) if self.service is ServiceReason.OTHER_NIC else self
         return replace(
             machine,
             service=None,

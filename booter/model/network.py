@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from booter.model.addresses import Ip, Subnet
-from booter.model.dhcp_options import Extras
+from booter.model.dhcp_options import CustomOptions
 from booter.model.layout import Layout
 from booter.model.nic_tag import NicTag
 from booter.model.platform import Vars
@@ -36,7 +36,7 @@ class Network:
     domain: str | None = None
     mtu: int | None = None
     vlan_id: int | None = None
-    extras: Extras | None = None
+    extras: CustomOptions | None = None
 
     def __hash__(self) -> int:
         return hash(self.name)

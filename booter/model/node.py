@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from booter.model.addresses import Ip, Mac, made_up_mac
-from booter.model.dhcp_options import Extras
+from booter.model.dhcp_options import CustomOptions
 from booter.model.layout import Layout
 from booter.model.platform import Vars
 
 
-def vacancy(hostname: str) -> Mac:
+def placeholder_mac(hostname: str) -> Mac:
     """Stands in for the machine of a node that has none yet. It is a group address, which no NIC has."""
     return made_up_mac(0xFF, hostname.lower())
 
 
-def is_vacancy(mac: str) -> bool:
+def is_placeholder(mac: str) -> bool:
     return mac.startswith("ff:")
 
 
@@ -42,10 +42,12 @@ class Node:
     platform: str | None = None
     args: str = ""
     layout: Layout | None = None
-    extras: Extras | None = None
+    extras: CustomOptions | None = None
     vars: Vars | None = None
     ports: tuple[Port, ...] = ()
-    twins: tuple[Mac, ...] = ()  # its machine's NICs on its other ports, which share the lease of `mac`
+    sibling_nics: tuple[
+        Mac, ...
+    ] = ()  # its machine's NICs on its other ports, which share the lease of `mac`
 
     @property
     def macs(self) -> list[Mac]:

@@ -7,10 +7,10 @@ from booter.model.addresses import Ip, Mac
 from booter.model.identity import NodeIdentity
 from booter.model.layout import link_of
 from booter.model.machine import Machine
-from booter.model.node import Node, Port, is_vacancy, vacancy
+from booter.model.node import Node, Port, is_placeholder, placeholder_mac
 
 
-class Roll:
+class NodeIndex:
     def __init__(self, declared: Collection[Node], *, rules_give_names: bool) -> None:
         self.nodes: dict[Mac, Node] = {}  # by the MAC of each one's main NIC
         self.by_hostname: dict[str, Node] = {}  # in lower case
@@ -19,11 +19,9 @@ class Roll:
         self._rules_give_names = rules_give_names
         self._declared = {mac: node for node in declared for mac in node.macs}
         self._by_port = {port: node for node in declared for port in node.ports}
-        self._stand_ins: dict[
-            Mac, tuple[Mac, NodeIdentity]
-        ] = {}  # by the vacancy or the MAC in the site file
-        self._standing_for: dict[Mac, Mac] = {}
-        self.has_seats = rules_give_names or bool(self._by_port)
+        self._fillers: dict[Mac, tuple[Mac, NodeIdentity]] = {}  # by the vacancy or the MAC in the site file
+        self._filling: dict[Mac, Mac] = {}
+        self.has_identities = rules_give_names or bool(self._by_port)
         for node in declared:
             self._enter(node)
 
@@ -31,12 +29,12 @@ class Roll:
         """By any of its NICs."""
         return self.nodes.get(mac) or self._by_other_nic.get(mac)
 
-    def lead(self, mac: Mac) -> Mac:
+    def primary_mac(self, mac: Mac) -> Mac:
         """Whose lease a NIC uses: the node's if it is the twin or bond mate of the node's own NIC."""
         if (node := self._by_other_nic.get(mac)) is None:
             return mac
         is_bonded = node.layout and link_of(mac, node.layout) is link_of(node.mac, node.layout)
-        return node.mac if is_bonded or mac in node.twins else mac
+        return node.mac if is_bonded or mac in node.sibling_nics else mac
 
     def on_port(self, port: Port) -> Node | None:
         """As it is declared."""
@@ -44,21 +42,21 @@ class Roll:
 
     def is_declared(self, mac: Mac) -> bool:
         """As a NIC of a node, by the site file or by `booter replace`, so that its port says nothing."""
-        own = self._standing_for.get(mac)
-        return mac in self._declared and mac not in self._stand_ins if own is None else not is_vacancy(own)
+        own = self._filling.get(mac)
+        return mac in self._declared and mac not in self._fillers if own is None else not is_placeholder(own)
 
-    def seat_of(self, mac: Mac) -> NodeIdentity | None:
+    def identity_of(self, mac: Mac) -> NodeIdentity | None:
         """One that is stored, and in force."""
-        return self._stand_ins[self._standing_for[mac]][1] if mac in self._standing_for else None
+        return self._fillers[self._filling[mac]][1] if mac in self._filling else None
 
     def is_only_imported(self, node: Node) -> bool:
         """Neither the site file nor a port says that there is such a node."""
-        seat = self.seat_of(node.mac)
-        return bool(seat and seat.is_imported) and self._standing_for[node.mac] not in self._declared
+        identity = self.identity_of(node.mac)
+        return bool(identity and identity.is_imported) and self._filling[node.mac] not in self._declared
 
     def takes_any_machine(self, hostname: str) -> bool:
         """Whether a rule may give this name."""
-        declared = self._declared.get(vacancy(hostname))
+        declared = self._declared.get(placeholder_mac(hostname))
         if declared:
             return not declared.ports
         node = self.by_hostname.get(hostname.lower())
@@ -66,90 +64,95 @@ class Roll:
 
     def replaced(self) -> dict[Mac, Mac]:
         """Each MAC in the site file that another has replaced, with that one."""
-        return {own: mac for own, (mac, _) in self._stand_ins.items() if not is_vacancy(own)}
+        return {own: mac for own, (mac, _) in self._fillers.items() if not is_placeholder(own)}
 
-    def seat_all(self, machines: Iterable[Machine]) -> None:
-        seated = [(each.mac, each.identity) for each in machines if each.identity]
-        for mac, seat in sorted(seated, key=lambda each: self._rank(each[1])):
-            self._seat(mac, seat)
+    def identify_all(self, machines: Iterable[Machine]) -> None:
+        identified = [(each.mac, each.identity) for each in machines if each.identity]
+        for mac, identity in sorted(identified, key=lambda each: self._rank(each[1])):
+            self._add_identity(mac, identity)
 
-    def reseat(self, machines: Collection[Machine]) -> None:
+    def reidentify(self, machines: Collection[Machine]) -> None:
         """These have changed together."""
-        moved = [each for each in machines if each.identity != self.seat_of(each.mac)]
+        moved = [each for each in machines if each.identity != self.identity_of(each.mac)]
         for each in moved:
-            self._unseat(each.mac)
+            self._remove_identity(each.mac)
         for each in moved:
             if each.identity:
-                self._seat(each.mac, each.identity)
+                self._add_identity(each.mac, each.identity)
 
-    def _rank(self, seat: NodeIdentity) -> tuple[bool, bool, float]:
+    def _rank(self, identity: NodeIdentity) -> tuple[bool, bool, float]:
         """Replacements come first, since they free their old MACs. Of two with one node, the later wins."""
-        return seat.declared_mac is None, seat.port in self._by_port, seat.at
+        return identity.declared_mac is None, identity.port in self._by_port, identity.at
 
-    def _seat(self, mac: Mac, seat: NodeIdentity) -> None:
-        if (own := self._own_mac(seat)) is None or self.is_declared(mac):
+    def _add_identity(self, mac: Mac, identity: NodeIdentity) -> None:
+        if (own := self._own_mac(identity)) is None or self.is_declared(mac):
             return
-        self._unseat(mac)
-        if own in self._stand_ins:
-            self._unseat(self._stand_ins[own][0])
-        self._stand_ins[own], self._standing_for[mac] = (mac, seat), own
-        self._renew(own, seat)
+        self._remove_identity(mac)
+        if own in self._fillers:
+            self._remove_identity(self._fillers[own][0])
+        self._fillers[own], self._filling[mac] = (mac, identity), own
+        self._renew(own, identity)
 
-    def _unseat(self, mac: Mac) -> None:
-        if own := self._standing_for.pop(mac, None):
-            self._renew(own, self._stand_ins.pop(own)[1])
+    def _remove_identity(self, mac: Mac) -> None:
+        if own := self._filling.pop(mac, None):
+            self._renew(own, self._fillers.pop(own)[1])
 
-    def _own_mac(self, seat: NodeIdentity) -> Mac | None:
+    def _own_mac(self, identity: NodeIdentity) -> Mac | None:
         """What the site file has in that machine's place. None if it has no such node any more."""
-        if seat.declared_mac:
-            return seat.declared_mac if seat.declared_mac in self._declared else None
-        if seat.port and (declared := self._by_port.get(Port(*seat.port))):
+        if identity.declared_mac:
+            return identity.declared_mac if identity.declared_mac in self._declared else None
+        if identity.port and (declared := self._by_port.get(Port(*identity.port))):
             return declared.mac
-        own = vacancy(seat.hostname)
-        if seat.is_imported:
-            return None if self._outranks_import(own, seat) else own
+        own = placeholder_mac(identity.hostname)
+        if identity.is_imported:
+            return None if self._outranks_import(own, identity) else own
         return (
             own
-            if own in self._declared or (seat.is_by_rule and self.takes_any_machine(seat.hostname))
+            if own in self._declared or (identity.is_by_rule and self.takes_any_machine(identity.hostname))
             else None
         )
 
-    def _outranks_import(self, own: Mac, seat: NodeIdentity) -> bool:
+    def _outranks_import(self, own: Mac, identity: NodeIdentity) -> bool:
         """Whether another machine has that name by the site file, by its port, or by a later import."""
-        if own in self._stand_ins:
-            rival = self._stand_ins[own][1]
-            return not rival.is_imported or rival.at > seat.at
-        return own not in self._declared and seat.hostname.lower() in self.by_hostname
+        if own in self._fillers:
+            rival = self._fillers[own][1]
+            return not rival.is_imported or rival.at > identity.at
+        return own not in self._declared and identity.hostname.lower() in self.by_hostname
 
-    def _renew(self, own: Mac, seat: NodeIdentity) -> None:
-        if own not in self._declared and own in self._stand_ins and not seat.sibling_nics:
-            self._enter(Node(seat.hostname, self._stand_ins[own][0]))  # an import has 200,000 of these
+    def _renew(self, own: Mac, identity: NodeIdentity) -> None:
+        if own not in self._declared and own in self._fillers and not identity.sibling_nics:
+            self._enter(Node(identity.hostname, self._fillers[own][0]))  # an import has 200,000 of these
             return
-        node = self._declared.get(own) or Node(seat.hostname, own)
+        node = self._declared.get(own) or Node(identity.hostname, own)
         if before := self.by_hostname.get(node.hostname.lower()):
             self._strike(before)
-        if own in self._declared or own in self._stand_ins:
+        if own in self._declared or own in self._fillers:
             self._enter(self._as_it_is(node))
 
     def _as_it_is(self, node: Node) -> Node:
-        now = {own: self._stand_ins[own][0] for own in node.macs if own in self._stand_ins}
+        now = {own: self._fillers[own][0] for own in node.macs if own in self._fillers}
         layout = node.layout and tuple(
             replace(each, mac=now[each.mac]) if each.mac in now else each for each in node.layout
         )
-        twins = self._stand_ins[node.mac][1].sibling_nics if node.mac in now else ()
-        twins = tuple(each for each in twins if self.node_of(each) is None and each not in node.macs)
-        return replace(node, mac=now.get(node.mac, node.mac), layout=layout, twins=twins)
+        sibling_nics = self._fillers[node.mac][1].sibling_nics if node.mac in now else ()
+        sibling_nics = tuple(
+            each for each in sibling_nics if self.node_of(each) is None and each not in node.macs
+        )
+        return replace(node, mac=now.get(node.mac, node.mac), layout=layout, sibling_nics=sibling_nics)
 
     def _enter(self, node: Node) -> None:
         self.nodes[node.mac] = self.by_hostname[node.hostname.lower()] = node
         if node.pin:
             self.pins[node.pin] = node
-        for mac in (*node.macs[1:], *node.twins):
+        for mac in (*node.macs[1:], *node.sibling_nics):
             self._by_other_nic[mac] = node
 
     def _strike(self, node: Node) -> None:
         del self.by_hostname[node.hostname.lower()]
-        for index, macs in ((self.nodes, [node.mac]), (self._by_other_nic, [*node.macs[1:], *node.twins])):
+        for index, macs in (
+            (self.nodes, [node.mac]),
+            (self._by_other_nic, [*node.macs[1:], *node.sibling_nics]),
+        ):
             for mac in macs:
                 if index.get(mac) is node:
                     del index[mac]

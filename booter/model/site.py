@@ -14,7 +14,7 @@ from booter.model.layout import Layout
 from booter.model.machine import InstallOrder, Machine, State
 from booter.model.network import Network, Rack
 from booter.model.node import Node
-from booter.model.node_index import Roll
+from booter.model.node_index import NodeIndex
 from booter.model.platform import LOCAL_PLATFORM, Platform, Vars
 from booter.model.rules import Rules
 from booter.model.topology import Topology
@@ -81,7 +81,7 @@ class Server:
 
 
 @dataclass(frozen=True, slots=True)
-class Leases:
+class LeaseSettings:
     seconds: int
     on_move: OnMove
     reclaim_after_days: float | None
@@ -90,7 +90,7 @@ class Leases:
 
 
 @dataclass(frozen=True, slots=True)
-class Relay:
+class RelaySettings:
     on_conflict: OnConflict
     reply_to: ReplyTo
     trusted: tuple[Subnet, ...] | None  # None trusts any source
@@ -102,8 +102,8 @@ class Site:
     source: Path
     included: tuple[Path, ...]
     server: Server
-    leases: Leases
-    relay: Relay
+    leases: LeaseSettings
+    relay: RelaySettings
     napi: Napi | None
     cnapi: Cnapi | None
     vmapi_url: str | None
@@ -133,29 +133,29 @@ class Site:
         return frozenset(map(os.path.realpath, (self.source, *self.included, *templates)))
 
     @cached_property
-    def roll(self) -> Roll:
+    def node_index(self) -> NodeIndex:
         """The one part that changes: `nodes` has them as they are declared."""
-        return Roll(self.nodes.values(), rules_give_names=self.rules.give_names)
+        return NodeIndex(self.nodes.values(), rules_give_names=self.rules.give_names)
 
     @property
     def pins(self) -> Mapping[Ip, Node]:
-        return self.roll.pins
+        return self.node_index.pins
 
     @property
     def by_hostname(self) -> Mapping[str, Node]:
         """In lower case."""
-        return self.roll.by_hostname
+        return self.node_index.by_hostname
 
     def node_of(self, mac: Mac) -> Node | None:
-        return self.roll.node_of(mac)
+        return self.node_index.node_of(mac)
 
     def macs_of(self, mac: Mac) -> list[Mac]:
         """Every interface's of the node that this NIC is in."""
-        node = self.roll.node_of(mac)
+        node = self.node_index.node_of(mac)
         return node.macs if node else [mac]
 
-    def lead(self, mac: Mac) -> Mac:
-        return self.roll.lead(mac)
+    def primary_mac(self, mac: Mac) -> Mac:
+        return self.node_index.primary_mac(mac)
 
     def rack_of_node(self, node: Node) -> Rack | None:
         """As far as the site file tells."""

@@ -12,7 +12,7 @@ from booter.model.nic_tag import NicTag, admin_tag
 from booter.model.node import Port
 
 
-class Pool:
+class NetworkPool:
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = networks
         self.families = {each.family for each in networks}
@@ -59,12 +59,12 @@ class Topology:
         return self._in_rack.get(rack.key, [])
 
     @cached_property
-    def pools(self) -> dict[str, Pool]:
+    def pools(self) -> dict[str, NetworkPool]:
         """By purpose, in alphabetical order."""
         grouped: dict[str, list[Network]] = {}
         for network in self._networks:
             grouped.setdefault(network.tag.purpose, []).append(network)
-        return {purpose: Pool(grouped[purpose]) for purpose in sorted(grouped)}
+        return {purpose: NetworkPool(grouped[purpose]) for purpose in sorted(grouped)}
 
     def networks_for(self, purpose: str, rack: Rack | None) -> list[Network]:
         """Those that work in a rack: its own or, if it has none of that purpose, the site-wide ones."""

@@ -12,7 +12,7 @@ T = TypeVar("T")
 MAX_FLIGHTS = 4096
 
 
-class Flights(Generic[T]):
+class SingleFlight(Generic[T]):
     def __init__(self, service: str = "NAPI") -> None:
         self._service = service
         self._tasks: dict[Hashable, asyncio.Task[T]] = {}

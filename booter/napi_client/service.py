@@ -13,7 +13,7 @@ from yarl import URL
 from booter.meters import Calls, Meters
 from booter.model.refusal import BooterError
 from booter.napi_client.records import ErrorRecord, Verbatim
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 
 class Silence:
@@ -99,7 +99,7 @@ class Service:
         for _ in range(MAX_PAGES):
             paging = {"limit": str(PAGE_SIZE), "offset": str(len(items))}
             page = await self._get(path, list[dict[str, Any]], query | paging)
-            async for some in in_turns(page):
+            async for some in in_batches(page):
                 items += [self.read(each, kind) for each in some]
             if len(page) < PAGE_SIZE:
                 return items

@@ -10,7 +10,7 @@ from booter.model.platform import USUAL_CPU
 from booter.model.site import Arch
 
 
-class Client(StrEnum):
+class BootClient(StrEnum):
     PXE = "pxe"  # fetches a loader by TFTP
     UEFI_HTTP = "uefi-http"  # fetches a loader by HTTP
     IPXE = "ipxe"  # fetches a script by HTTP
@@ -46,7 +46,7 @@ _ARCH_IN_CLASS = re.compile(rb":Arch:(\d{5})")
 
 
 class Firmware(Struct, frozen=True):
-    client: Client
+    client: BootClient
     arch_code: int
     is_ipxe: bool = False  # also of one built without HTTP, which counts as PXE
 
@@ -74,13 +74,13 @@ def identify(
         code = int(in_class[1]) if in_class else 0
 
     if ipxe_options is not None:
-        return Firmware(Client.IPXE if _has_http(ipxe_options) else Client.PXE, code, is_ipxe=True)
+        return Firmware(BootClient.IPXE if _has_http(ipxe_options) else BootClient.PXE, code, is_ipxe=True)
     if user_class and b"iPXE" in user_classes(user_class):
-        return Firmware(Client.IPXE, code, is_ipxe=True)
+        return Firmware(BootClient.IPXE, code, is_ipxe=True)
     if vendor_class.startswith(HTTP_CLASS) or code in _HTTP_BOOT_CODES:
-        return Firmware(Client.UEFI_HTTP, code)
+        return Firmware(BootClient.UEFI_HTTP, code)
     if vendor_class.startswith(b"PXEClient"):
-        return Firmware(Client.PXE, code)
+        return Firmware(BootClient.PXE, code)
     return None
 
 

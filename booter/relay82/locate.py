@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.model.addresses import Ip
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.memo import per_site
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN, admin_tag
@@ -66,18 +66,18 @@ def rule_matches(info: RelayInfo, site: Site) -> list[tuple[Rule, str]]:
     return matches
 
 
-class Evidence(Struct, frozen=True):
+class RelayEvidence(Struct, frozen=True):
     relay_info: RelayInfo | None
     giaddr: Ip
     link: Ip  # an address on the client's own link, as far as the packet tells
 
 
-def names_count(evidence: Evidence, site: Site) -> bool:
+def names_count(evidence: RelayEvidence, site: Site) -> bool:
     """Without giaddr no relay vouches for option 82: the client itself may have written it."""
     return bool(evidence.giaddr) or site.relay.on_conflict is OnConflict.CIRCUIT_ID
 
 
-def locate(evidence: Evidence, site: Site) -> Place | Refusal:
+def locate(evidence: RelayEvidence, site: Site) -> ClientLink | Refusal:
     topology, policy = site.topology, site.relay.on_conflict
     info = evidence.relay_info
     named = named_rack(info, site) if info and names_count(evidence, site) else None
@@ -91,7 +91,7 @@ def locate(evidence: Evidence, site: Site) -> Place | Refusal:
         return replace(linked, found_by=named.found_by, rule=named.rule)
     if policy is OnConflict.CIRCUIT_ID:
         place = _admin_place(named, topology)
-        return replace(place, link_rack=linked.rack) if isinstance(place, Place) else place
+        return replace(place, link_rack=linked.rack) if isinstance(place, ClientLink) else place
     if policy is OnConflict.LINK:
         return linked
     namer = named.rule.place if named.rule else f"the {named.found_by}"
@@ -104,7 +104,7 @@ def locate(evidence: Evidence, site: Site) -> Place | Refusal:
 
 
 @per_site
-def _by_link(site: Site, link: Ip, giaddr: Ip) -> Place | Refusal | None:
+def _by_link(site: Site, link: Ip, giaddr: Ip) -> ClientLink | Refusal | None:
     topology = site.topology
     network = topology.network_at(link)
     # A relay that names the link is believed over its own address (RFC 3527 §3).
@@ -115,13 +115,13 @@ def _by_link(site: Site, link: Ip, giaddr: Ip) -> Place | Refusal | None:
     return _link_place(network, link, topology) if network else None
 
 
-def _link_place(network: Network, link: Ip, topology: Topology) -> Place | Refusal:
+def _link_place(network: Network, link: Ip, topology: Topology) -> ClientLink | Refusal:
     rack = topology.rack_of(network)
     usable = [network] if network.dhcp else []
     if rack and network.tag.purpose == ADMIN:
         usable += [each for each in topology.dhcp_networks(rack, ADMIN) if each is not network]
     if usable:
-        return Place(tuple(usable), rack, "link")
+        return ClientLink(tuple(usable), rack, "link")
     return Refusal(
         Reason.WRONG_SUBNET,
         f"link address {link} is in {network}, which gives no leases; "
@@ -129,17 +129,17 @@ def _link_place(network: Network, link: Ip, topology: Topology) -> Place | Refus
     )
 
 
-def _admin_place(named: Named, topology: Topology) -> Place | Refusal:
+def _admin_place(named: Named, topology: Topology) -> ClientLink | Refusal:
     rack = named.rack
     if networks := topology.dhcp_networks(rack, ADMIN):
-        return Place(tuple(networks), rack, named.found_by, rule=named.rule)
+        return ClientLink(tuple(networks), rack, named.found_by, rule=named.rule)
     return Refusal(
         Reason.UNKNOWN_RACK,
         f"rack {rack.id} has no admin network that gives leases; add one tagged {admin_tag(rack.id)}",
     )
 
 
-def _unknown_rack(evidence: Evidence, site: Site) -> Refusal:
+def _unknown_rack(evidence: RelayEvidence, site: Site) -> Refusal:
     if not evidence.giaddr:
         where = f"address {evidence.link}" if evidence.link else "an interface without an address"
         return Refusal(

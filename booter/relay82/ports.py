@@ -9,23 +9,23 @@ from booter.model.machine import Location
 from booter.model.network import Rack
 from booter.model.node import Port
 from booter.model.site import Site
-from booter.relay82.locate import Evidence, rule_ids
+from booter.relay82.locate import RelayEvidence, rule_ids
 from booter.relay82.suboptions import RelayInfo, circuit_host, id_mac, id_text, show_id
 
 
-def identity_at(evidence: Evidence, rack: Rack | None, site: Site) -> NodeIdentity | None:
+def identity_at(evidence: RelayEvidence, rack: Rack | None, site: Site) -> NodeIdentity | None:
     """A node's own ports outrank a rule."""
     if (info := evidence.relay_info) is None:
         return None
     relay, switches, circuit_ids = str(evidence.giaddr), _switches(info), _circuit_ids(info)
     for port in _spellings([*switches, relay], circuit_ids, rack):
-        if node := site.roll.on_port(port):
+        if node := site.node_index.on_port(port):
             return NodeIdentity(node.hostname, port)
     unnamed = _on_unnamed_switch(circuit_ids, rack, site) if rack and not switches else None
     return unnamed or _by_rule(info, relay, rack, site)
 
 
-def location_of(evidence: Evidence, rack: Rack | None) -> Location:
+def location_of(evidence: RelayEvidence, rack: Rack | None) -> Location:
     """Returns a request's rack, switch and port. A circuit id that only names the rack is no port."""
     return _location(evidence.relay_info if evidence.giaddr else None, rack.key if rack else None)
 
@@ -64,7 +64,7 @@ def _spellings(switches: list[str], circuit_ids: list[str], rack: Rack | None) -
 def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, site: Site) -> NodeIdentity | None:
     """A relay that does not say which switch it is may be any of its rack's, if they agree on the node."""
     ports = [Port(switch_key(switch), each) for switch in rack.switches for each in circuit_ids]
-    found = {node.hostname: port for port in reversed(ports) if (node := site.roll.on_port(port))}
+    found = {node.hostname: port for port in reversed(ports) if (node := site.node_index.on_port(port))}
     return NodeIdentity(*found.popitem()) if len(found) == 1 else None
 
 
@@ -76,7 +76,7 @@ def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> Node
         ):
             continue
         hostname = rule.hostname_for(ids, rack.id if rack else "")
-        if hostname and site.roll.takes_any_machine(hostname):
+        if hostname and site.node_index.takes_any_machine(hostname):
             port = f"{relay} {ids.get('remote_id_hex', '')}", ids.get("circuit_id_hex", "")
             return NodeIdentity(hostname, port, is_by_rule=True)
     return None

@@ -11,11 +11,11 @@ from booter.model.machine import Machine
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.store.backup import decode_backup, encode_backup
-from booter.store.errors import again_if_overtaken
+from booter.store.errors import retry_on_conflict
 from booter.store.ledger import Ledger
 from booter.store.loss.recovery import FROM_THE_SITE_FILE, differences, recovered
 from booter.store.protocol import Restored
-from booter.store.records import OWNED, Kind, Row, Stored, blank, result_of
+from booter.store.records import OWNED, AddressKind, AddressRecord, Stored, blank, result_of
 from booter.store.watched_ledger import WatchedLedger
 
 
@@ -25,10 +25,10 @@ class LedgerArchive:
     ) -> None:
         """`reapply` holds the site against the new contents, as a start would."""
         self._ledger, self._reapply, self._clock = ledger, reapply, clock
-        self._lookout = ledger.lookout if isinstance(ledger, WatchedLedger) else None
+        self._guard = ledger.guard if isinstance(ledger, WatchedLedger) else None
 
     def losses(self) -> list[str]:
-        return self._lookout.evidence.notices() if self._lookout else []
+        return self._guard.evidence.notices() if self._guard else []
 
     async def backup(self, journal: Journal) -> bytes:
         """Of one moment: the ledger has only whole commits, and nothing yields while it is copied."""
@@ -38,15 +38,15 @@ class LedgerArchive:
     async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:
         stored, progress = await asyncio.to_thread(decode_backup, data)
         holders = {row.mac for row in stored.rows if row.mac and row.kind in OWNED}
-        if (lookout := self._lookout) and self.losses():
-            is_put_back = await lookout.run(lambda: lookout.evidence.has(data))
-            if refusal := await again_if_overtaken(lambda: self._mend(stored, force, is_put_back)):
+        if (guard := self._guard) and self.losses():
+            is_put_back = await guard.run(lambda: guard.evidence.has(data))
+            if refusal := await retry_on_conflict(lambda: self._mend(stored, force, is_put_back)):
                 return refusal
-            await lookout.run(lookout.evidence.close_all)
+            await guard.run(guard.evidence.close_all)
             unheard = {mac: stage for mac, stage in progress.items() if journal.progress(mac) is None}
             await journal.restore(unheard, ())
         else:
-            if isinstance(before := await again_if_overtaken(lambda: self._replace(stored, force)), Refusal):
+            if isinstance(before := await retry_on_conflict(lambda: self._replace(stored, force)), Refusal):
                 return before
             await journal.restore(progress, {*before, *holders})
         addresses = sum(row.kind in OWNED for row in stored.rows)
@@ -59,7 +59,7 @@ class LedgerArchive:
         """
         ledger = self._ledger
         await ledger.catch_up()
-        await ledger.settle_all()
+        await ledger.wait_for_all_writes()
         current, now = ledger.everything(), self._clock()
         if not (force or is_put_back):
             clashes = differences(recovered(Stored(), current, now), recovered(current, stored, now)).records
@@ -78,7 +78,7 @@ class LedgerArchive:
         """In one commit. Returns the MACs that had an address."""
         ledger = self._ledger
         await ledger.catch_up()
-        await ledger.settle_all()
+        await ledger.wait_for_all_writes()
         old, now = ledger.everything(), self._clock()
         # What says that a disk is in use outlasts a restore, since the backup may be from before that.
         in_use = [
@@ -98,10 +98,10 @@ class LedgerArchive:
                 f"the database has {given} addresses and {len(old.records)} records of NICs and machines; "
                 "save them with 'booter backup', then give --force to replace them",
             )
-        rows: dict[int, Row] = {
-            row.ip: replace(row, kind=Kind.FREED, mac=None, at=now, expires=0.0)
+        rows: dict[int, AddressRecord] = {
+            row.ip: replace(row, kind=AddressKind.FREED, mac=None, at=now, expires=0.0)
             for row in old.rows
-            if row.kind not in (Kind.FREED, Kind.EQUIPMENT)
+            if row.kind not in (AddressKind.FREED, AddressKind.INFRASTRUCTURE)
         }
         rows |= {row.ip: row for row in stored.rows}
         blanks = map(blank, old.records)
@@ -116,7 +116,9 @@ def _in_doubt(backup: Stored, current: Stored) -> Stored:
     machines = {record.mac: record for record in backup.records if isinstance(record, Machine)}
     doubted = {record.mac for record in current.records if isinstance(record, Machine) and record.is_restored}
     for row in backup.rows:
-        is_admin_lease = row.kind in (Kind.LEASE, Kind.PIN) and row.expires > 0 and row.tag.purpose == ADMIN
+        is_admin_lease = (
+            row.kind in (AddressKind.LEASE, AddressKind.PIN) and row.expires > 0 and row.tag.purpose == ADMIN
+        )
         if row.mac and is_admin_lease and ((row.ip, row.mac) not in confirmed or row.mac in doubted):
             machines[row.mac] = replace(machines.get(row.mac) or Machine(row.mac), is_restored=True)
     others = [record for record in backup.records if not isinstance(record, Machine)]

@@ -19,8 +19,8 @@ from booter.model.awaited import Awaited
 from booter.model.backup import BACKUP_FORMAT, BadBackup, is_backup
 from booter.model.machine import Machine
 from booter.model.nic_tag import NicTag
-from booter.store.records import OWNED, Contents, Kind, PlainRow, Stored
-from booter.turns import in_turns
+from booter.store.records import OWNED, AddressKind, Contents, PlainAddress, Stored
+from booter.turns import in_batches
 
 _UUID = re.compile("[0-9a-f]{32}")
 
@@ -44,9 +44,9 @@ def encode_backup(stored: Stored, progress: Mapping[Mac, Progress]) -> bytes:
 
 async def encode_backup_in_turns(stored: Stored) -> bytes:
     """Makes a backup without stages. Converting the rows on a thread would hold DHCP up."""
-    addresses: list[PlainRow] = []
-    async for rows in in_turns(stored.rows):
-        addresses += map(PlainRow.of, rows)
+    addresses: list[PlainAddress] = []
+    async for rows in in_batches(stored.rows):
+        addresses += map(PlainAddress.of, rows)
     contents = replace(Contents.of(Stored((), stored.records)), addresses=addresses)
     return await asyncio.to_thread(_encode, contents, {})
 
@@ -98,7 +98,11 @@ def _check(stored: Stored, progress: Iterable[Mac]) -> None:
     if orphan := next((row for row in rows if row.kind in OWNED and row.mac is None), None):
         raise ValueError(f"{orphan.ip} has no MAC")
     _once_each(row.ip for row in rows)
-    _once_each(f"a lease of {row.mac} in {row.subnet}" for row in rows if row.kind in (Kind.LEASE, Kind.PIN))
+    _once_each(
+        f"a lease of {row.mac} in {row.subnet}"
+        for row in rows
+        if row.kind in (AddressKind.LEASE, AddressKind.PIN)
+    )
     _once_each(f"the {type(record).__name__.lower()} {record.key}" for record in records)
 
 

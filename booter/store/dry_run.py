@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from booter.model.site import Server
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import Row, Stored, Write
+from booter.store.records import AddressRecord, Stored, Write
 from booter.store.replica import REPLICA_NAME, Replica
 from booter.store.sqlite import DATABASE_NAME, SqliteStore
 
 
-class Unwritten:
+class DryRunStore:
     def __init__(self, server: Server, warn: Callable[[str], None]) -> None:
         self._server = server
         self._warn = warn
@@ -29,7 +29,7 @@ class Unwritten:
         finally:
             await store.close()
 
-    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+    async def write(self, changes: Sequence[Write], seen: Collection[AddressRecord]) -> list[Stored | None]:
         return [None] * len(changes)
 
     async def close(self) -> None:

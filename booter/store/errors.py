@@ -15,12 +15,12 @@ class InventoryUnavailable(BooterError):
     """It could not be asked, or could not store. Never to be taken for "no such node"."""
 
 
-class Overtaken(InventoryUnavailable):
+class WriteConflict(InventoryUnavailable):
     """Another head node changed the same thing first. Nothing was stored, and this head has caught up."""
 
 
-async def again_if_overtaken(work: Callable[[], Awaitable[T]]) -> T:
+async def retry_on_conflict(work: Callable[[], Awaitable[T]]) -> T:
     for _ in range(MAX_TRIES - 1):
-        with suppress(Overtaken):
+        with suppress(WriteConflict):
             return await work()
     return await work()

@@ -14,7 +14,7 @@ from booter.model.firmware_uuid import uuid_key
 from booter.model.machine import Machine
 from booter.model.text import choices
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import Behind, Nic, Record, Row, Store, Stored, Write, blank
+from booter.store.records import AddressRecord, Nic, Record, StaleRead, Store, Stored, Write, blank
 
 _NO_MACHINE = Machine(Mac(""))
 
@@ -123,21 +123,21 @@ class Ledger(Records):
     def __init__(
         self,
         store: Store,
-        on_row: Callable[[Ip, Row | None], None] = lambda *_: None,
+        on_row: Callable[[Ip, AddressRecord | None], None] = lambda *_: None,
         on_machines: Callable[[Sequence[Machine]], None] = lambda _: None,
     ) -> None:
         """`on_row` hears what an address is about to be, and again if that did not come true."""
         super().__init__()
         self._on_machines = on_machines
-        self.rows: dict[Ip, Row] = {}
-        self.withheld: Mapping[Ip, int] = {}  # freed, but another head may still think otherwise
-        self.horizon = math.inf  # until when every other head's renewals are known here
+        self.rows: dict[Ip, AddressRecord] = {}
+        self.quarantined: Mapping[Ip, int] = {}  # freed, but another head may still think otherwise
+        self.peers_synced_until = math.inf  # until when every other head's renewals are known here
         self._store = store
         self._on_row = on_row
         self._by_mac: dict[Mac, list[Ip]] = {}
-        self._unsettled: dict[Ip | str, Change] = {}
+        self._pending: dict[Ip | str, Change] = {}
         self._queue: list[Change] = []
-        self._seen: dict[Ip, Row] = {}
+        self._seen: dict[Ip, AddressRecord] = {}
         self._wake = asyncio.Event()
         self._closing = self._was_crowded = False
         self._committer: asyncio.Task[None] | None = None
@@ -175,27 +175,27 @@ class Ledger(Records):
     def everything(self) -> Stored:
         return Stored(list(self.rows.values()), self.all_records())
 
-    def rows_of(self, mac: Mac) -> list[Row]:
+    def rows_of(self, mac: Mac) -> list[AddressRecord]:
         return [self.rows[ip] for ip in self._by_mac[mac]] if mac in self._by_mac else []
 
-    def expected_rows(self) -> list[Row]:
+    def expected_rows(self) -> list[AddressRecord]:
         """The rows as they will be if every write in flight succeeds."""
-        changes = set(self._unsettled.values())
+        changes = set(self._pending.values())
         return list((self.rows | {new.ip: new for change in changes for _, new in change.swaps}).values())
 
-    def is_unsettled(self, key: Ip | str) -> bool:
-        return key in self._unsettled
+    def is_pending(self, key: Ip | str) -> bool:
+        return key in self._pending
 
-    async def settle(self, *keys: Ip | str) -> None:
+    async def wait_for_writes(self, *keys: Ip | str) -> None:
         """Wait until no write in flight concerns these addresses and MACs."""
-        while not self._unsettled.keys().isdisjoint(keys):
-            await next(self._unsettled[key] for key in keys if key in self._unsettled).settled.wait()
+        while not self._pending.keys().isdisjoint(keys):
+            await next(self._pending[key] for key in keys if key in self._pending).settled.wait()
 
-    async def settle_all(self) -> None:
-        while self._unsettled:
-            await next(iter(self._unsettled.values())).settled.wait()
+    async def wait_for_all_writes(self) -> None:
+        while self._pending:
+            await next(iter(self._pending.values())).settled.wait()
 
-    def write(self, rows: Sequence[Row], records: Sequence[Record] = ()) -> Change:
+    def write(self, rows: Sequence[AddressRecord], records: Sequence[Record] = ()) -> Change:
         """Queue rows for the next commit. The caller has settled them, and not yielded since."""
         swaps = [(self.rows.get(row.ip), row) for row in rows]
         if len(self.machines) >= MAX_MACHINES and any(
@@ -208,14 +208,14 @@ class Ledger(Records):
             change.error = InventoryUnavailable(failure)
             change.settled.set()
             return change
-        self._unsettled.update(dict.fromkeys(change.keys, change))
+        self._pending.update(dict.fromkeys(change.keys, change))
         self._queue.append(change)
         self._wake.set()
         for row in rows:
             self._on_row(row.ip, row)
         return change
 
-    def touch(self, row: Row) -> None:
+    def touch(self, row: AddressRecord) -> None:
         """Record a lease's new times. Only reclaiming reads them, so nobody waits for this."""
         self.rows[row.ip] = self._seen[row.ip] = row
         self._on_row(row.ip, row)
@@ -245,7 +245,7 @@ class Ledger(Records):
             return True
         try:
             objections = await self._store.write([change.write for change in changes], seen.values())
-        except Behind:
+        except StaleRead:
             self._queue, self._seen = changes + self._queue, seen | self._seen
             raise
         except InventoryUnavailable as error:
@@ -259,7 +259,7 @@ class Ledger(Records):
                     for _, new in change.swaps:
                         self._remember(new.ip, new)
                         self._seen.pop(new.ip, None)
-                        if new.ip in self.withheld:
+                        if new.ip in self.quarantined:
                             self._on_row(new.ip, new)
                     if change.write.records:
                         self._remember_records([new for _, new in change.write.records])
@@ -277,7 +277,7 @@ class Ledger(Records):
         error = f"something else changed {what} in the database; booter has caught up, so try again"
         self._fail(change, InventoryUnavailable(error), {row.ip: row for row in stored.rows})
 
-    def _fail(self, change: Change, error: InventoryUnavailable, stored: dict[Ip, Row]) -> None:
+    def _fail(self, change: Change, error: InventoryUnavailable, stored: dict[Ip, AddressRecord]) -> None:
         change.error = error
         for _, new in change.swaps:
             row = stored.get(new.ip)
@@ -287,11 +287,11 @@ class Ledger(Records):
 
     def _settle(self, change: Change) -> None:
         for key in change.keys:
-            if self._unsettled.get(key) is change:
-                del self._unsettled[key]
+            if self._pending.get(key) is change:
+                del self._pending[key]
         change.settled.set()
 
-    def _remember(self, ip: Ip, row: Row | None) -> None:
+    def _remember(self, ip: Ip, row: AddressRecord | None) -> None:
         old = self.rows.pop(ip, None)
         if old and old.mac:
             self._by_mac[old.mac].remove(ip)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
 from booter.store.ledger import Ledger
-from booter.store.records import Behind, Row, Store
+from booter.store.records import AddressRecord, StaleRead, Store
 from booter.store.watched_ledger import WatchedLedger
 from booter.store.watched_sqlite import WatchedSqlite
 
@@ -15,7 +15,7 @@ CHECK_SECONDS = 1.0
 
 def ledger_on(
     store: Store,
-    on_row: Callable[[Ip, Row | None], None] = lambda *_: None,
+    on_row: Callable[[Ip, AddressRecord | None], None] = lambda *_: None,
     on_machines: Callable[[Sequence[Machine]], None] = lambda _: None,
 ) -> Ledger:
     """Returns the ledger for a store that no other head writes to."""
@@ -28,10 +28,10 @@ class OwnLedger(WatchedLedger):
     def __init__(
         self,
         store: WatchedSqlite,
-        on_row: Callable[[Ip, Row | None], None],
+        on_row: Callable[[Ip, AddressRecord | None], None],
         on_machines: Callable[[Sequence[Machine]], None],
     ) -> None:
-        super().__init__(store, store.lookout, on_row, on_machines)
+        super().__init__(store, store.guard, on_row, on_machines)
         self._own = store
         self._check_due = time.monotonic() + CHECK_SECONDS
 
@@ -48,7 +48,7 @@ class OwnLedger(WatchedLedger):
         while True:
             if time.monotonic() >= self._check_due:
                 await self._check()
-                await self.lookout.do_chores()
+                await self.guard.do_chores()
             await super()._rest(min(until, self._check_due) - time.monotonic())
             if self._queue or self._closing or time.monotonic() >= until:
                 return
@@ -57,7 +57,7 @@ class OwnLedger(WatchedLedger):
         while True:
             try:
                 return await super()._commit()
-            except Behind:
+            except StaleRead:
                 await self._check()
 
     async def _check(self) -> None:

@@ -10,33 +10,33 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.model.addresses import Ip, Mac
-from booter.model.allocation import Spot, Want
+from booter.model.allocation import AddressRequest, Placement
 from booter.model.awaited import Awaited
 from booter.model.machine import Machine
 from booter.model.network import Network
 from booter.model.nic_tag import NicTag
 
 
-class Kind(StrEnum):
+class AddressKind(StrEnum):
     LEASE = "lease"
     PIN = "pin"
     RETIRED = "retired"  # its node has a pin now, or was given another while this did not fit the site file
     DECLINED = "declined"
-    EQUIPMENT = "equipment"  # seen in use by a relay or a head node
+    INFRASTRUCTURE = "equipment"  # seen in use by a relay or a head node
     FREED = "freed"
     ALLOCATED = "allocated"
     INTERFACE = "interface"  # for a network that its node's interfaces declare
 
 
-BY_DHCP = frozenset({Kind.LEASE, Kind.PIN, Kind.RETIRED})
-OWNED = BY_DHCP | {Kind.ALLOCATED, Kind.INTERFACE}
+BY_DHCP = frozenset({AddressKind.LEASE, AddressKind.PIN, AddressKind.RETIRED})
+OWNED = BY_DHCP | {AddressKind.ALLOCATED, AddressKind.INTERFACE}
 
 _parse_tag = lru_cache(maxsize=1024)(NicTag.parse)
 
 
-class Row(Struct, frozen=True, gc=False):
+class AddressRecord(Struct, frozen=True, gc=False):
     ip: Ip
-    kind: Kind
+    kind: AddressKind
     mac: Mac | None
     subnet: str  # with nic_tag, where it was given out: the site file may forget that network
     nic_tag: str
@@ -44,7 +44,7 @@ class Row(Struct, frozen=True, gc=False):
     expires: float = 0.0  # the end of the longest lease that its holder was granted
 
     @classmethod
-    def on(cls, network: Network, ip: Ip, kind: Kind, mac: Mac | None, now: float) -> "Row":
+    def on(cls, network: Network, ip: Ip, kind: AddressKind, mac: Mac | None, now: float) -> "AddressRecord":
         return cls(ip, kind, mac, intern(str(network.subnet)), network.tag.spelling, now)
 
     @property
@@ -56,17 +56,17 @@ class Row(Struct, frozen=True, gc=False):
         """DHCP gives it, or has ACKed it."""
         return self.kind in BY_DHCP or (self.kind in OWNED and self.expires > 0)
 
-    def disowned(self, now: float) -> "Row":
+    def disowned(self, now: float) -> "AddressRecord":
         """This row once its MAC has no more to do with it."""
-        if self.kind is Kind.DECLINED:
+        if self.kind is AddressKind.DECLINED:
             return replace(self, mac=None)
-        return replace(self, kind=Kind.FREED, mac=None, at=now, expires=0.0)
+        return replace(self, kind=AddressKind.FREED, mac=None, at=now, expires=0.0)
 
 
-class Order(Struct, frozen=True):
+class PendingRequest(Struct, frozen=True):
     """A call of `allocate` that is deferred, or has a key by which a retry finds it. Stored as JSON."""
 
-    want: Want
+    want: AddressRequest
     key: str | None = None
     addresses: tuple[str, ...] = ()  # none while it is deferred
 
@@ -77,7 +77,7 @@ class Nic(Struct, frozen=True, gc=False):
     mac: Mac
     host: Mac | None = None
     rack: str | None = None
-    orders: tuple[Order, ...] = ()
+    orders: tuple[PendingRequest, ...] = ()
 
     @property
     def key(self) -> str:
@@ -88,17 +88,21 @@ class Nic(Struct, frozen=True, gc=False):
         return not (self.host or self.rack or self.orders)
 
     @property
-    def deferred(self) -> list[Order]:
+    def deferred(self) -> list[PendingRequest]:
         return [each for each in self.orders if not each.addresses]
 
-    def placed(self, spot: Spot, filled: Sequence[tuple[Order, Sequence[Row]]]) -> "Nic":
+    def placed(
+        self, placement: Placement, filled: Sequence[tuple[PendingRequest, Sequence[AddressRecord]]]
+    ) -> "Nic":
         waiting = [each for each in self.orders if not any(each is order for order, _ in filled)]
         keyed = [
             replace(order, addresses=tuple(str(row.ip) for row in rows))
             for order, rows in filled
             if order.key
         ]
-        return Nic(self.mac, spot.host, spot.rack.id if spot.rack else None, (*waiting, *keyed))
+        return Nic(
+            self.mac, placement.host, placement.rack.id if placement.rack else None, (*waiting, *keyed)
+        )
 
     def without(self, ip: Ip) -> "Nic":
         """A key is forgotten with its last address."""
@@ -116,7 +120,9 @@ PARTS: dict[type[Record], str] = {
     Machine: "machines",
     Awaited: "awaited",
 }  # As stores name them.
-Swap = tuple[Row | None, Row]  # the row that we believe is stored, and the one to store in its place
+Swap = tuple[
+    AddressRecord | None, AddressRecord
+]  # the row that we believe is stored, and the one to store in its place
 
 
 def blank(record: Record) -> Record:
@@ -132,18 +138,18 @@ class Write(Struct, frozen=True):
 
 
 class Stored(Struct, frozen=True):
-    rows: Sequence[Row] = ()
+    rows: Sequence[AddressRecord] = ()
     records: Sequence[Record] = ()
 
 
-class Behind(Exception):
+class StaleRead(Exception):
     """Nothing was written, since another head has changed some of the same addresses or MACs."""
 
 
 class Store(Protocol):
     async def load(self) -> Stored: ...
 
-    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+    async def write(self, changes: Sequence[Write], seen: Collection[AddressRecord]) -> list[Stored | None]:
         """Commit, in one go, each change whose beliefs all hold, and the times of leases seen.
 
         Per change: None if it is stored, else what is stored about its addresses and MACs, with a
@@ -153,9 +159,9 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-class PlainRow(Struct, frozen=True, gc=False):
+class PlainAddress(Struct, frozen=True, gc=False):
     address: str
-    kind: Kind
+    kind: AddressKind
     mac: Mac | None
     subnet: str
     nic_tag: str
@@ -163,16 +169,16 @@ class PlainRow(Struct, frozen=True, gc=False):
     expires: float
 
     @classmethod
-    def of(cls, row: Row) -> "PlainRow":
+    def of(cls, row: AddressRecord) -> "PlainAddress":
         return cls(str(row.ip), row.kind, row.mac, row.subnet, row.nic_tag, row.at, row.expires)
 
-    def row(self) -> Row:
+    def row(self) -> AddressRecord:
         ip, subnet, nic_tag = Ip.parse(self.address), intern(self.subnet), intern(self.nic_tag)
-        return Row(ip, self.kind, self.mac, subnet, nic_tag, self.at, self.expires)
+        return AddressRecord(ip, self.kind, self.mac, subnet, nic_tag, self.at, self.expires)
 
 
 class Contents(Struct, frozen=True):
-    addresses: list[PlainRow]
+    addresses: list[PlainAddress]
     nics: list[Nic]
     machines: list[Machine]
     awaited: list[Awaited] = []
@@ -180,7 +186,7 @@ class Contents(Struct, frozen=True):
     @classmethod
     def of(cls, stored: Stored) -> "Contents":
         return cls(
-            list(map(PlainRow.of, stored.rows)),
+            list(map(PlainAddress.of, stored.rows)),
             [each for each in stored.records if isinstance(each, Nic)],
             [each for each in stored.records if isinstance(each, Machine)],
             [each for each in stored.records if isinstance(each, Awaited)],
@@ -198,7 +204,7 @@ def result_of(changes: Sequence[Write]) -> Stored:
 
 def latest_of(changes: Iterable[Stored]) -> Stored:
     """Folds several changes, the oldest first, into one."""
-    rows: dict[Ip, Row] = {}
+    rows: dict[Ip, AddressRecord] = {}
     records: dict[tuple[type, str], Record] = {}
     for change in changes:
         rows |= {row.ip: row for row in change.rows}

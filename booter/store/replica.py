@@ -9,7 +9,7 @@ import msgspec
 
 from booter.sqlite import Database
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import PARTS, Contents, PlainRow, Row, Stored
+from booter.store.records import PARTS, AddressRecord, Contents, PlainAddress, Stored
 
 REPLICA_NAME = "replica.db"
 
@@ -42,19 +42,19 @@ class Replica:
         self._read_only = read_only
         self._database = self._open()
         self._unsaved: list[_Entry] = []
-        self._seen: list[Row] = []
+        self._seen: list[AddressRecord] = []
 
     async def source(self) -> str | None:
         """The database that it is a copy of."""
         found = await self._database.transact(lambda each: each.execute("SELECT * FROM source").fetchone())
         return str(found[0]) if found else None
 
-    async def renewals(self) -> list[Row]:
+    async def renewals(self) -> list[AddressRecord]:
         """Those that the database has yet to be told of."""
 
-        def read(connection: sqlite3.Connection) -> list[Row]:
+        def read(connection: sqlite3.Connection) -> list[AddressRecord]:
             (text,) = connection.execute(_PART, ("renewals",)).fetchone()
-            return [each.row() for each in msgspec.json.decode(text, type=list[PlainRow])]
+            return [each.row() for each in msgspec.json.decode(text, type=list[PlainAddress])]
 
         return await self._database.transact(read)
 
@@ -76,18 +76,18 @@ class Replica:
         self._unsaved, self._seen = [], []
         await self._database.transact(write)
 
-    def add(self, change: Stored, seen: Collection[Row]) -> None:
+    def add(self, change: Stored, seen: Collection[AddressRecord]) -> None:
         self._unsaved += _entries(change)
         self._seen += seen
 
-    def add_renewal(self, row: Row) -> None:
-        self._unsaved.append(("renewals", str(row.ip), PlainRow.of(row)))
+    def add_renewal(self, row: AddressRecord) -> None:
+        self._unsaved.append(("renewals", str(row.ip), PlainAddress.of(row)))
         self._seen.append(row)
 
     async def save(self) -> None:
         def write(connection: sqlite3.Connection) -> None:
             _put(connection, changes)
-            connection.execute(_SEEN, (msgspec.json.encode(list(map(PlainRow.of, seen))).decode(),))
+            connection.execute(_SEEN, (msgspec.json.encode(list(map(PlainAddress.of, seen))).decode(),))
 
         changes, seen, self._unsaved, self._seen = self._unsaved, self._seen, [], []
         if changes or seen:
@@ -112,7 +112,7 @@ def _put(connection: sqlite3.Connection, entries: list[_Entry]) -> None:
 
 
 def _entries(change: Stored) -> Iterator[_Entry]:
-    for row in map(PlainRow.of, change.rows):
+    for row in map(PlainAddress.of, change.rows):
         yield "addresses", row.address, row
     for record in change.records:
         yield PARTS[type(record)], record.key, record

@@ -10,9 +10,9 @@ from msgspec import Struct
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
 from booter.store.errors import InventoryUnavailable
-from booter.store.loss.lookout import Lookout
+from booter.store.loss.lookout import DataLossGuard
 from booter.store.protocol import Heads
-from booter.store.records import Behind, Row, Store, Stored
+from booter.store.records import AddressRecord, StaleRead, Store, Stored
 from booter.store.watched_ledger import WatchedLedger, with_later_times
 
 POLL_SECONDS = 0.1
@@ -21,14 +21,14 @@ REUSE_PATIENCE_SECONDS = 1.0
 
 class Commit(Struct, frozen=True):
     changed: Stored
-    seen: Sequence[Row] = ()
+    seen: Sequence[AddressRecord] = ()
 
 
-class News(Struct, frozen=True):
+class Changes(Struct, frozen=True):
     commits: Sequence[Commit]  # the oldest first
     is_everything: bool  # its one commit is the whole database
     cleared: Collection[Ip]  # no longer withheld
-    horizon: float
+    peers_synced_until: float
 
 
 @runtime_checkable
@@ -39,18 +39,18 @@ class SharedStore(Store, Protocol):
     def heads(self) -> Heads: ...
 
     @property
-    def lookout(self) -> Lookout: ...
+    def guard(self) -> DataLossGuard: ...
 
     @property
-    def withheld(self) -> Mapping[Ip, int]: ...
+    def quarantined(self) -> Mapping[Ip, int]: ...
 
-    async def news(self, saved_at: float) -> News:
+    async def news(self, saved_at: float) -> Changes:
         """What other heads have committed. The call says that the last news has been applied.
 
         Every lease that this head renewed before `saved_at` has its times in the store.
         """
 
-    def keep(self, renewal: Row) -> None:
+    def keep(self, renewal: AddressRecord) -> None:
         """It cannot be written now, and must outlast a restart until it is."""
 
     def interrupt(self) -> None:
@@ -61,13 +61,13 @@ class SharedLedger(WatchedLedger):
     def __init__(
         self,
         store: SharedStore,
-        on_row: Callable[[Ip, Row | None], None],
+        on_row: Callable[[Ip, AddressRecord | None], None],
         on_machines: Callable[[Sequence[Machine]], None],
         on_news: Callable[[], None],
         clock: Callable[[], float],
     ) -> None:
-        super().__init__(store, store.lookout, on_row, on_machines)
-        self.withheld, self.horizon = store.withheld, 0.0
+        super().__init__(store, store.guard, on_row, on_machines)
+        self.quarantined, self.peers_synced_until = store.quarantined, 0.0
         self._shared = store
         self._on_news = on_news
         self._clock = clock
@@ -99,10 +99,10 @@ class SharedLedger(WatchedLedger):
     async def until_reusable(self, ips: Collection[Ip]) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(REUSE_PATIENCE_SECONDS):
-                while any(ip in self.withheld for ip in ips):
+                while any(ip in self.quarantined for ip in ips):
                     await self._next_news.wait()
 
-    def touch(self, row: Row) -> None:
+    def touch(self, row: AddressRecord) -> None:
         super().touch(row)
         if self.failure:
             self._shared.keep(row)
@@ -112,7 +112,7 @@ class SharedLedger(WatchedLedger):
             if asyncio.get_running_loop().time() >= self._news_due:
                 await self._hear()
             await self._commit()
-            await self.lookout.do_chores()
+            await self.guard.do_chores()
             await self._rest(self._news_due - asyncio.get_running_loop().time())
         await self._commit()
 
@@ -122,7 +122,7 @@ class SharedLedger(WatchedLedger):
             try:
                 is_stored = await super()._commit()
                 break
-            except Behind:
+            except StaleRead:
                 await self._hear()
         if is_stored and not self.failure:
             self._saved_at = began
@@ -135,7 +135,7 @@ class SharedLedger(WatchedLedger):
             self._apply(await self._shared.news(self._saved_at))
         heard.set()
 
-    def _apply(self, news: News) -> None:
+    def _apply(self, news: Changes) -> None:
         for commit in news.commits:
             if news.is_everything:
                 self._take_everything(commit.changed)
@@ -145,9 +145,9 @@ class SharedLedger(WatchedLedger):
                 if (own := self.rows.get(row.ip)) and (later := with_later_times(own, row)):
                     self._put(row.ip, later)
             self._take(commit.changed)
-        self.horizon = news.horizon
+        self.peers_synced_until = news.peers_synced_until
         for ip in news.cleared:
-            if ip in self.rows and not self.is_unsettled(ip):
+            if ip in self.rows and not self.is_pending(ip):
                 self._on_row(ip, self.rows[ip])
         self._on_news()
 

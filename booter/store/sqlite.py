@@ -13,7 +13,17 @@ from booter.model.awaited import Awaited
 from booter.model.machine import Machine
 from booter.sqlite import Damaged, Database, Disturbed, execute_rows
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import PARTS, Kind, Nic, Order, Record, Row, Stored, Write, blank
+from booter.store.records import (
+    PARTS,
+    AddressKind,
+    AddressRecord,
+    Nic,
+    PendingRequest,
+    Record,
+    Stored,
+    Write,
+    blank,
+)
 
 DATABASE_NAME = "booter.db"
 MIN_ROWS_TOGETHER = 3
@@ -100,7 +110,7 @@ class SqliteStore:
         return await self._database.transact(work, only_reads=True)
 
     async def write(
-        self, changes: Sequence[Write], seen: Collection[Row], *, above: int = 0
+        self, changes: Sequence[Write], seen: Collection[AddressRecord], *, above: int = 0
     ) -> list[Stored | None]:
         """The commit's version is higher than `above` too."""
         version = max(self.version, above) + 1
@@ -155,7 +165,7 @@ def _insert_together(connection: sqlite3.Connection, changes: Sequence[Write]) -
     return True
 
 
-def _values(row: Row) -> tuple[object, ...]:
+def _values(row: AddressRecord) -> tuple[object, ...]:
     return str(row.kind), row.mac, row.subnet, row.nic_tag, row.at, row.expires, str(row.ip)
 
 
@@ -174,7 +184,7 @@ def _apply(connection: sqlite3.Connection, change: Write) -> bool:
     return applied
 
 
-def _swap(connection: sqlite3.Connection, old: Row | None, new: Row) -> bool:
+def _swap(connection: sqlite3.Connection, old: AddressRecord | None, new: AddressRecord) -> bool:
     values = _values(new)
     try:
         if old is None:
@@ -232,13 +242,21 @@ def _machines(records: Iterable[Any]) -> list[Machine]:
 
 def _nics(records: Iterable[Any]) -> list[Nic]:
     return [
-        Nic(mac, host, rack, msgspec.json.decode(orders, type=tuple[Order, ...]))
+        Nic(mac, host, rack, msgspec.json.decode(orders, type=tuple[PendingRequest, ...]))
         for mac, host, rack, orders in records
     ]
 
 
-def _rows(records: Iterable[Any]) -> list[Row]:
+def _rows(records: Iterable[Any]) -> list[AddressRecord]:
     return [
-        Row(Ip.parse(address), Kind(kind), mac and Mac(mac), intern(subnet), intern(nic_tag), at, expires)
+        AddressRecord(
+            Ip.parse(address),
+            AddressKind(kind),
+            mac and Mac(mac),
+            intern(subnet),
+            intern(nic_tag),
+            at,
+            expires,
+        )
         for address, kind, mac, subnet, nic_tag, at, expires in records
     ]

@@ -6,23 +6,23 @@ from msgspec.structs import replace
 
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
-from booter.store.errors import Overtaken
+from booter.store.errors import WriteConflict
 from booter.store.ledger import Change, Ledger
-from booter.store.loss.lookout import Lookout
-from booter.store.records import Row, Store, Stored, blank
+from booter.store.loss.lookout import DataLossGuard
+from booter.store.records import AddressRecord, Store, Stored, blank
 
 
 class WatchedLedger(Ledger):
     def __init__(
         self,
         store: Store,
-        lookout: Lookout,
-        on_row: Callable[[Ip, Row | None], None],
+        guard: DataLossGuard,
+        on_row: Callable[[Ip, AddressRecord | None], None],
         on_machines: Callable[[Sequence[Machine]], None],
     ) -> None:
         super().__init__(store, on_row, on_machines)
-        self.lookout = lookout
-        lookout.remembered = self.everything
+        self.guard = guard
+        guard.remembered = self.everything
 
     def _take_everything(self, everything: Stored) -> None:
         changed, gone = self._differences(everything)
@@ -36,13 +36,13 @@ class WatchedLedger(Ledger):
             self._put(row.ip, row)
         self._remember_records(changed.records)
 
-    def _put(self, ip: Ip, row: Row | None) -> None:
+    def _put(self, ip: Ip, row: AddressRecord | None) -> None:
         """Keeps the times of a lease that was renewed here, and is still to be saved."""
         unsaved = self._seen.pop(ip, None)
         if row and unsaved and (later := with_later_times(row, unsaved)):
             row = self._seen[ip] = later
         self._remember(ip, row)
-        if not self.is_unsettled(ip):
+        if not self.is_pending(ip):
             self._on_row(ip, row)
 
     def _differences(self, everything: Stored) -> tuple[Stored, list[Ip]]:
@@ -50,7 +50,7 @@ class WatchedLedger(Ledger):
         kept = {(type(record), record.key) for record in everything.records}
         records = [blank(record) for record in self.all_records() if (type(record), record.key) not in kept]
         records += [record for record in everything.records if record != self.stored_for(record)]
-        rows = [row for row in everything.rows if row != self.rows.get(row.ip) or row.ip in self.withheld]
+        rows = [row for row in everything.rows if row != self.rows.get(row.ip) or row.ip in self.quarantined]
         gone = self.rows.keys() - {row.ip for row in everything.rows}
         return Stored(sorted(rows, key=lambda row: row.at), records), list(gone)
 
@@ -62,11 +62,11 @@ class WatchedLedger(Ledger):
             if keys is not None and keys.isdisjoint(change.keys):
                 self._queue.append(change)
             else:
-                error = Overtaken("another head node keeps changing the same addresses; try again")
+                error = WriteConflict("another head node keeps changing the same addresses; try again")
                 self._fail(change, error, self.rows)
 
 
-def with_later_times(row: Row, seen: Row) -> Row | None:
+def with_later_times(row: AddressRecord, seen: AddressRecord) -> AddressRecord | None:
     """None if `seen` is another holder's."""
     if row.mac != seen.mac or row.mac is None:
         return None

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from booter.sqlite import is_damage, is_disturbance
 from booter.store.errors import InventoryUnavailable
-from booter.store.loss.lookout import Lookout
-from booter.store.loss.verdict import Found
+from booter.store.loss.lookout import DataLossGuard
+from booter.store.loss.verdict import FoundDatabase
 from booter.store.loss.witness import Stamp
-from booter.store.records import Behind, Row, Stored, Write, latest_of, result_of
+from booter.store.records import AddressRecord, StaleRead, Stored, Write, latest_of, result_of
 from booter.store.sqlite import DATABASE_NAME, SqliteStore
 
 
@@ -18,7 +18,7 @@ class WatchedSqlite:
         self, state_dir: Path, warn: Callable[[str], None], clock: Callable[[], float] = time.time
     ) -> None:
         self.failure: str | None = None  # While it is set, nothing can be stored and each check tries again.
-        self.lookout = Lookout(state_dir, warn, clock)
+        self.guard = DataLossGuard(state_dir, warn, clock)
         self._state_dir, self._path = state_dir, state_dir / DATABASE_NAME
         self._warn = warn
         self._store = SqliteStore(state_dir)
@@ -27,7 +27,7 @@ class WatchedSqlite:
         self._is_disturbed = self._is_second_try = False
 
     async def load(self) -> Stored:
-        await self.lookout.open()
+        await self.guard.open()
         try:
             return await self._read(is_suspect=Path(f"{self._path}-wal").exists())
         except InventoryUnavailable as error:
@@ -37,7 +37,7 @@ class WatchedSqlite:
             self._fail(error)
             return self._meanwhile
 
-    async def write(self, changes: Sequence[Write], seen: Collection[Row]) -> list[Stored | None]:
+    async def write(self, changes: Sequence[Write], seen: Collection[AddressRecord]) -> list[Stored | None]:
         """Raises Behind if the file must be checked first."""
         if self.failure:
             raise InventoryUnavailable(self.failure)
@@ -48,13 +48,13 @@ class WatchedSqlite:
             self._is_disturbed = (is_disturbance(error) or is_damage(error)) and not self._is_second_try
             self._is_second_try = self._is_disturbed
             if self._is_disturbed:
-                raise Behind from error
+                raise StaleRead from error
             raise
         self._is_second_try = False
         stored = result_of([change for change, found in zip(changes, objections, strict=True) if not found])
         if any(objections):
             stored = latest_of([*filter(None, objections), stored])
-        await self.lookout.note(Stamp(self._store.version), stored, is_own=True)
+        await self.guard.note(Stamp(self._store.version), stored, is_own=True)
         return objections
 
     async def check(self) -> Stored | None:
@@ -75,12 +75,12 @@ class WatchedSqlite:
 
     async def close(self) -> None:
         await self._store.close()
-        await self.lookout.close()
+        await self.guard.close()
 
     async def _read(self, *, is_suspect: bool) -> Stored:
         """Opens the file anew, and returns its contents after putting back whatever it has lost."""
-        stored, witnessed = await self._as_found(is_suspect), self.lookout.stamp
-        found = Found(
+        stored, witnessed = await self._as_found(is_suspect), self.guard.stamp
+        found = FoundDatabase(
             name=str(self._path),
             stored=stored,
             stamp=Stamp(self._store.version),
@@ -95,15 +95,15 @@ class WatchedSqlite:
             if await self._store.write([write], [], above=above) != [None]:
                 raise InventoryUnavailable(f"something else changed {self._path} while booter mended it")
 
-        if await self.lookout.examine(found, put_back):
+        if await self.guard.examine(found, put_back):
             stored = await self._store.load()
         self._fault = self._meanwhile = None
-        await self.lookout.begin(Stamp(self._store.version), stored)
+        await self.guard.begin(Stamp(self._store.version), stored)
         return stored
 
     async def _as_found(self, is_suspect: bool) -> Stored:
         await self._reopen()
-        if not self._path.exists() and (self.lookout.stamp or self.lookout.has_snapshot):
+        if not self._path.exists() and (self.guard.stamp or self.guard.has_snapshot):
             self._fault = self._fault or "was missing"
             return Stored()
         try:
@@ -117,8 +117,8 @@ class WatchedSqlite:
 
     async def _set_aside(self, error: InventoryUnavailable) -> None:
         await self._reopen()
-        evidence = self.lookout.evidence
-        place = await self.lookout.run(lambda: evidence.set_aside(self._path, "-wal", "-shm"))
+        evidence = self.guard.evidence
+        place = await self.guard.run(lambda: evidence.set_aside(self._path, "-wal", "-shm"))
         if place is None:
             raise error
         self._fault = f"was damaged ({str(error.__cause__)[:80]})"

@@ -19,14 +19,14 @@ from booter.model.refusal import BooterError
 from booter.pxe.firmware import PROBE
 from booter.pxe.urls import ProbeSheet
 from booter.tools.simulated import firmware
-from booter.tools.simulated.relay import Relay
+from booter.tools.simulated.relay import SimulatedRelay
 from booter.tools.simulated.tftp import tftp_blocks
 
 RESEND_SECONDS = 1.0
 MAX_SHEET_BYTES = 64 << 10
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class ProbePlan(Struct, frozen=True, kw_only=True):
     server: Ip
     dhcp_port: int
     tftp_port: int
@@ -39,19 +39,19 @@ class Plan(Struct, frozen=True, kw_only=True):
     seconds: float  # for each step
 
 
-class Step(Struct, frozen=True):
+class ProbeStep(Struct, frozen=True):
     step: str
     ok: bool
     ms: float
     result: str
 
 
-async def probe(plan: Plan) -> list[Step]:
+async def probe(plan: ProbePlan) -> list[ProbeStep]:
     """Stops at the first step that fails."""
     async with AsyncExitStack() as stack:
         try:
             server = str(plan.server), plan.dhcp_port
-            relay = await stack.enter_async_context(Relay.running(plan.giaddr, plan.ids, server))
+            relay = await stack.enter_async_context(SimulatedRelay.running(plan.giaddr, plan.ids, server))
         except OSError as error:
             raise BooterError(
                 f"cannot relay from {plan.giaddr}: {error.strerror}; give an address of this host"
@@ -72,7 +72,7 @@ async def probe(plan: Plan) -> list[Step]:
         return steps
 
 
-async def _timed(name: str, action: Callable[[], Awaitable[str]], node: "_Node") -> Step:
+async def _timed(name: str, action: Callable[[], Awaitable[str]], node: "_Node") -> ProbeStep:
     began, ok = time.perf_counter(), False
     try:
         async with asyncio.timeout(node.plan.seconds):
@@ -81,11 +81,11 @@ async def _timed(name: str, action: Callable[[], Awaitable[str]], node: "_Node")
         result = f"not done in {node.plan.seconds:g} s: {node.waiting_for}"
     except (BooterError, aiohttp.ClientError, OSError, ValueError) as error:
         result = str(error)
-    return Step(name, ok, round((time.perf_counter() - began) * 1000, 1), result)
+    return ProbeStep(name, ok, round((time.perf_counter() - began) * 1000, 1), result)
 
 
 class _Node:
-    def __init__(self, plan: Plan, relay: Relay, http: aiohttp.ClientSession) -> None:
+    def __init__(self, plan: ProbePlan, relay: SimulatedRelay, http: aiohttp.ClientSession) -> None:
         self.plan = plan
         self.is_done = False
         self.waiting_for = ""

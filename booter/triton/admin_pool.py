@@ -10,13 +10,13 @@ from contextlib import suppress
 from cachetools import TTLCache
 
 from booter.meters import Freshness
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.network import Network
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import AdminNetworks, NetworkRecord, PoolRecord, TagRecord
 from booter.napi_client.service import UpstreamError
-from booter.triton.cache import LastKnown
+from booter.triton.cache import TritonCache
 
 EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknown racks send
 ANEW_SECONDS = 1.0  # the same, when a new node depends on the answer
@@ -33,7 +33,7 @@ class AdminPool:
     def __init__(
         self,
         client: NapiClient,
-        last_known: LastKnown,
+        cache: TritonCache,
         on_change: Callable[[], None],
         warn: Callable[[str], None],
         freshness: Freshness,
@@ -43,7 +43,7 @@ class AdminPool:
         self.networks: tuple[Network, ...] = ()
         self.failure: str | None = "NAPI has not yet listed its admin networks"
         self._client = client
-        self._last_known = last_known
+        self._cache = cache
         self._on_change = on_change
         self._warn = warn
         self._freshness = freshness
@@ -52,7 +52,7 @@ class AdminPool:
         self._records: dict[str, NetworkRecord] = {}  # by network name
         self._tags: dict[str, TagRecord] = {}
         self._recent: TTLCache[str, AdminNetworks | None] = TTLCache(1, EARLY_REFRESH_SECONDS)
-        self._flights: Flights[None] = Flights()
+        self._flights: SingleFlight[None] = SingleFlight()
         self._asked_at = float("-inf")
         self._refresher: asyncio.Task[None] | None = None
 
@@ -78,8 +78,8 @@ class AdminPool:
 
     async def open(self, refresh_seconds: float) -> None:
         self._freshness.refresh_seconds = refresh_seconds
-        if self._last_known.networks:
-            self._adopt(self._last_known.networks)
+        if self._cache.networks:
+            self._adopt(self._cache.networks)
         await self.refresh(patience=0.5 if self.networks else PATIENCE_SECONDS)
         self._refresher = asyncio.create_task(self._refresh_forever(refresh_seconds))
 
@@ -108,7 +108,7 @@ class AdminPool:
             raise UpstreamError(self.failure or f"NAPI does not list the nic tag {missing[0]}")
         return [self._tags[name] for name in names]
 
-    def targets(self, place: Place) -> list[str]:
+    def targets(self, place: ClientLink) -> list[str]:
         """The UUIDs to provision from, in order. A rack's are pools, so that NAPI tries their networks."""
         targets = []
         for network in place.networks:
@@ -142,8 +142,8 @@ class AdminPool:
             return
         self.failure = None
         self._freshness.confirm()
-        if answer != self._last_known.networks:
-            self._last_known.set_networks(answer)
+        if answer != self._cache.networks:
+            self._cache.set_networks(answer)
             self._adopt(answer)
 
     def _adopt(self, answer: AdminNetworks) -> None:

@@ -9,11 +9,11 @@ from cachetools import TTLCache
 from booter.inventory.protocol import Guest, Usage
 from booter.model.addresses import Mac
 from booter.model.allocation import (
-    Grant,
-    Plumbed,
-    Spot,
-    Want,
-    Wiring,
+    AddressRequest,
+    Allocation,
+    HostNetwork,
+    InterfaceAddress,
+    Placement,
     no_host,
     no_such_network,
     segment_mismatch,
@@ -24,7 +24,7 @@ from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.model.topology import Topology
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
@@ -35,7 +35,7 @@ from booter.triton.nics import Nics
 from booter.triton.upstream import asking
 
 
-def wiring_of(hardware: Hardware, networks: Networks, owner: str | None) -> Wiring:
+def wiring_of(hardware: Hardware, networks: Networks, owner: str | None) -> HostNetwork:
     """NAPI knows no device names, so the NICs are numbered, from the one that was asked about."""
     first = hardware.nics[0]
     is_guest = first.belongs_to_type == "zone"  # its VLAN ends at its host
@@ -74,13 +74,13 @@ def wiring_of(hardware: Hardware, networks: Networks, owner: str | None) -> Wiri
             is_untagged = is_guest or address.network.tag.purpose == ADMIN
             vlan_id = 0 if is_untagged else address.network.vlan_id or 0
             plumbed.append(
-                Plumbed(
+                InterfaceAddress(
                     name, address, vlan_id, default_route=is_guest and nic.document.get("primary") is True
                 )
             )
     racks = [each.address.network.tag.rack_key for each in plumbed]
     rack = networks.topology.racks.get(next(filter(None, racks), ""))
-    return Wiring(first.key, rack, layout, tuple(plumbed), networks.topology, owner)
+    return HostNetwork(first.key, rack, layout, tuple(plumbed), networks.topology, owner)
 
 
 NETWORKS_SECONDS = 60.0
@@ -89,7 +89,7 @@ PATIENCE_SECONDS = 30.0
 _ALL = "all"
 
 
-class NapiPools:
+class NapiIpam:
     def __init__(
         self,
         site: Callable[[], Site],
@@ -105,8 +105,8 @@ class NapiPools:
         self._admin_usage = admin_usage
         self._one_allocation = asyncio.Lock()  # or two calls for one MAC would both be told that they won
         self._recent: TTLCache[str, Networks] = TTLCache(1, NETWORKS_SECONDS)
-        self._listings: Flights[Networks] = Flights()
-        self._wirings: Flights[Wiring | Refusal] = Flights()
+        self._listings: SingleFlight[Networks] = SingleFlight()
+        self._wirings: SingleFlight[HostNetwork | Refusal] = SingleFlight()
 
     async def close(self) -> None:
         await self._wirings.cancel()
@@ -137,8 +137,8 @@ class NapiPools:
         return {}
 
     async def allocate(
-        self, mac: Mac, want: Want, where: Mac | Rack | None, key: str | None
-    ) -> Grant | Refusal:
+        self, mac: Mac, want: AddressRequest, where: Mac | Rack | None, key: str | None
+    ) -> Allocation | Refusal:
         if want.count > 1 or want.family != 4:
             return _unsafe("NAPI gives a NIC one IPv4 address, and cannot make several calls all or none")
         if where is None:
@@ -146,16 +146,18 @@ class NapiPools:
         async with self._one_allocation:
             with asking():
                 networks = await self._networks()
-                spot = Spot(where) if isinstance(where, Rack) else await self._spot_of_host(where, networks)
-                if isinstance(spot, Refusal):
-                    return spot
+                placement = (
+                    Placement(where) if isinstance(where, Rack) else await self._spot_of_host(where, networks)
+                )
+                if isinstance(placement, Refusal):
+                    return placement
                 fitting = [
                     each
-                    for each in networks.topology.networks_for(want.purpose, spot.rack)
+                    for each in networks.topology.networks_for(want.purpose, placement.rack)
                     if each.family == 4
                 ]
                 if not fitting:
-                    return no_such_network(want, spot)
+                    return no_such_network(want, placement)
                 nic = await self._client.get_nic(mac)
                 may_have_one = bool(key)  # it is a retry
                 if nic is None or not nic.ip:
@@ -166,19 +168,19 @@ class NapiPools:
                 Reason.POOL_EXHAUSTED, f"NAPI has no free address in {', '.join(map(str, fitting))}"
             )
         if (address := networks.address_of(nic)) and address.network in fitting and may_have_one:
-            return Grant(mac, spot, (address,))
+            return Allocation(mac, placement, (address,))
         why = f"{mac} has {nic.ip} in NAPI, which gives a NIC one address; use another MAC"
-        return _mismatch(nic, spot, networks) or _unsafe(why)
+        return _mismatch(nic, placement, networks) or _unsafe(why)
 
-    async def bind(self, mac: Mac, host: Mac) -> Grant | Refusal:
+    async def bind(self, mac: Mac, host: Mac) -> Allocation | Refusal:
         with asking():
             networks, nic = await self._networks(), await self._client.get_nic(mac)
             if nic is None:
                 return _no_nic(mac)
-            if isinstance(spot := await self._spot_of_host(host, networks), Refusal):
-                return spot
+            if isinstance(placement := await self._spot_of_host(host, networks), Refusal):
+                return placement
         why = "VMAPI keeps which server a NIC is on, and a change in NAPI alone would contradict it"
-        return _mismatch(nic, spot, networks) or _unsafe(why)
+        return _mismatch(nic, placement, networks) or _unsafe(why)
 
     async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
         with asking():
@@ -188,11 +190,11 @@ class NapiPools:
         address = networks.address_of(nic)
         return networks.topology.racks_where([address.network.tag] if address else []).keys()
 
-    async def wiring(self, mac: Mac) -> Wiring | Refusal:
+    async def host_network(self, mac: Mac) -> HostNetwork | Refusal:
         with asking():
             return await self._wirings.share(mac, partial(self._wiring, mac), PATIENCE_SECONDS)
 
-    async def _wiring(self, mac: Mac) -> Wiring | Refusal:
+    async def _wiring(self, mac: Mac) -> HostNetwork | Refusal:
         if (nic := await self._client.get_nic(mac)) is None:
             return _no_nic(mac)
         owner = self._client.server_of(nic)
@@ -201,8 +203,12 @@ class NapiPools:
         networks = self._recent.get(_ALL)
         if not networks or any(each.ip and not networks.knows(each) for each in hardware.nics):
             networks = await self._networks()
-        wiring = wiring_of(hardware, networks, owner)
-        return wiring if wiring.addresses else Refusal(Reason.UNKNOWN_NODE, f"{mac} has no address in NAPI")
+        host_network = wiring_of(hardware, networks, owner)
+        return (
+            host_network
+            if host_network.addresses
+            else Refusal(Reason.UNKNOWN_NODE, f"{mac} has no address in NAPI")
+        )
 
     async def _networks(self) -> Networks:
         async def fetch() -> Networks:
@@ -211,12 +217,12 @@ class NapiPools:
 
         return await self._listings.share(_ALL, fetch, PATIENCE_SECONDS)
 
-    async def _spot_of_host(self, host: Mac, networks: Networks) -> Spot | Refusal:
+    async def _spot_of_host(self, host: Mac, networks: Networks) -> Placement | Refusal:
         nic = await self._client.get_nic(host)
         address = nic and networks.address_of(nic)
         if not address or address.network.tag.purpose != ADMIN:
             return no_host(host)
-        return Spot(networks.topology.racks.get(address.network.tag.rack_key or ""), host)
+        return Placement(networks.topology.racks.get(address.network.tag.rack_key or ""), host)
 
     async def _provision(
         self, mac: Mac, fitting: list[Network], networks: Networks, *, exists: bool
@@ -235,10 +241,10 @@ class NapiPools:
         return None
 
 
-def _mismatch(nic: NicRecord, spot: Spot, networks: Networks) -> Refusal | None:
+def _mismatch(nic: NicRecord, placement: Placement, networks: Networks) -> Refusal | None:
     address = networks.address_of(nic)
-    if address and not networks.topology.works_in(address.network.tag, spot.rack):
-        return segment_mismatch(nic.key, address.ip, address.network.tag, spot)
+    if address and not networks.topology.works_in(address.network.tag, placement.rack):
+        return segment_mismatch(nic.key, address.ip, address.network.tag, placement)
     return None
 
 

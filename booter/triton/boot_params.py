@@ -6,20 +6,20 @@ from typing import Any
 from booter.model.nic_tag import ADMIN
 from booter.model.triton import Cnapi
 from booter.napi_client.records import NicRecord, TagRecord
-from booter.triton.cache import KeptBoot
-from booter.triton.fetch import Hardware, Survey
+from booter.triton.cache import CachedBoot
+from booter.triton.fetch import Hardware, NodeFacts
 from booter.triton.networking import Links, has_admin_tag, render_networking
 
 _FROM_NIC = ("ip", "netmask", "resolvers", "gateway", "routes")
 
 
-def boot_of(survey: Survey, cnapi: Cnapi) -> KeptBoot:
+def boot_of(survey: NodeFacts, cnapi: Cnapi) -> CachedBoot:
     args, nic = _kernel_args(survey), survey.nic.document
     params = survey.boot.document | {"kernel_args": args} | {key: nic[key] for key in _FROM_NIC if key in nic}
     links = links_of(survey.hardware, survey.tags, _admin_nic(survey))
     has_networking = has_admin_tag(links, survey.pool_tags)
     networking = render_networking(links, args.get("hostname"), cnapi) if has_networking else None
-    return KeptBoot(params, survey.is_linux, networking)
+    return CachedBoot(params, survey.is_linux, networking)
 
 
 def links_of(hardware: Hardware, tags: Sequence[TagRecord], admin_nic: NicRecord) -> Links:
@@ -31,7 +31,7 @@ def links_of(hardware: Hardware, tags: Sequence[TagRecord], admin_nic: NicRecord
     )
 
 
-def survey_document(survey: Survey, boot: KeptBoot, platforms: dict[str, Any]) -> dict[str, Any]:
+def survey_document(survey: NodeFacts, boot: CachedBoot, platforms: dict[str, Any]) -> dict[str, Any]:
     """What `booter bootparams` prints."""
     links = links_of(survey.hardware, survey.tags, _admin_nic(survey))
     return {
@@ -45,13 +45,13 @@ def survey_document(survey: Survey, boot: KeptBoot, platforms: dict[str, Any]) -
     }
 
 
-def _admin_nic(survey: Survey) -> NicRecord:
+def _admin_nic(survey: NodeFacts) -> NicRecord:
     admin_tags = {ADMIN, *survey.pool_tags}
     providers = [nic for nic in survey.hardware.nics if admin_tags.intersection(nic.nic_tags_provided)]
     return providers[-1] if providers else survey.nic
 
 
-def _kernel_args(survey: Survey) -> dict[str, Any]:
+def _kernel_args(survey: NodeFacts) -> dict[str, Any]:
     nics, aggregations = survey.hardware.nics, survey.hardware.aggregations
     args = dict(survey.boot.kernel_args or {})  # what CNAPI sets for a tag stands
     bonded = {mac for each in aggregations for mac in each.macs}

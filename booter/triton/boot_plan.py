@@ -14,7 +14,7 @@ from booter.model.addresses import Ip, Mac
 from booter.model.site import Site
 from booter.model.triton import BootPlan
 from booter.napi_client.records import BootRecord, ModuleRecord
-from booter.triton.cache import KeptBoot
+from booter.triton.cache import CachedBoot
 
 MAX_BOOT_BYTES = 1 << 20
 MAX_MODULE_PATH = 200
@@ -23,7 +23,7 @@ _PATH_PART = re.compile(r"[\w.+@=,:~-]+", re.ASCII)
 _NO_SERIAL = "none"
 
 
-def plan_of(mac: Mac, boot: KeptBoot, site: Site) -> tuple[BootPlan, list[str]]:
+def plan_of(mac: Mac, boot: CachedBoot, site: Site) -> tuple[BootPlan, list[str]]:
     """With a sentence for each thing left out, which never has its value. Raises ValueError."""
     if len(msgspec.json.encode(boot)) > MAX_BOOT_BYTES:
         raise ValueError(f"they are over the limit of {MAX_BOOT_BYTES >> 20} MiB")

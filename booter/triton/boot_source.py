@@ -16,12 +16,12 @@ from booter.ipxe.triton_paths import grub_menu, ipxe_script
 from booter.model.addresses import Mac
 from booter.model.refusal import NotFound, Reason
 from booter.model.triton import BootPlan
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.service import UpstreamError
 from booter.store.errors import InventoryUnavailable
 from booter.triton.boot_params import survey_document
 from booter.triton.boot_plan import plan_of
-from booter.triton.cache import MAX_NICS, KeptBoot
+from booter.triton.cache import MAX_NICS, CachedBoot
 from booter.triton.nics import BOOT_SECONDS, NEW_NODE_PATIENCE_SECONDS
 from booter.triton.refresh import Refresher
 from booter.triton.upstream import Upstream, asking
@@ -37,7 +37,7 @@ START_PATIENCE_SECONDS = 0.5
 @dataclass(eq=False, slots=True)
 class _Boot:
     began: float
-    round: asyncio.Task[KeptBoot | None] | None = None
+    round: asyncio.Task[CachedBoot | None] | None = None
     has_warned: bool = False
     is_leased: bool = False  # since its latest DISCOVER
     is_in_last_exchange: bool = False
@@ -50,20 +50,20 @@ def _size(plan: BootPlan) -> int:
 class Boots:
     def __init__(self, upstream: Upstream, warn: Callable[[str], None]) -> None:
         self._upstream = upstream
-        self._last_known = upstream.last_known
+        self._cache = upstream.cache
         self._warn = warn
         self._boots: TTLCache[Mac, _Boot] = TTLCache(MAX_NICS, BOOT_SECONDS)
         # A file and its hash are fetched apart, and must both be those that the script was made with.
         self._handed_out: TTLCache[Mac, BootPlan] = TTLCache(
             MAX_HANDED_OUT_BYTES, HANDED_OUT_SECONDS, getsizeof=_size
         )
-        self._rounds: Flights[KeptBoot | None] = Flights("NAPI or CNAPI")
-        self._checks: Flights[str] = Flights("CNAPI")
+        self._rounds: SingleFlight[CachedBoot | None] = SingleFlight("NAPI or CNAPI")
+        self._checks: SingleFlight[str] = SingleFlight("CNAPI")
         self._refresher = Refresher(upstream, self._is_fetching, warn)
 
     @property
     def summaries(self) -> Mapping[Mac, BootSummary]:
-        return self._last_known.boots
+        return self._cache.boots
 
     async def open(self) -> None:
         try:
@@ -137,7 +137,7 @@ class Boots:
                     Reason.UNKNOWN_NODE,
                     f"NAPI has no admin address for {mac}; it gets one when it first boots",
                 )
-            survey = await upstream.surveyor.survey(nic, await upstream.surveyor.server_of(nic))
+            survey = await upstream.fetcher.survey(nic, await upstream.fetcher.server_of(nic))
             boot = upstream.checked_boot(survey)
             with suppress(UpstreamError):  # a boot does without it too
                 await upstream.platforms.refresh()
@@ -179,19 +179,19 @@ class Boots:
             self._handed_out.pop(mac, None)
         return boot
 
-    def _round(self, mac: Mac, boot: _Boot) -> asyncio.Task[KeptBoot | None]:
+    def _round(self, mac: Mac, boot: _Boot) -> asyncio.Task[CachedBoot | None]:
         """A round that failed is tried again only for a node that has nothing else to boot from."""
         has_failed = boot.round is not None and boot.round.done() and boot.round.exception()
         if boot.round is None or (has_failed and mac not in self.summaries):
             boot.round = self._rounds.start(boot, partial(self._ask, mac))
         return boot.round
 
-    async def _ask(self, mac: Mac) -> KeptBoot | None:
+    async def _ask(self, mac: Mac) -> CachedBoot | None:
         upstream = self._upstream
         nic = await upstream.nics.fresh(mac)
         if nic is None or not upstream.can_boot(nic):
             return None
-        return await upstream.learn_boot(upstream.surveyor, nic, await upstream.surveyor.server_of(nic))
+        return await upstream.learn_boot(upstream.fetcher, nic, await upstream.fetcher.server_of(nic))
 
     async def _hand_out(self, mac: Mac) -> BootPlan | None:
         if plan := await self._plan(mac):
@@ -215,7 +215,7 @@ class Boots:
             self._warn(f"{mac}: {'; '.join(warnings)}")
         return plan
 
-    async def _answer(self, mac: Mac, boot: _Boot) -> KeptBoot | None:
+    async def _answer(self, mac: Mac, boot: _Boot) -> CachedBoot | None:
         """The cache may hold the platform that the operator has just replaced, so it is a last resort."""
         asking = self._round(mac, boot)
         if mac not in self.summaries:
@@ -229,7 +229,7 @@ class Boots:
         silence = min(age, self._upstream.silent_seconds)
         return min(HUNG_PATIENCE_SECONDS - silence, BUSY_PATIENCE_SECONDS - age)
 
-    async def _cached(self, mac: Mac, error: UpstreamError) -> KeptBoot:
-        if (kept := await self._last_known.boot(mac)) is None:
+    async def _cached(self, mac: Mac, error: UpstreamError) -> CachedBoot:
+        if (kept := await self._cache.boot(mac)) is None:
             raise InventoryUnavailable(f"{error}, and the cache has no boot parameters for {mac}") from error
         return kept

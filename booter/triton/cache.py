@@ -35,7 +35,7 @@ _SYSTEMS_KEY = "platform-systems"
 _IMPORTED_KEY = "old-cache-imported"
 
 
-class KeptBoot(Struct, frozen=True):
+class CachedBoot(Struct, frozen=True):
     params: dict[str, Any]  # as in one of sdc-booter's cache files
     is_linux: bool
     networking: str | None
@@ -45,10 +45,10 @@ class _Unsaved(Struct):
     """None deletes a row."""
 
     answers: dict[str, object] = {}
-    boots: dict[Mac, tuple[BootSummary, KeptBoot] | None] = {}
+    boots: dict[Mac, tuple[BootSummary, CachedBoot] | None] = {}
 
 
-class LastKnown:
+class TritonCache:
     """Holds all but each node's boot in memory. With `read_only`, it learns but never saves."""
 
     def __init__(self, state_dir: Path, warn: Callable[[str], None], *, read_only: bool = False) -> None:
@@ -120,7 +120,7 @@ class LastKnown:
             self._remember(mac, nic)
         self._save_answer(mac, nic)
 
-    def set_boot(self, mac: Mac, boot: KeptBoot, at: float) -> None:
+    def set_boot(self, mac: Mac, boot: CachedBoot, at: float) -> None:
         """For a NIC that is known."""
         hostname = boot.params["kernel_args"].get("hostname")
         summary = BootSummary(boot.params["platform"], str(hostname) if hostname else None, at)
@@ -128,7 +128,7 @@ class LastKnown:
         self._unsaved.boots[mac] = summary, boot
         self._save()
 
-    async def boot(self, mac: Mac) -> KeptBoot | None:
+    async def boot(self, mac: Mac) -> CachedBoot | None:
         if mac not in self.boots:
             return None
         if unsaved := self._unsaved.boots.get(mac) or self._saving.boots.get(mac):
@@ -181,9 +181,9 @@ class LastKnown:
                 self._saving = _Unsaved()
 
 
-def _read_boot(mac: Mac, connection: sqlite3.Connection) -> KeptBoot | None:
+def _read_boot(mac: Mac, connection: sqlite3.Connection) -> CachedBoot | None:
     row = connection.execute("SELECT json FROM boots WHERE mac = ?", (mac,)).fetchone()
-    return msgspec.json.decode(row[0], type=KeptBoot) if row else None
+    return msgspec.json.decode(row[0], type=CachedBoot) if row else None
 
 
 def _write(batch: _Unsaved, connection: sqlite3.Connection) -> None:

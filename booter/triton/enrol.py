@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from booter.model.addresses import Ip, Mac
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.refusal import Reason, Refusal
 from booter.napi_client.napi import NapiClient
@@ -51,7 +51,7 @@ class _Refused(Exception):
         self.refusal = Refusal(reason, message)
 
 
-def pool_exhausted(place: Place) -> Refusal:
+def pool_exhausted(place: ClientLink) -> Refusal:
     return Refusal(Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}; free one or add a network")
 
 
@@ -72,7 +72,7 @@ class Enrolment:
         self._boots = boots
         self._warn = warn
 
-    async def give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
+    async def give_address(self, mac: Mac, place: ClientLink, *, may_move: bool) -> Ip | Refusal:
         try:
             nic = await self._nics.change(mac, partial(self._write_address, mac, place, may_move))
         except _Refused as refused:
@@ -89,7 +89,7 @@ class Enrolment:
         )
 
     async def _write_address(
-        self, mac: Mac, place: Place, may_move: bool, nic: NicRecord | None
+        self, mac: Mac, place: ClientLink, may_move: bool, nic: NicRecord | None
     ) -> NicRecord:
         # Either another copy of this DISCOVER got here first, or the NIC is elsewhere and is to stay there.
         if nic and (address := nic.address) and (place.network_of(address) or not may_move):
@@ -113,7 +113,7 @@ class Enrolment:
             self._boots.end(mac)  # anything that this boot had learnt was for the old address
         return nic
 
-    async def _targets(self, place: Place) -> list[str]:
+    async def _targets(self, place: ClientLink) -> list[str]:
         if not self._pool.targets(place):
             await self._pool.refresh_anew(NEW_NODE_PATIENCE_SECONDS)
         if targets := self._pool.targets(place):

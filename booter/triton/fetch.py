@@ -28,7 +28,7 @@ class Hardware(Struct, frozen=True):
         return [name for name in dict.fromkeys(names) if name and "/" not in name]
 
 
-class Survey(Struct, frozen=True):
+class NodeFacts(Struct, frozen=True):
     hardware: Hardware  # the boot NIC first
     tags: Sequence[TagRecord]
     pool: PoolRecord | None  # the one named admin
@@ -51,7 +51,7 @@ async def hardware_of(server: str, napi: NapiClient) -> Hardware:
     return Hardware(nics, await napi.aggregations_of(server) if nics else [])  # one is made of NICs
 
 
-class Surveyor:
+class FactFetcher:
     def __init__(self, napi: NapiClient, cnapi: CnapiClient, pool: AdminPool, platforms: Platforms) -> None:
         self._napi = napi
         self._cnapi = cnapi
@@ -63,7 +63,7 @@ class Surveyor:
             return server
         return next((each.uuid for each in await self._cnapi.servers(unset_hostname(nic))), None)
 
-    async def survey(self, nic: NicRecord, server: str | None) -> Survey:
+    async def survey(self, nic: NicRecord, server: str | None) -> NodeFacts:
         try:
             async with asyncio.TaskGroup() as group:
                 asking = group.create_task(self._cnapi.boot_params(server))
@@ -77,7 +77,7 @@ class Surveyor:
         boot = asking.result()
         tags = await self._pool.tags(hardware.tag_names)
         is_linux = await self._platforms.is_linux(boot.platform)
-        return Survey(hardware, tags, self._pool.record, self._pool.pool_tags, boot, is_linux)
+        return NodeFacts(hardware, tags, self._pool.record, self._pool.pool_tags, boot, is_linux)
 
     async def _hardware(self, nic: NicRecord, server: str | None) -> Hardware:
         listed = await hardware_of(server, self._napi) if server else Hardware([], [])

@@ -14,7 +14,7 @@ from booter.inventory.upgrade import upgrade_records
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Address
-from booter.model.lease import Assignment, Place, Standing
+from booter.model.lease import AddressState, Assignment, ClientLink
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Committed
@@ -26,20 +26,20 @@ from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
 from booter.store.archive import LedgerArchive
-from booter.store.dry_run import Unwritten
+from booter.store.dry_run import DryRunStore
 from booter.store.errors import InventoryUnavailable
 from booter.store.own_ledger import ledger_on
 from booter.store.watched_sqlite import WatchedSqlite
 from booter.triton.admin_pool import PATIENCE_SECONDS, AdminPool
-from booter.triton.allocation import NapiPools
+from booter.triton.allocation import NapiIpam
 from booter.triton.boot_source import Boots
-from booter.triton.cache import LastKnown
+from booter.triton.cache import TritonCache
 from booter.triton.enrol import Enrolment, pool_exhausted
 from booter.triton.networks import usage_of
 from booter.triton.nics import KNOWN_NODE_PATIENCE_SECONDS, NEW_NODE_PATIENCE_SECONDS, Nics
 from booter.triton.sdc_cache import import_old_cache
 from booter.triton.upstream import Upstream, asking
-from booter.triton.usage import Headcount
+from booter.triton.usage import UsageCounter
 
 MAX_PROVISIONED = 65_536
 PROVISIONED_SECONDS = 3600
@@ -68,7 +68,7 @@ class TritonInventory:
         self._read_only = read_only
         state_dir = site.server.state_dir
         self._ledger = ledger_on(
-            Unwritten(site.server, warn) if read_only else WatchedSqlite(state_dir, warn)
+            DryRunStore(site.server, warn) if read_only else WatchedSqlite(state_dir, warn)
         )
         self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, time.time)
         self._provisioned: TTLCache[Mac, None] = TTLCache(MAX_PROVISIONED, PROVISIONED_SECONDS)
@@ -76,38 +76,38 @@ class TritonInventory:
         self.archive = None if site.cnapi else LedgerArchive(self._ledger, self._follow_site, time.time)
         meters = meters or Meters()
         self._client = NapiClient(napi, meters=meters)
-        self._last_known = LastKnown(site.server.state_dir, warn, read_only=read_only)
-        self._nics = Nics(self._client, self._last_known)
+        self._cache = TritonCache(site.server.state_dir, warn, read_only=read_only)
+        self._nics = Nics(self._client, self._cache)
         self._pool = AdminPool(
             self._client,
-            self._last_known,
+            self._cache,
             self._on_new_networks,
             warn,
             meters.caches["networks"],
             with_tags=site.cnapi is not None,
         )
-        self._headcount = Headcount(lambda: self.site, self._pool, meters)
+        self._usage_counter = UsageCounter(lambda: self.site, self._pool, meters)
         self.boots: Boots | None = None
         if site.cnapi and with_boots:
             cnapi = CnapiClient(site.cnapi.url, keep_alive=napi.keep_alive, meters=meters)
             upstream = Upstream(
-                lambda: self.site, self._client, cnapi, self._pool, self._nics, self._last_known, meters
+                lambda: self.site, self._client, cnapi, self._pool, self._nics, self._cache, meters
             )
             self.boots = Boots(upstream, warn)
         provisioner = Provisioner(self._client)
         self._enrolment = Enrolment(self._client, provisioner, self._pool, self._nics, self.boots, warn)
-        self.pools = NapiPools(lambda: self.site, self._client, provisioner, self._nics, self._kept_usage)
+        self.ipam = NapiIpam(lambda: self.site, self._client, provisioner, self._nics, self._kept_usage)
 
     @property
     def network_trouble(self) -> str | None:
         return self._pool.trouble
 
     async def open(self) -> list[str]:
-        await self._last_known.open()
+        await self._cache.open()
         if self.site.cnapi is None:  # which would say what each node boots
             await self._ledger.open()
-        if self.site.cnapi and not (self._last_known.has_imported or self._read_only):
-            await import_old_cache(self.site, self.site.cnapi, self._last_known, self._warn)
+        if self.site.cnapi and not (self._cache.has_imported or self._read_only):
+            await import_old_cache(self.site, self.site.cnapi, self._cache, self._warn)
         await asyncio.gather(
             self._pool.open(self._napi.pool_seconds), *([self.boots.open()] if self.boots else [])
         )
@@ -121,19 +121,19 @@ class TritonInventory:
     async def close(self) -> None:
         if self.boots:
             await self.boots.close()
-        await self._headcount.close()
-        await self.pools.close()
+        await self._usage_counter.close()
+        await self.ipam.close()
         await self._pool.close()
         await self._nics.close()
         await self._client.close()
-        await self._last_known.close()
+        await self._cache.close()
         await self._ledger.close()
 
     async def catch_up(self) -> None:
         """`find` asks NAPI itself."""
 
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
-        is_known = mac in self._last_known.nics
+        is_known = mac in self._cache.nics
         if is_known:
             await self._pool.refresh(KNOWN_NODE_PATIENCE_SECONDS / 2)
         elif is_last_chance or self._pool.failure:
@@ -149,13 +149,13 @@ class TritonInventory:
         return [assignment] if assignment else []
 
     def known(self, mac: Mac) -> Sequence[Assignment]:
-        assignment = self._assignment(self._last_known.nics.get(mac))
+        assignment = self._assignment(self._cache.nics.get(mac))
         return [assignment] if assignment else []
 
     def holder(self, ip: Ip) -> Mac | None:
-        return self._last_known.holders.get(ip)
+        return self._cache.holders.get(ip)
 
-    async def offer(self, mac: Mac, place: Place, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
+    async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
         if not netboots:
             return Refusal(
                 Reason.UNKNOWN_NODE,
@@ -167,15 +167,15 @@ class TritonInventory:
             self._provisioned[mac] = None
         return await self._give_address(mac, place, may_move=may_move)
 
-    def preview(self, mac: Mac, place: Place) -> Ip | Refusal:
+    def preview(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         for network in place.networks:
             (span,) = network.ranges
             for ip in map(Ip, range(span.start, span.end + 1)):
-                if ip not in self._last_known.holders and ip not in (*network.gateways, *network.resolvers):
+                if ip not in self._cache.holders and ip not in (*network.gateways, *network.resolvers):
                     return ip
         return pool_exhausted(place)
 
-    async def move(self, mac: Mac, place: Place) -> Ip | Refusal:
+    async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         with asking():
             if await self._nics.ask(mac) is None:
                 return Refusal(
@@ -189,10 +189,10 @@ class TritonInventory:
             return Refusal(Reason.WRONG_ADDRESS, f"asked for {ip}, which NAPI has not given to this MAC")
         return await self.machines.hear(mac, request.sighting) if request.sighting else Committed()
 
-    def withdraw_offer(self, mac: Mac, place: Place) -> None:
+    def withdraw_offer(self, mac: Mac, place: ClientLink) -> None:
         """What NAPI gave at DISCOVER stays given."""
 
-    def keep_out(self, ip: Ip) -> None:
+    def exclude(self, ip: Ip) -> None:
         """NAPI alone decides which addresses to skip."""
 
     async def decline(self, assignment: Assignment) -> str:
@@ -230,7 +230,7 @@ class TritonInventory:
         return usage_of(self.site.networks, [Address(ip, on) for ip in ips if ip and (on := network_at(ip))])
 
     async def recent_usage(self) -> Mapping[str, Usage]:
-        return await self._headcount.usage()
+        return await self._usage_counter.usage()
 
     async def _kept_usage(self) -> Mapping[str, Usage]:
         """Counts the admin networks that are kept for an outage, once a listing has failed."""
@@ -253,7 +253,7 @@ class TritonInventory:
         warnings = await upgrade_records([], self.site, self.machines, self._ledger)
         return [*warnings, *await follow_site(self.site, self.machines, self._ledger)]
 
-    async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
+    async def _give_address(self, mac: Mac, place: ClientLink, *, may_move: bool) -> Ip | Refusal:
         return await self._enrolment.give_address(mac, place, may_move=may_move)
 
     def _on_new_networks(self) -> None:
@@ -270,7 +270,7 @@ class TritonInventory:
             return None
         network = self.site.topology.network_at(address)
         tag = network.tag if network else _FOREIGN_TAG
-        return Assignment(nic.key, address, tag, Standing.LEASE, self._client.is_unclaimed(nic))
+        return Assignment(nic.key, address, tag, AddressState.LEASE, self._client.is_unclaimed(nic))
 
     async def _all_nics(self, *, must_be_whole: bool = False) -> list[NicRecord]:
         try:
@@ -281,6 +281,6 @@ class TritonInventory:
             if must_be_whole:
                 raise InventoryUnavailable(str(error)) from error
             self._warn(f"{error}; listing only the NICs that booter has heard from")
-            return list(self._last_known.nics.values())
+            return list(self._cache.nics.values())
         self._listed = frozenset(nic.key for nic in nics)
         return nics

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from cachetools import TTLCache
 
 from booter.model.addresses import Mac
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
-from booter.triton.cache import MAX_NICS, LastKnown
+from booter.triton.cache import MAX_NICS, TritonCache
 
 BOOT_SECONDS = 120.0
 NO_ADDRESS_SECONDS = 5.0  # long enough to cover a DISCOVER and its first retransmit
@@ -21,13 +21,13 @@ NEW_NODE_PATIENCE_SECONDS = 28.0  # iPXE gives up after 32
 class Nics:
     """Its coroutines raise UpstreamError."""
 
-    def __init__(self, client: NapiClient, last_known: LastKnown) -> None:
+    def __init__(self, client: NapiClient, cache: TritonCache) -> None:
         self._client = client
-        self._last_known = last_known
+        self._cache = cache
         self._booting: TTLCache[Mac, NicRecord] = TTLCache(MAX_NICS, BOOT_SECONDS)
         self._no_address: TTLCache[Mac, NicRecord | None] = TTLCache(MAX_NO_ADDRESS, NO_ADDRESS_SECONDS)
-        self._lookups: Flights[NicRecord | None] = Flights()
-        self._changes: Flights[NicRecord] = Flights()
+        self._lookups: SingleFlight[NicRecord | None] = SingleFlight()
+        self._changes: SingleFlight[NicRecord] = SingleFlight()
 
     async def close(self) -> None:
         await self._lookups.cancel()
@@ -39,11 +39,11 @@ class Nics:
             return nic
         if mac in self._changes or mac in self._no_address:
             return self._no_address.get(mac)
-        is_known = mac in self._last_known.nics
+        is_known = mac in self._cache.nics
         try:
             return await self.ask(mac, KNOWN_NODE_PATIENCE_SECONDS if is_known else NEW_NODE_PATIENCE_SECONDS)
         except UpstreamError:
-            if (known := self._last_known.nics.get(mac)) is None:
+            if (known := self._cache.nics.get(mac)) is None:
                 raise
             return self._booting.setdefault(mac, known)
 
@@ -92,8 +92,8 @@ class Nics:
     def keep(self, mac: Mac, nic: NicRecord | None) -> None:
         """For an outage alone: no boot is under way."""
         # NAPI has given the address to this NIC, so what we remember of its last holder is out of date.
-        earlier = self._last_known.holders.get(nic.address) if nic and nic.address else None
+        earlier = self._cache.holders.get(nic.address) if nic and nic.address else None
         if earlier and earlier != mac:
-            self._last_known.set_nic(earlier, None)
+            self._cache.set_nic(earlier, None)
             self.forget(earlier)
-        self._last_known.set_nic(mac, nic)
+        self._cache.set_nic(mac, nic)

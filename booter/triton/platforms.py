@@ -9,10 +9,10 @@ from cachetools import TTLCache
 
 from booter.ipxe.triton_paths import images
 from booter.napi_client.cnapi import CnapiClient
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.records import PlatformRecord
 from booter.napi_client.service import UpstreamError
-from booter.triton.cache import MAX_PLATFORMS, LastKnown
+from booter.triton.cache import MAX_PLATFORMS, TritonCache
 
 LINUX, SMARTOS = "linux", "smartos"
 UNLISTED_SECONDS = 60.0
@@ -26,13 +26,13 @@ def system_on_disk(stamp: str, root: Path) -> str | None:
 
 
 class Platforms:
-    def __init__(self, client: CnapiClient, last_known: LastKnown, root: Callable[[], Path]) -> None:
+    def __init__(self, client: CnapiClient, cache: TritonCache, root: Callable[[], Path]) -> None:
         self.listed: dict[str, PlatformRecord] = {}
         self._client = client
-        self._last_known = last_known
+        self._cache = cache
         self._root = root
         self._unlisted: TTLCache[str, bool] = TTLCache(MAX_PLATFORMS, UNLISTED_SECONDS)
-        self._flights: Flights[None] = Flights("CNAPI")
+        self._flights: SingleFlight[None] = SingleFlight("CNAPI")
 
     async def close(self) -> None:
         await self._flights.cancel()
@@ -41,18 +41,18 @@ class Platforms:
         await self._flights.share("platforms", self._fetch, patience)
 
     async def is_linux(self, stamp: str) -> bool:
-        system = self._last_known.systems.get(stamp)
+        system = self._cache.systems.get(stamp)
         if system := system or await asyncio.to_thread(system_on_disk, stamp, self._root()):
             return system == LINUX
         if stamp not in self._unlisted:
             await self.refresh()
             self._unlisted[stamp] = True
-        return self._last_known.systems.get(stamp) == LINUX
+        return self._cache.systems.get(stamp) == LINUX
 
     async def _fetch(self) -> None:
         if not (listed := await self._client.platforms()):
             raise UpstreamError("CNAPI lists no platform at all")
-        self.listed, known = listed, self._last_known.systems
-        self._last_known.add_systems(
+        self.listed, known = listed, self._cache.systems
+        self._cache.add_systems(
             {stamp: each.os or known.get(stamp, SMARTOS) for stamp, each in listed.items()}
         )

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from booter.model.addresses import Mac
 from booter.napi_client.cnapi import CnapiClient
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
 from booter.store.errors import InventoryUnavailable
 from booter.triton.boot_plan import plan_of
-from booter.triton.fetch import Surveyor, unset_hostname
+from booter.triton.fetch import FactFetcher, unset_hostname
 from booter.triton.upstream import Upstream
 
 MAX_FAILURES_IN_A_ROW = 100  # by then it is the service, not the nodes
@@ -37,7 +37,7 @@ class Refresher:
         self._is_fetching = is_fetching
         self._warn = warn
         self._freshness = upstream.meters.caches["boots"]
-        self._flights: Flights[int] = Flights()
+        self._flights: SingleFlight[int] = SingleFlight()
         self._chores: list[asyncio.Task[None]] = []
         self._listed: set[Mac] | None = None  # by the last refresh, if that succeeded
 
@@ -74,12 +74,12 @@ class Refresher:
                 self._purge(self._listed)
 
     def _purge(self, listed: set[Mac]) -> None:
-        last_known = self._upstream.last_known
+        cache = self._upstream.cache
         oldest = time.time() - self._upstream.settings.cache.max_age_seconds
-        for mac in [mac for mac in last_known.nics if mac not in listed]:
-            summary = last_known.boots.get(mac)
+        for mac in [mac for mac in cache.nics if mac not in listed]:
+            summary = cache.boots.get(mac)
             if summary.at < oldest if summary else not self._is_fetching(mac):
-                last_known.set_nic(mac, None)
+                cache.set_nic(mac, None)
                 self._upstream.nics.forget(mac)
 
     async def _refresh(self) -> int:
@@ -98,9 +98,9 @@ class Refresher:
             try:
                 nodes = await self._list(napi, cnapi)
                 await self._learn_all(
-                    nodes, napi, Surveyor(napi, cnapi, upstream.pool, upstream.platforms), width
+                    nodes, napi, FactFetcher(napi, cnapi, upstream.pool, upstream.platforms), width
                 )
-                await upstream.last_known.flush()
+                await upstream.cache.flush()
             except (UpstreamError, InventoryUnavailable):
                 self._listed = None
                 raise
@@ -124,11 +124,13 @@ class Refresher:
         nodes: dict[Mac, _Node] = {}
         for nic in await napi.nics_on(upstream.pool.uuids):
             server = napi.server_of(nic) or by_hostname.get(unset_hostname(nic))
-            if nic.ip and (server in uuids or (servers and nic.key in upstream.last_known.boots)):
+            if nic.ip and (server in uuids or (servers and nic.key in upstream.cache.boots)):
                 nodes[nic.key] = nic, server
         return list(nodes.values())
 
-    async def _learn_all(self, nodes: list[_Node], napi: NapiClient, surveyor: Surveyor, width: int) -> None:
+    async def _learn_all(
+        self, nodes: list[_Node], napi: NapiClient, fetcher: FactFetcher, width: int
+    ) -> None:
         tally, waiting = _Tally(), iter(nodes)
 
         async def work() -> None:
@@ -136,7 +138,7 @@ class Refresher:
                 if tally.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                     return
                 try:
-                    await self._learn(nic, server, napi, surveyor)
+                    await self._learn(nic, server, napi, fetcher)
                     tally.done += 1
                     tally.failures_in_a_row = 0
                 except (UpstreamError, InventoryUnavailable) as error:
@@ -152,7 +154,9 @@ class Refresher:
                 f"the first is {tally.first_failure}"
             )
 
-    async def _learn(self, nic: NicRecord, server: str | None, napi: NapiClient, surveyor: Surveyor) -> None:
+    async def _learn(
+        self, nic: NicRecord, server: str | None, napi: NapiClient, fetcher: FactFetcher
+    ) -> None:
         upstream = self._upstream
         # The list is minutes old by now. A server's NIC comes anew with its survey; any other does not.
         if napi.server_of(nic) is None:
@@ -160,6 +164,6 @@ class Refresher:
             if newer is None or not upstream.can_boot(newer):
                 return
             nic, server = newer, napi.server_of(newer) or server
-        boot = await upstream.learn_boot(surveyor, nic, server)
+        boot = await upstream.learn_boot(fetcher, nic, server)
         if upstream.site.server.shares_root and not self._is_fetching(nic.key):
             await upstream.write(plan_of(nic.key, boot, upstream.site)[0])

@@ -19,7 +19,7 @@ from booter.model.site import Site
 from booter.model.triton import Cnapi
 from booter.napi_client.records import AdminNetworks, NetworkRecord, NicRecord, PoolRecord
 from booter.triton.boot_plan import MAX_BOOT_BYTES, plan_of
-from booter.triton.cache import MAX_NICS, KeptBoot, LastKnown
+from booter.triton.cache import MAX_NICS, CachedBoot, TritonCache
 from booter.triton.platforms import LINUX, system_on_disk
 
 _UNUSABLE = (OSError, ValueError, RecursionError)  # msgspec's errors are ValueErrors
@@ -29,16 +29,14 @@ class _OldNode(Struct, frozen=True):
     at: float
     nic: NicRecord
     network: NetworkRecord
-    boot: KeptBoot
+    boot: CachedBoot
 
 
 class _Networking(Struct, frozen=True):
     vnics: list[dict[str, Any]] = []
 
 
-async def import_old_cache(
-    site: Site, cnapi: Cnapi, last_known: LastKnown, warn: Callable[[str], None]
-) -> None:
+async def import_old_cache(site: Site, cnapi: Cnapi, cache: TritonCache, warn: Callable[[str], None]) -> None:
     """What booter has already heard itself stands."""
     problems: list[str] = []
     try:
@@ -54,17 +52,17 @@ async def import_old_cache(
     taken = []
     for node in sorted(nodes, key=lambda each: -each.at):  # of two with one address, the later has it
         mac = node.nic.key
-        if mac not in last_known.nics and node.nic.address not in last_known.holders:
-            last_known.set_nic(mac, node.nic)
-        if mac not in last_known.boots and mac in last_known.nics and last_known.nics[mac].ip == node.nic.ip:
-            last_known.set_boot(mac, node.boot, node.at)
+        if mac not in cache.nics and node.nic.address not in cache.holders:
+            cache.set_nic(mac, node.nic)
+        if mac not in cache.boots and mac in cache.nics and cache.nics[mac].ip == node.nic.ip:
+            cache.set_boot(mac, node.boot, node.at)
             taken.append(node)
-    last_known.add_systems({each.boot.params["platform"]: LINUX for each in taken if each.boot.is_linux})
-    if taken and last_known.networks is None:
+    cache.add_systems({each.boot.params["platform"]: LINUX for each in taken if each.boot.is_linux})
+    if taken and cache.networks is None:
         # Its pool cache has no subnets, so until NAPI answers they are those that its nodes were given.
         networks = {each.network.subnet: each.network for each in reversed(taken)}
-        last_known.set_networks(AdminNetworks(_read_pool(cnapi), list(networks.values())))
-    last_known.mark_imported()
+        cache.set_networks(AdminNetworks(_read_pool(cnapi), list(networks.values())))
+    cache.mark_imported()
     if nodes:
         warn(f"{len(taken)} nodes were imported from {cnapi.cache.old_dir}, which booter will not read again")
 
@@ -89,7 +87,7 @@ def _read_node(file: Path, mac: Mac, site: Site) -> _OldNode:
         text = _text(site.server.root / paths.bootfs_dir(mac) / paths.NETWORKING)
         vnics = msgspec.json.decode(text, type=_Networking).vnics
         networking, vnic = text, next((each for each in vnics if each.get("mac") == mac), {})
-    plan, _ = plan_of(mac, KeptBoot(params, False, networking), site)
+    plan, _ = plan_of(mac, CachedBoot(params, False, networking), site)
 
     # Where there is no vnic to say so, the argument that names the admin link does.
     tags = [name.removesuffix("_nic") for name in params["kernel_args"] if name.endswith("_nic")]
@@ -105,7 +103,7 @@ def _read_node(file: Path, mac: Mac, site: Site) -> _OldNode:
     )
     network.to_boot_network(tag)
     nic = NicRecord.of(vnic | {"mac": mac, "ip": str(plan.ip), "nic_tag": tag})
-    boot = KeptBoot(params, _is_linux(plan.platform, mac, site.server.root), networking)
+    boot = CachedBoot(params, _is_linux(plan.platform, mac, site.server.root), networking)
     return _OldNode(min(file.stat().st_mtime, time.time()), nic, network, boot)
 
 

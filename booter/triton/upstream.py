@@ -26,8 +26,8 @@ from booter.store.errors import InventoryUnavailable
 from booter.triton.admin_pool import AdminPool
 from booter.triton.boot_params import boot_of
 from booter.triton.boot_plan import plan_of
-from booter.triton.cache import MAX_NICS, KeptBoot, LastKnown
-from booter.triton.fetch import Survey, Surveyor
+from booter.triton.cache import MAX_NICS, CachedBoot, TritonCache
+from booter.triton.fetch import FactFetcher, NodeFacts
 from booter.triton.nics import BOOT_SECONDS, Nics
 from booter.triton.platforms import Platforms
 
@@ -98,17 +98,17 @@ class Upstream:
         cnapi: CnapiClient,
         pool: AdminPool,
         nics: Nics,
-        last_known: LastKnown,
+        cache: TritonCache,
         meters: Meters,
     ) -> None:
         self.napi = napi
         self.cnapi = cnapi
         self.pool = pool
         self.nics = nics
-        self.last_known = last_known
+        self.cache = cache
         self.meters = meters
-        self.platforms = Platforms(cnapi, last_known, lambda: site().server.root)
-        self.surveyor = Surveyor(napi, cnapi, pool, self.platforms)
+        self.platforms = Platforms(cnapi, cache, lambda: site().server.root)
+        self.fetcher = FactFetcher(napi, cnapi, pool, self.platforms)
         self._site = site
         self._root_files = RootFiles()
         self._asked_at: TTLCache[Mac, float] = TTLCache(MAX_NICS, BOOT_SECONDS)  # of the answer that is kept
@@ -137,7 +137,7 @@ class Upstream:
             return False
         return is_admin_tag(nic.nic_tag or "") or self.site.topology.network_at(address) is not None
 
-    def checked_boot(self, survey: Survey) -> KeptBoot:
+    def checked_boot(self, survey: NodeFacts) -> CachedBoot:
         """Parameters that cannot be booted count as no answer, so that the last good ones stay."""
         boot = boot_of(survey, self.settings)
         try:
@@ -146,17 +146,17 @@ class Upstream:
             raise UpstreamError(f"the boot parameters of {survey.nic.key} cannot be used: {error}") from error
         return boot
 
-    async def learn_boot(self, surveyor: Surveyor, nic: NicRecord, server: str | None) -> KeptBoot:
+    async def learn_boot(self, fetcher: FactFetcher, nic: NicRecord, server: str | None) -> CachedBoot:
         """Keeps the answer, unless a later question has had its own meanwhile."""
-        mac, began, known = nic.key, time.monotonic(), self.last_known.nics.get(nic.key)
-        survey = await surveyor.survey(nic, server)
+        mac, began, known = nic.key, time.monotonic(), self.cache.nics.get(nic.key)
+        survey = await fetcher.survey(nic, server)
         boot = self.checked_boot(survey)
-        now_known = self.last_known.nics.get(mac)
+        now_known = self.cache.nics.get(mac)
         has_moved = (known and known.ip) != (now_known and now_known.ip)
         if began >= self._asked_at.get(mac, began) and not has_moved:
             self._asked_at[mac] = began
             self.nics.keep(mac, survey.nic)
-            self.last_known.set_boot(mac, boot, time.time())
+            self.cache.set_boot(mac, boot, time.time())
         return boot
 
     async def write(self, plan: BootPlan) -> None:

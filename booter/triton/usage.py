@@ -11,12 +11,12 @@ from booter.meters import Meters
 from booter.model.allocation import Address
 from booter.model.network import Network
 from booter.model.site import Site
-from booter.napi_client.flights import Flights
+from booter.napi_client.flights import SingleFlight
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.service import UpstreamError
 from booter.triton.admin_pool import AdminPool
 from booter.triton.networks import usage_of
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 RECOUNT_SECONDS = 300.0  # a count lists every NIC
 RETRY_SECONDS = 60.0
@@ -25,7 +25,7 @@ PATIENCE_SECONDS = 0.5
 _COUNT = "count"
 
 
-class Headcount:
+class UsageCounter:
     """Counts only when asked, so a site that nobody watches pays nothing."""
 
     def __init__(self, site: Callable[[], Site], pool: AdminPool, meters: Meters) -> None:
@@ -37,7 +37,7 @@ class Headcount:
         self._usage: Mapping[str, Usage] = {}
         self._networks: tuple[Network, ...] = ()  # those of the latest try
         self._due_at = 0.0
-        self._flights: Flights[None] = Flights()
+        self._flights: SingleFlight[None] = SingleFlight()
 
     async def close(self) -> None:
         await self._flights.cancel()
@@ -60,7 +60,7 @@ class Headcount:
         finally:
             self._due_at = time.monotonic() + RETRY_SECONDS
         held: defaultdict[str, list[Address]] = defaultdict(list)
-        async for some in in_turns(nics):
+        async for some in in_batches(nics):
             for nic in some:
                 if (ip := nic.address) and (network := site.topology.network_at(ip)):
                     held[network.name].append(Address(ip, network))

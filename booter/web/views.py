@@ -11,14 +11,14 @@ from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.firmware_uuid import show_uuid
-from booter.model.lease import Assignment, Origin, Standing
+from booter.model.lease import AddressSource, AddressState, Assignment
 from booter.model.lookup import natural_order
 from booter.model.machine import Machine, State
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
-from booter.model.node import Node, is_vacancy, vacancy
+from booter.model.node import Node, is_placeholder, placeholder_mac
 from booter.model.site import Site
-from booter.turns import in_turns
+from booter.turns import in_batches
 
 Document = dict[str, Any]
 
@@ -43,10 +43,10 @@ async def node_documents(
         *held,
         *(
             mac
-            for mac, node in site.roll.nodes.items()
-            if site.roll.is_declared(mac) or vacancy(node.hostname) in site.nodes
+            for mac, node in site.node_index.nodes.items()
+            if site.node_index.is_declared(mac) or placeholder_mac(node.hostname) in site.nodes
         ),
-        *inventory.pools.guests(),
+        *inventory.ipam.guests(),
         *(journal.strangers() if strangers else ()),
     }
 
@@ -57,11 +57,11 @@ async def node_documents(
             return True
         if not held[mac]:
             return is_heard_here or (not progress and _declared_rack(mac, site) is rack)
-        rack_id = _rack_id(min(held[mac], key=_main_first), inventory.pools.guests().get(mac))
+        rack_id = _rack_id(min(held[mac], key=_main_first), inventory.ipam.guests().get(mac))
         return (rack_id or "").lower() == rack.key or (strangers and is_heard_here)
 
     listed = []
-    async for some in in_turns(list(macs)):
+    async for some in in_batches(list(macs)):
         listed += [mac for mac in some if rack is None or is_in(rack, mac)]
     return await _documents(inventory, journal, listed, held)
 
@@ -73,14 +73,14 @@ async def host_documents(
     most: int | None = None,
 ) -> list[Document]:
     """The machines that have booted or are pinned, each once, in the racks with these keys."""
-    held, site, guests = await _held(inventory), inventory.site, inventory.pools.guests()
+    held, site, guests = await _held(inventory), inventory.site, inventory.ipam.guests()
     hosts: dict[Mac, Mac] = {}
-    async for some in in_turns(list(held)):
+    async for some in in_batches(list(held)):
         for mac in some:
             main, node, guest = min(held[mac], key=_main_first), site.macs_of(mac)[0], guests.get(mac)
             if (
                 _is_machine(main, guest)
-                and not is_vacancy(mac)
+                and not is_placeholder(mac)
                 and (racks is None or main.tag.rack_key in racks)
                 and (mac == node or node not in hosts)
             ):
@@ -90,13 +90,13 @@ async def host_documents(
 
 async def machines_in(rack: Rack, inventory: Inventory) -> list[Mac]:
     """The main NIC of each node that boots there, or will. Not BMCs, and not guests."""
-    held, site, guests = await _held(inventory, must_be_whole=True), inventory.site, inventory.pools.guests()
+    held, site, guests = await _held(inventory, must_be_whole=True), inventory.site, inventory.ipam.guests()
     macs = {
         mac
-        for mac, node in site.roll.nodes.items()
+        for mac, node in site.node_index.nodes.items()
         if node.ports and mac not in held and site.rack_of_node(node) is rack
     }
-    async for some in in_turns(list(held)):
+    async for some in in_batches(list(held)):
         for mac in some:
             main = min(held[mac], key=_main_first)
             if main.tag.rack_key == rack.key and _is_machine(main, guests.get(mac)):
@@ -117,7 +117,7 @@ def _declared_rack(mac: Mac, site: Site) -> Rack | None:
 
 async def _held(inventory: Inventory, *, must_be_whole: bool = False) -> defaultdict[Mac, list[Assignment]]:
     held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
-    async for some in in_turns(await inventory.assignments(must_be_whole=must_be_whole)):
+    async for some in in_batches(await inventory.assignments(must_be_whole=must_be_whole)):
         for assignment in some:
             held[assignment.mac].append(assignment)
     return held
@@ -127,7 +127,7 @@ async def _documents(
     inventory: Inventory, journal: Journal, macs: list[Mac], held: Mapping[Mac, list[Assignment]]
 ) -> list[Document]:
     documents = {}
-    async for some in in_turns(macs):
+    async for some in in_batches(macs):
         for mac in some:
             document = node_document(inventory, journal, mac, held[mac])
             documents[f"{natural_order(document['rack'])} {natural_order(document['hostname'])} {mac}"] = (
@@ -140,7 +140,11 @@ def _main_first(each: Assignment) -> tuple[bool, bool, bool, int, int]:
     """A node that has a lease beside its pin has not taken the pin up."""
     is_site_wide = each.tag.rack_key is None and not each.is_booted_on
     rank = (
-        1 if each.standing is Standing.PIN else 0 if each.standing is Standing.LEASE and each.was_acked else 2
+        1
+        if each.state is AddressState.PIN
+        else 0
+        if each.state is AddressState.LEASE and each.was_acked
+        else 2
     )
     return not each.is_booted_on, is_site_wide, each.tag.purpose != ADMIN, rank, each.ip
 
@@ -158,7 +162,7 @@ def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> Document
 def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> Document:
     """Returns a NIC's entry in `booter nodes`."""
     site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
-    held, guest = sorted(held, key=_main_first), inventory.pools.guests().get(mac)
+    held, guest = sorted(held, key=_main_first), inventory.ipam.guests().get(mac)
     main, node, progress = next(iter(held), None), site.node_of(mac), journal.progress(mac)
     rack_id = _rack_id(main, guest) if main else progress.rack if progress else None
     rack = site.topology.racks.get(rack_id.lower()) if rack_id else _declared_rack(mac, site)
@@ -169,10 +173,12 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
     has_state = site.cnapi is None and (boots or not machine.is_blank)
     stage = (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None)
     is_misfit = any(
-        each.standing is Standing.MISFIT for each in held if each is main or each.origin is not Origin.DHCP
+        each.state is AddressState.OUT_OF_RANGE
+        for each in held
+        if each is main or each.origin is not AddressSource.DHCP
     )
     return {
-        "mac": None if is_vacancy(mac) else mac,
+        "mac": None if is_placeholder(mac) else mac,
         "hostname": node.hostname if node else boot and boot.hostname,
         "rack": rack.id if rack else rack_id,
         "ip": str(main.ip) if main else None,
@@ -194,7 +200,7 @@ def _state_document(
 ) -> Document:
     site, machines, location = inventory.site, inventory.machines, machine.location
     order, installer = machine.install_order, site.installer_for(node, rack)
-    guest = inventory.pools.guests().get(machine.mac)
+    guest = inventory.ipam.guests().get(machine.mac)
     if rack and order is None and not (guest and guest.host):
         order = order_of_rack(machine, node, rack, machines, site)
     upcoming = next_boot(
@@ -212,7 +218,7 @@ def _state_document(
         if location and location.port
         else None,
         "uuid": machine.uuid and show_uuid(machine.uuid),
-        "nics": [nic for nic in dict.fromkeys(nics) if not is_vacancy(nic)],
+        "nics": [nic for nic in dict.fromkeys(nics) if not is_placeholder(nic)],
         "next_boot": upcoming.words,
         "will_be_wiped": upcoming.will_be_wiped,
         "waits_for_order": upcoming.waits_for_order,
@@ -229,7 +235,7 @@ def _install_stage(machine: Machine) -> str | None:
 
 def _unheard_stage(main: Assignment | None, is_declared: bool, is_guest: bool) -> str | None:
     if main and main.is_booted_on:
-        return DECLARED if main.standing is Standing.PIN else Stage.LEASED
+        return DECLARED if main.state is AddressState.PIN else Stage.LEASED
     if is_declared:
         return DECLARED
     return ALLOCATED if main else DEFERRED if is_guest else None

@@ -12,9 +12,9 @@ from booter.dhcp.request import read_request
 from booter.dhcp.wire import MessageType, decode, encode
 from booter.journal.log import format_event
 from booter.model.addresses import Ip
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.refusal import Malformed
-from booter.relay82.locate import Evidence, locate
+from booter.relay82.locate import RelayEvidence, locate
 from booter.relay82.suboptions import binary_meaning, parse_relay_info, show_id, with_vrf_confirmed
 from booter.sockets import Arrival
 from booter.tftp.wire import negotiate, parse_read_request
@@ -45,7 +45,7 @@ def dhcp(data):
     except Malformed:
         return
     place = locate(request.evidence, _site())
-    if isinstance(place, Place):
+    if isinstance(place, ClientLink):
         decision = Decision(_site(), place, MessageType.OFFER, Ip(place.networks[0].subnet.first + 9))
     else:
         decision = Decision(_site(), reply=MessageType.NAK, refusal=place)
@@ -69,8 +69,8 @@ def option82(data):
     confirmed = parse_relay_info(with_vrf_confirmed(data))
     assert (confirmed.circuit_id, confirmed.wants_vrf_confirmed) == (info.circuit_id, False)
     giaddr = Ip.parse("10.255.0.7")
-    place = locate(Evidence(info, giaddr, info.link_selection or giaddr), _site())
-    assert place.rack.id in ("100", "222") if isinstance(place, Place) else place.message.isprintable()
+    place = locate(RelayEvidence(info, giaddr, info.link_selection or giaddr), _site())
+    assert place.rack.id in ("100", "222") if isinstance(place, ClientLink) else place.message.isprintable()
 
 
 def tftp(data):

@@ -10,7 +10,7 @@ from booter.config.table import ConfigError
 from booter.exports.export import Export, render_export
 from booter.exports.relay import VENDORS
 from booter.model.addresses import Ip
-from booter.relay82.locate import Evidence
+from booter.relay82.locate import RelayEvidence
 from booter.relay82.ports import identity_at
 from booter.relay82.suboptions import RelayInfo
 from tests.support.daemon import http, run_booter
@@ -100,7 +100,7 @@ def relay_settings(loaded, vendor, rack="100"):
 def node_behind_exported_relay(directory, vendor, section, circuit_id):
     loaded = load_site(write_site(directory, two_racks(section)))
     info, relay = ids_after(relay_settings(loaded, vendor), circuit_id, "tor-a"), Ip.parse("192.168.100.1")
-    seat = identity_at(Evidence(info, relay, relay), loaded.topology.rack_named("100"), loaded)
+    seat = identity_at(RelayEvidence(info, relay, relay), loaded.topology.rack_named("100"), loaded)
     return seat and seat.hostname
 
 

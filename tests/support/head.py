@@ -3,7 +3,7 @@
 import yaml
 
 from booter.boot.metadata import NETWORK_FORMATS, host_for
-from booter.boot.node_files import script_of, subject_of
+from booter.boot.node_files import context_of, script_of
 from booter.config.site_file import load_site
 from booter.daemon.backends import inventory_for
 from booter.dhcp.events import report
@@ -13,7 +13,7 @@ from booter.dhcp.server import DhcpServer
 from booter.dhcp.wire import decode, encode
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
-from booter.model.allocation import Want
+from booter.model.allocation import AddressRequest
 from booter.model.refusal import Refusal
 from booter.sockets import Arrival, bind_udp
 from tests.support.packets import UEFI, Seen, packet
@@ -132,11 +132,11 @@ class Head:
         """The addresses, or the refusal's reason."""
         where = host or (rack and self.inventory.site.topology.rack_named(str(rack)))
         return _outcome(
-            await self.inventory.pools.allocate(mac, Want(purpose, count, family, tag), where, key)
+            await self.inventory.ipam.allocate(mac, AddressRequest(purpose, count, family, tag), where, key)
         )
 
     async def bind(self, mac, host):
-        return _outcome(await self.inventory.pools.bind(mac, host))
+        return _outcome(await self.inventory.ipam.bind(mac, host))
 
     async def document(self, mac, form="network-data", version="latest"):
         """Or the refusal."""
@@ -147,7 +147,7 @@ class Head:
 
     async def script(self, mac):
         """As `booter show` has it, or the denial."""
-        return await script_of(await subject_of(mac, None, self.inventory), self.inventory)
+        return await script_of(await context_of(mac, None, self.inventory), self.inventory)
 
     async def held(self):
         """Each MAC's addresses."""

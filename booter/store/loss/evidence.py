@@ -29,17 +29,17 @@ class _Notes(Struct):
     is_complete: bool = False
 
 
-class Evidence:
+class LossReports:
     """All of its methods but `notices` block."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
-        self._standing: dict[Path, _Notes] = {}  # It is replaced and never changed, since the loop reads it.
+        self._state: dict[Path, _Notes] = {}  # It is replaced and never changed, since the loop reads it.
         self._unsaved: dict[Path, bytes] = {}
 
     def notices(self) -> list[str]:
         """Returns a sentence for each loss that stands, the first loss first."""
-        return [self._notice(path, notes) for path, notes in self._standing.items() if self._stands(path)]
+        return [self._notice(path, notes) for path, notes in self._state.items() if self._stands(path)]
 
     def read(self) -> None:
         for path in (self._state_dir / name for name in _NAMES):
@@ -47,7 +47,7 @@ class Evidence:
                 data, notes = path.read_bytes(), _Notes("the database has lost state")
                 with suppress(ValueError, msgspec.MsgspecError):
                     notes = msgspec.json.decode(data, type=_Notes)
-                self._standing = self._standing | {path: notes}
+                self._state = self._state | {path: notes}
 
     def add(self, loss: str, backup: bytes, *, is_complete: bool) -> str:
         """Keeps the backup beside those of earlier losses, and returns its notice."""
@@ -55,7 +55,7 @@ class Evidence:
         path = next((path for path in paths if not (path in self._unsaved or path.exists())), paths[-1])
         self.set_aside(path)
         notes = _Notes(f"at {time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}, {loss}", is_complete)
-        self._standing = self._standing | {path: notes}
+        self._state = self._state | {path: notes}
         self._unsaved[path] = backup[:-1] + b"," + msgspec.json.encode(notes)[1:]
         self.save()
         return self._notice(path, notes)
@@ -63,14 +63,14 @@ class Evidence:
     def lacking_content(self) -> list[Path]:
         """Returns the files that a full disk left empty before a restart."""
         empty = []
-        for path in self._standing.keys() - self._unsaved.keys():
+        for path in self._state.keys() - self._unsaved.keys():
             with suppress(OSError):
                 empty += [path] if path.stat().st_size == 0 else []
         return empty
 
     def fill(self, paths: Iterable[Path], backup: bytes) -> None:
         for path in paths:
-            self._unsaved[path] = backup[:-1] + b"," + msgspec.json.encode(self._standing[path])[1:]
+            self._unsaved[path] = backup[:-1] + b"," + msgspec.json.encode(self._state[path])[1:]
         self.save()
 
     def save(self) -> None:
@@ -86,7 +86,7 @@ class Evidence:
 
     def has(self, data: bytes) -> bool:
         """Says whether this is a standing loss's file, whose contents booter has put back."""
-        for path, notes in self._standing.items():
+        for path, notes in self._state.items():
             with suppress(OSError):
                 if notes.loss and path.stat().st_size == len(data) and path.read_bytes() == data:
                     return True
@@ -95,7 +95,7 @@ class Evidence:
     def close_all(self) -> None:
         """Ends every loss, and keeps its file."""
         self._unsaved = {}
-        for path in self._standing:
+        for path in self._state:
             self.set_aside(path)
 
     def keep(self, name: str, data: bytes) -> None:

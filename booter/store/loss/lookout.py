@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from booter.store.backup import encode_backup_in_turns
-from booter.store.loss.evidence import Evidence
+from booter.store.loss.evidence import LossReports
 from booter.store.loss.recovery import differences, recovered
 from booter.store.loss.snapshots import Known, Snapshots
-from booter.store.loss.verdict import Found, judge
+from booter.store.loss.verdict import FoundDatabase, judge
 from booter.store.loss.witness import Stamp, Witness
 from booter.store.records import Stored, Write, result_of
 
@@ -29,13 +29,13 @@ REMINDER_SECONDS = 600.0
 MAX_LOG_BYTES = 16 << 20  # A longer log brings the next snapshot forward.
 
 
-class Lookout:
+class DataLossGuard:
     """A ledger's committer calls its coroutines, one at a time. A full disk makes none of them fail."""
 
     def __init__(self, state_dir: Path, warn: Callable[[str], None], clock: Callable[[], float]) -> None:
         self.stamp: Stamp | None = None  # This is the latest commit that this head has acted on.
         self.remembered: Callable[[], Stored] = Stored  # The ledger sets this to its memory.
-        self.evidence = Evidence(state_dir)
+        self.evidence = LossReports(state_dir)
         self._witness, self._snapshots = Witness(state_dir), Snapshots(state_dir)
         self._warn, self._clock = warn, clock
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="lookout")
@@ -65,7 +65,7 @@ class Lookout:
         """Goes by this at the start, since there is no snapshot."""
         self._on_disk = Known(stored)
 
-    async def examine(self, found: Found, put_back: PutBack) -> bool:
+    async def examine(self, found: FoundDatabase, put_back: PutBack) -> bool:
         """Reports a loss or a doubt, and commits the state to go on with. Returns whether it committed.
 
         A store calls this whenever it has read the whole database, before anything is answered from that.
@@ -163,7 +163,7 @@ class Lookout:
             return Known(self.remembered(), self.stamp.version, self._is_whole)
         return self._on_disk or Known(Stored())
 
-    async def _report(self, loss: str, found: Found, known: Known, *, is_overruled: bool) -> None:
+    async def _report(self, loss: str, found: FoundDatabase, known: Known, *, is_overruled: bool) -> None:
         if self._reported == (self.stamp, "loss"):  # This is another try at putting the same state back.
             return
         self._reported = self.stamp, "loss"

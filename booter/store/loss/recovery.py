@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
 from booter.model.machine import Machine
-from booter.store.records import OWNED, Kind, Record, Row, Stored, Write, blank
+from booter.store.records import OWNED, AddressKind, AddressRecord, Record, Stored, Write, blank
 
-FROM_THE_SITE_FILE = (Kind.PIN, Kind.INTERFACE)
+FROM_THE_SITE_FILE = (AddressKind.PIN, AddressKind.INTERFACE)
 
 
 def recovered(older: Stored, newer: Stored, now: float) -> Stored:
@@ -65,7 +65,7 @@ def differences(before: Stored, after: Stored) -> Write:
     return Write(swaps, [*changed, *removed])
 
 
-def _stronger(old: Row | None, new: Row) -> Row:
+def _stronger(old: AddressRecord | None, new: AddressRecord) -> AddressRecord:
     """An address stays with whoever was given it last, since that is who may be using it."""
     if old is None or old.kind not in OWNED or (old.kind in FROM_THE_SITE_FILE and not old.expires):
         return new
@@ -74,21 +74,23 @@ def _stronger(old: Row | None, new: Row) -> Row:
     return old if old.at > new.at else new
 
 
-def _superseded(rows: Iterable[Row], newer: Stored) -> Iterator[Row]:
+def _superseded(rows: Iterable[AddressRecord], newer: Stored) -> Iterator[AddressRecord]:
     """Yields the rows that would give a MAC two addresses where it has one."""
-    declared = {(row.mac, row.subnet) for row in newer.rows if row.kind is Kind.INTERFACE}
-    in_newer = {row.ip for row in newer.rows if row.kind is Kind.INTERFACE}
-    leases: defaultdict[tuple[Mac | None, str], list[Row]] = defaultdict(list)
+    declared = {(row.mac, row.subnet) for row in newer.rows if row.kind is AddressKind.INTERFACE}
+    in_newer = {row.ip for row in newer.rows if row.kind is AddressKind.INTERFACE}
+    leases: defaultdict[tuple[Mac | None, str], list[AddressRecord]] = defaultdict(list)
     for row in rows:
-        if row.kind in (Kind.LEASE, Kind.PIN):
+        if row.kind in (AddressKind.LEASE, AddressKind.PIN):
             leases[row.mac, row.subnet].append(row)
-        elif row.kind is Kind.INTERFACE and (row.mac, row.subnet) in declared and row.ip not in in_newer:
+        elif (
+            row.kind is AddressKind.INTERFACE and (row.mac, row.subnet) in declared and row.ip not in in_newer
+        ):
             yield row
     for rivals in leases.values():
         yield from sorted(rivals, key=lambda row: (row.expires > 0, row.at))[:-1]
 
 
-def _holders(rows: Iterable[Row]) -> set[Mac | None]:
+def _holders(rows: Iterable[AddressRecord]) -> set[Mac | None]:
     return {row.mac for row in rows if row.kind in OWNED}
 
 

@@ -8,7 +8,7 @@ from booter.store.loss.witness import Stamp
 from booter.store.records import Stored
 
 
-class Found(Struct, frozen=True, kw_only=True):
+class FoundDatabase(Struct, frozen=True, kw_only=True):
     """A database as a store has just read it."""
 
     name: str  # This is for messages.
@@ -21,13 +21,13 @@ class Found(Struct, frozen=True, kw_only=True):
     covered: int = 0  # Another head has put back what it knew up to this version.
 
 
-class Verdict(Struct, frozen=True):
+class LossVerdict(Struct, frozen=True):
     loss: str | None = None  # This says what has happened to the database.
     doubt: str | None = None  # This says why booter cannot tell whether anything has.
     is_known_newer: bool = False  # Where the two differ, what this head knew counts.
 
 
-def judge(found: Found, known: Known, witnessed: Stamp | None, distrust: str | None) -> Verdict:
+def judge(found: FoundDatabase, known: Known, witnessed: Stamp | None, distrust: str | None) -> LossVerdict:
     """`distrust` says why this head may have acted on a later commit than `witnessed`."""
     latest = max(known.version, witnessed.version if witnessed else 0)
     is_covered = 0 < latest <= found.covered
@@ -46,12 +46,12 @@ def judge(found: Found, known: Known, witnessed: Stamp | None, distrust: str | N
         what = "was empty" if is_emptied else "was older than what this head knew"
         counts = f", and lacked {rows} of the addresses and {records} of the records that this head knew"
         is_complete = known.version == latest and (is_older or is_same_version)
-        return Verdict(
+        return LossVerdict(
             loss=f"{found.name} {found.fault or what}{counts if rows or records else ''}",
             is_known_newer=not is_covered and (is_complete or known.version > found.stamp.version),
         )
     if witnessed is None and found.expects_witness:
-        return Verdict(doubt=distrust or "the state directory has lost its file 'witness'")
+        return LossVerdict(doubt=distrust or "the state directory has lost its file 'witness'")
     if witnessed and found.has_witnessed is None and not is_covered:
-        return Verdict(doubt=distrust or "this head has been away for longer than the database remembers")
-    return Verdict(doubt=distrust)
+        return LossVerdict(doubt=distrust or "this head has been away for longer than the database remembers")
+    return LossVerdict(doubt=distrust)

@@ -47,7 +47,7 @@ class Unanswered(InventoryUnavailable):
     """The statement may have been carried out."""
 
 
-class Link:
+class Connection:
     """One call at a time. After an InventoryUnavailable other than Rejected, it must connect anew."""
 
     def __init__(self, url: str) -> None:

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from booter.store.errors import InventoryUnavailable
-from booter.store.records import Row, Stored
+from booter.store.records import AddressRecord, Stored
 from booter.store.replica import Replica
 
 
-class Fallback:
+class LocalReplica:
     def __init__(self, state_dir: Path, source: str, warn: Callable[[str], None]) -> None:
         self._source, self._warn = source, warn
         self._replica = Replica(state_dir)
@@ -28,7 +28,7 @@ class Fallback:
             return await self._replica.load()
         return Stored()
 
-    async def renewals(self) -> list[Row]:
+    async def renewals(self) -> list[AddressRecord]:
         await self.save()
         async with self._or_discard():
             return await self._replica.renewals()
@@ -39,11 +39,11 @@ class Fallback:
             await self._replica.become(self._source, stored)
             self._is_kept = True
 
-    def add(self, change: Stored, seen: Collection[Row]) -> None:
+    def add(self, change: Stored, seen: Collection[AddressRecord]) -> None:
         if self._is_kept:
             self._replica.add(change, seen)
 
-    def add_renewal(self, row: Row) -> None:
+    def add_renewal(self, row: AddressRecord) -> None:
         if self._is_kept:
             self._replica.add_renewal(row)
 

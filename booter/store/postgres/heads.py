@@ -18,7 +18,7 @@ from booter.model.refusal import Reason, Refusal
 from booter.model.site import Site
 from booter.model.text import ago, choices
 from booter.store.errors import InventoryUnavailable
-from booter.store.postgres.connection import Link
+from booter.store.postgres.connection import Connection
 
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 5.0
@@ -82,7 +82,7 @@ class HeadNodes:
         return min((each.confirmed for each in self._others.values()), default=math.inf)
 
     @property
-    def horizon(self) -> float:
+    def peers_synced_until(self) -> float:
         """A head with other [leases] does not know which leases this one may reclaim."""
         others = self._others.values()
         return min(
@@ -105,7 +105,7 @@ class HeadNodes:
         self.beat_soon()
 
     async def beat(
-        self, link: Link, confirmed: int | None, saved_at: float, *, is_last: bool = False
+        self, link: Connection, confirmed: int | None, saved_at: float, *, is_last: bool = False
     ) -> None:
         self._next_beat = time.monotonic() + BEAT_SECONDS
         if self._is_one:
@@ -165,7 +165,7 @@ class HeadNodes:
             return Refusal(Reason.UNKNOWN_HOST, f"{ip} is no other head node; those are: {others}")
         if head.state == "up":
             return Refusal(Reason.NOT_RELEASABLE, f"the head node {ip} is up; stop it first")
-        link = Link(self._url)
+        link = Connection(self._url)
         try:
             await link.connect()
             await link.run("DELETE FROM booter_heads WHERE address = %(address)s", {"address": head.address})

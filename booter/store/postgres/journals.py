@@ -10,7 +10,7 @@ import msgspec
 from booter.journal.journal import Journal
 from booter.journal.store import Batch
 from booter.store.errors import InventoryUnavailable
-from booter.store.postgres.connection import Link
+from booter.store.postgres.connection import Connection
 from booter.store.protocol import Heads
 
 EXCHANGE_SECONDS = 0.2
@@ -36,7 +36,7 @@ class JournalExchange:
     """On a connection of its own, so that no ACK waits for it. A batch that fails on its way is lost."""
 
     def __init__(self, url: str, address: str, journal: Journal, heads: Heads) -> None:
-        self._link, self._address = Link(url), address
+        self._link, self._address = Connection(url), address
         self._journal, self._heads = journal, heads
         self._waiting: deque[bytes] = deque()
         self._waiting_bytes = 0

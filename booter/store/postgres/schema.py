@@ -1,7 +1,7 @@
 """The tables in PostgreSQL, and their migrations. docs/architecture.md describes each."""
 
 from booter.store.errors import InventoryUnavailable
-from booter.store.postgres.connection import BULK_PATIENCE_SECONDS, Link
+from booter.store.postgres.connection import BULK_PATIENCE_SECONDS, Connection
 
 # A released migration is never edited.
 MIGRATIONS = [
@@ -109,13 +109,13 @@ _SETUP_LOCK = int.from_bytes(b"booter")
 
 
 class NewerSchema(InventoryUnavailable):
-    def __init__(self, link: Link, version: int) -> None:
+    def __init__(self, link: Connection, version: int) -> None:
         super().__init__(
             f"{link.where} has schema version {version}, and this booter reads up to {LATEST}; upgrade booter"
         )
 
 
-async def migrate(link: Link) -> None:
+async def migrate(link: Connection) -> None:
     if await _has_table(link, "booter_state") and not await link.run("SELECT 1 FROM booter_state"):
         await _refill(link)
     if await version_of(link) == LATEST:
@@ -127,7 +127,7 @@ async def migrate(link: Link) -> None:
     await link.run(f"UPDATE booter_state SET schema = {LATEST}; COMMIT")
 
 
-async def version_of(link: Link) -> int:
+async def version_of(link: Connection) -> int:
     if not await _has_table(link, "booter_state"):
         return 0
     ((version,),) = await link.run("SELECT coalesce(max(schema), 0) FROM booter_state")
@@ -136,12 +136,12 @@ async def version_of(link: Link) -> int:
     return int(version)
 
 
-async def _has_table(link: Link, name: str) -> bool:
+async def _has_table(link: Connection, name: str) -> bool:
     tables = "SELECT 1 FROM pg_tables WHERE tablename = %(name)s AND schemaname = current_schema()"
     return bool(await link.run(tables, {"name": name}))
 
 
-async def _refill(link: Link) -> None:
+async def _refill(link: Connection) -> None:
     """Gives tables that were emptied by hand the rows that a migration starts them with."""
     version = LATEST if await _has_table(link, "booter_authors") else 1
     await link.run(

@@ -11,10 +11,15 @@ from msgspec import Struct
 from booter.model.addresses import Ip
 from booter.store.errors import InventoryUnavailable
 from booter.store.loss.witness import Stamp
-from booter.store.postgres.connection import BULK_PATIENCE_SECONDS, BYTES_PER_SECOND, PATIENCE_SECONDS, Link
+from booter.store.postgres.connection import (
+    BULK_PATIENCE_SECONDS,
+    BYTES_PER_SECOND,
+    PATIENCE_SECONDS,
+    Connection,
+)
 from booter.store.postgres.heads import HEADS, Head
 from booter.store.postgres.schema import LATEST, version_of
-from booter.store.records import OWNED, PARTS, Contents, PlainRow, Row, Stored, Write, result_of
+from booter.store.records import OWNED, PARTS, AddressRecord, Contents, PlainAddress, Stored, Write, result_of
 from booter.store.shared_ledger import Commit
 
 T = TypeVar("T")
@@ -50,10 +55,10 @@ _HEADS = f"SELECT {HEADS}"
 
 
 class _Body(Contents, frozen=True):
-    seen: Sequence[PlainRow] = ()
+    seen: Sequence[PlainAddress] = ()
 
 
-class Reading(Struct, frozen=True):
+class TableContents(Struct, frozen=True):
     stamp: Stamp
     heads: list[Head]
     commits: list[Commit]
@@ -75,21 +80,21 @@ class Reading(Struct, frozen=True):
 class Tables:
     """For one connection. A commit that the last one sent may yet land, and is then another author's."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Connection) -> None:
         self._link = link
         self.author = secrets.token_hex(8)
         self._latest = Stamp(0)  # A database that is behind this has been rolled back under the connection.
         self._has_rows = self._has_records = False
 
-    async def everything(self) -> Reading:
+    async def everything(self) -> TableContents:
         await self._link.run(_PRUNE_AUTHORS)
         found = await self._link.run(_EVERYTHING, None, BULK_PATIENCE_SECONDS)
 
-        def read() -> Reading:
+        def read() -> TableContents:
             ((version, heads, contents, unowned, authors, covered),) = found
             versions = msgspec.json.decode(unowned, type=dict[str, int])
             latest_of = msgspec.json.decode(authors, type=dict[str, int])
-            return Reading(
+            return TableContents(
                 Stamp(version, next((name for name in latest_of if latest_of[name] == version), "")),
                 msgspec.json.decode(heads, type=list[Head]),
                 [Commit(msgspec.json.decode(contents, type=Contents).stored())],
@@ -103,7 +108,7 @@ class Tables:
         self._has_rows, self._has_records = bool(stored.rows), bool(stored.records)
         return reading
 
-    async def since(self, known: int) -> Reading | None:
+    async def since(self, known: int) -> TableContents | None:
         """None if the changes no longer reach back that far, or the database has gone back."""
         values = {"known": known, "author": self.author, "latest": self._latest.version}
         if len(found := await self._link.run(_SINCE, values)) != 1:
@@ -116,17 +121,19 @@ class Tables:
         is_emptied = self._has_rows > has_rows or self._has_records > has_records
         self._has_rows, self._has_records = has_rows, has_records
 
-        def read() -> Reading:
+        def read() -> TableContents:
             commits, unowned = [], dict[Ip, int]()
             for number, body in msgspec.json.decode(bodies, type=list[tuple[int, _Body]]):
                 commits.append(Commit(changed := body.stored(), [row.row() for row in body.seen]))
                 unowned |= {row.ip: number for row in changed.rows if row.kind not in OWNED}
             peers = msgspec.json.decode(heads, type=list[Head])
-            return Reading(self._latest, peers, commits, unowned, is_emptied=is_emptied)
+            return TableContents(self._latest, peers, commits, unowned, is_emptied=is_emptied)
 
         return _checked(self._link, read)
 
-    async def commit(self, known: int, changes: Sequence[Write], seen: Collection[Row]) -> int | None:
+    async def commit(
+        self, known: int, changes: Sequence[Write], seen: Collection[AddressRecord]
+    ) -> int | None:
         """The new version, or None if another author has changed some of this since `known`."""
         return await self._call(_COMMIT, changes, seen, known=known, latest=self._latest.version)
 
@@ -141,10 +148,10 @@ class Tables:
         return bool(await self._link.run(query, {"address": address}))
 
     async def _call(
-        self, statement: str, changes: Sequence[Write], seen: Collection[Row], **versions: int
+        self, statement: str, changes: Sequence[Write], seen: Collection[AddressRecord], **versions: int
     ) -> int | None:
         stored, believed = result_of(changes), [old for each in changes for old, _ in each.swaps if old]
-        contents, before = Contents.of(stored), list(map(PlainRow.of, believed))
+        contents, before = Contents.of(stored), list(map(PlainAddress.of, believed))
         keys = {key for row in (*contents.addresses, *before) for key in (row.address, row.mac) if key}
         body = _json(
             _Body(
@@ -152,7 +159,7 @@ class Tables:
                 contents.nics,
                 contents.machines,
                 contents.awaited,
-                list(map(PlainRow.of, seen)),
+                list(map(PlainAddress.of, seen)),
             )
         )
         records = [
@@ -179,7 +186,7 @@ class Tables:
         self._has_records |= any(not record.is_blank for record in stored.records)
         return self._latest.version
 
-    async def save_renewals(self, rows: Collection[Row]) -> None:
+    async def save_renewals(self, rows: Collection[AddressRecord]) -> None:
         ((version,),) = await self._link.run("SELECT version FROM booter_state")
         await self.commit(version, [], rows)  # it has no keys, so it is never behind
 
@@ -188,7 +195,7 @@ class Tables:
         return _checked(self._link, lambda: msgspec.json.decode(heads, type=list[Head]))
 
 
-def _checked(link: Link, read: Callable[[], T]) -> T:
+def _checked(link: Connection, read: Callable[[], T]) -> T:
     try:
         return read()
     except (ValueError, msgspec.MsgspecError) as error:
@@ -197,7 +204,7 @@ def _checked(link: Link, read: Callable[[], T]) -> T:
 
 async def read_only(url: str) -> Stored:
     """As the database stands. It is not set up, migrated or told of this reader."""
-    link = Link(url)
+    link = Connection(url)
     try:
         await link.connect()
         if not await version_of(link):

@@ -14,7 +14,7 @@ from booter.tools.demo import node
 from booter.tools.demo.run import Demo, relay_of
 from booter.tools.demo.site import RACKS, SimulatedRack, machines
 from booter.tools.simulated.firmware import BIOS, UEFI_HTTP, UEFI_PXE, Options
-from booter.tools.simulated.relay import Relay
+from booter.tools.simulated.relay import SimulatedRelay
 
 _FIRMWARES = (BIOS, UEFI_PXE, UEFI_HTTP) * 4
 
@@ -92,14 +92,14 @@ async def keep_booting(demo: Demo, stop: asyncio.Event) -> None:
             task.cancel()
 
 
-async def _power_cycle(mac: Mac, firmware: Options, relay: Relay, tftp_port: int) -> None:
+async def _power_cycle(mac: Mac, firmware: Options, relay: SimulatedRelay, tftp_port: int) -> None:
     await asyncio.sleep(random.uniform(*POWER_ON_SECONDS))
     while True:
         has_booted = await _try_to_boot(mac, firmware, relay, tftp_port)
         await asyncio.sleep(random.uniform(*UPTIME_SECONDS) if has_booted else RETRY_SECONDS)
 
 
-async def _try_to_boot(mac: Mac, firmware: Options, relay: Relay, tftp_port: int) -> bool:
+async def _try_to_boot(mac: Mac, firmware: Options, relay: SimulatedRelay, tftp_port: int) -> bool:
     # The user may break the site on purpose, to see what the page makes of it.
     with suppress(BooterError, OSError, aiohttp.ClientError):
         async with asyncio.timeout(MAX_BOOT_SECONDS):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from booter.dhcp.wire import Message
 from booter.model.addresses import Mac
 from booter.tools.simulated.firmware import Options, discover, is_nak, request, with_classes
-from booter.tools.simulated.relay import Relay
+from booter.tools.simulated.relay import SimulatedRelay
 from booter.tools.simulated.tftp import tftp_blocks
 
 _OFFER_SECONDS = 1.0
@@ -22,7 +22,7 @@ class Booted(Struct, frozen=True):
 
 
 async def boot(
-    mac: Mac, firmware: Options, relay: Relay, tftp_port: int, step_seconds: float = 0.0
+    mac: Mac, firmware: Options, relay: SimulatedRelay, tftp_port: int, step_seconds: float = 0.0
 ) -> Booted | None:
     """None if no server made an offer. `step_seconds` slows it to a pace that people can follow."""
     if (ack := await lease(mac, firmware, relay, step_seconds)) is None:
@@ -51,7 +51,9 @@ async def boot(
         return Booted([loader, *[await get(words[1]) for words in images]], " ".join(images[0][2:]))
 
 
-async def lease(mac: Mac, identity: Options, relay: Relay, step_seconds: float = 0.0) -> Message | None:
+async def lease(
+    mac: Mac, identity: Options, relay: SimulatedRelay, step_seconds: float = 0.0
+) -> Message | None:
     for _ in range(_DISCOVERS):
         try:
             offer = await asyncio.wait_for(

@@ -20,7 +20,7 @@ from booter.model.site import Server
 from booter.relay82.suboptions import SubOption
 from booter.tools.demo import node
 from booter.tools.demo.site import RACKS, SimulatedRack, write_site
-from booter.tools.simulated.relay import Relay
+from booter.tools.simulated.relay import SimulatedRelay
 
 _BOOT_SECONDS = 60
 
@@ -56,9 +56,9 @@ async def power_on(demo: Demo) -> dict[Mac, str]:
     return {mac: args for rack in racks for mac, args in rack.items()}
 
 
-def relay_of(rack: SimulatedRack, server: Server) -> AbstractAsyncContextManager[Relay]:
+def relay_of(rack: SimulatedRack, server: Server) -> AbstractAsyncContextManager[SimulatedRelay]:
     ids: dict[int, bytes] = {SubOption.CIRCUIT_ID: rack.circuit_id.encode()}
-    return Relay.running(rack.giaddr, ids, (str(server.address), server.dhcp_port))
+    return SimulatedRelay.running(rack.giaddr, ids, (str(server.address), server.dhcp_port))
 
 
 async def _power_on_rack(rack: SimulatedRack, demo: Demo) -> dict[Mac, str]:

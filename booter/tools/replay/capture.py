@@ -97,7 +97,7 @@ _PORTS = (SERVER_PORT, PROXY_PORT)
 _MAX_HEADERS = 160  # up to the UDP ports, tags and a tunnel included
 
 
-class Datagram(Struct, frozen=True):
+class CapturedRequest(Struct, frozen=True):
     frame: int
     source: Endpoint
     destination: Ip
@@ -107,7 +107,7 @@ class Datagram(Struct, frozen=True):
     is_fragment: bool
 
 
-def dhcp_requests(frames: Iterable[Frame], warn: Callable[[str], None]) -> Iterator[Datagram]:
+def dhcp_requests(frames: Iterable[Frame], warn: Callable[[str], None]) -> Iterator[CapturedRequest]:
     strange_links = set()
     for frame in frames:
         if frame.link_type not in conf.l2types.num2layer:
@@ -125,7 +125,7 @@ def _may_be_dhcp(data: bytes) -> bool:
     return COOKIE in data or any(port.to_bytes(2) in data[:_MAX_HEADERS] for port in _PORTS)
 
 
-def _datagram(frame: Frame) -> Datagram | None:
+def _datagram(frame: Frame) -> CapturedRequest | None:
     try:
         layers: Packet = conf.l2types.num2layer[frame.link_type](frame.data)
     except Exception:  # scapy raises whatever its fields do on a frame that is too short
@@ -135,7 +135,7 @@ def _datagram(frame: Frame) -> Datagram | None:
     if udp is None or type(ip := udp.underlayer) is not IP or udp.len is None:
         return None
     size = max(udp.len - 8, 0)
-    return Datagram(
+    return CapturedRequest(
         frame.number,
         (ip.src, udp.sport),
         Ip.parse(ip.dst),

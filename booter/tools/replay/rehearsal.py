@@ -5,11 +5,11 @@ from collections.abc import Callable
 from booter.inventory.leases import LocalInventory
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Ip, Mac
-from booter.model.lease import Place
+from booter.model.lease import ClientLink
 from booter.model.refusal import BooterError, Refusal
 from booter.model.site import Site
 from booter.model.triton import Napi
-from booter.store.dry_run import Unwritten
+from booter.store.dry_run import DryRunStore
 from booter.store.records import Stored
 from booter.triton.inventory import TritonInventory
 
@@ -17,11 +17,11 @@ from booter.triton.inventory import TritonInventory
 def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
     if site.napi:
         return _UnwrittenNapi(site, site.napi, warn)
-    store = _UnwrittenPostgres if site.server.database else Unwritten
+    store = _UnwrittenPostgres if site.server.database else DryRunStore
     return LocalInventory(site, store(site.server, warn), warn)
 
 
-class _UnwrittenPostgres(Unwritten):
+class _UnwrittenPostgres(DryRunStore):
     async def load(self) -> Stored:
         try:
             from booter.store.postgres.tables import read_only
@@ -36,5 +36,5 @@ class _UnwrittenNapi(TritonInventory):
     def __init__(self, site: Site, napi: Napi, warn: Callable[[str], None]) -> None:
         super().__init__(site, napi, warn, read_only=True, with_boots=False)
 
-    async def _give_address(self, mac: Mac, place: Place, *, may_move: bool) -> Ip | Refusal:
+    async def _give_address(self, mac: Mac, place: ClientLink, *, may_move: bool) -> Ip | Refusal:
         return self.preview(mac, place)

@@ -13,13 +13,13 @@ from booter.model.addresses import BROADCAST_IP
 from booter.model.refusal import Malformed, Reason
 from booter.model.site import Site
 from booter.sockets import Arrival
-from booter.tools.replay.capture import PROXY_PORT, Datagram
+from booter.tools.replay.capture import PROXY_PORT, CapturedRequest
 from booter.tools.replay.rehearsal import rehearsal_inventory
 
 _TYPES = {each.value: each.name for each in MessageType} | {10: "LEASEQUERY"}  # RFC 4388
 
 
-class Row(Struct, kw_only=True):
+class ReplayedRequest(Struct, kw_only=True):
     frame: int
     mac: str | None
     type: str | None = None
@@ -36,14 +36,14 @@ class Row(Struct, kw_only=True):
 
 
 async def replay(
-    datagrams: Iterable[Datagram], site: Site, warn: Callable[[str], None]
-) -> AsyncIterator[Row]:
+    datagrams: Iterable[CapturedRequest], site: Site, warn: Callable[[str], None]
+) -> AsyncIterator[ReplayedRequest]:
     inventory = rehearsal_inventory(site, warn)
     try:
         await inventory.open()
         responder = Responder(inventory)
         for datagram in datagrams:
-            row = Row(frame=datagram.frame, mac=sender_of(datagram.data))
+            row = ReplayedRequest(frame=datagram.frame, mac=sender_of(datagram.data))
             try:
                 await _fill(row, datagram, responder, inventory)
             except Malformed as error:
@@ -53,7 +53,9 @@ async def replay(
         await inventory.close()
 
 
-async def _fill(row: Row, datagram: Datagram, responder: Responder, inventory: Inventory) -> None:
+async def _fill(
+    row: ReplayedRequest, datagram: CapturedRequest, responder: Responder, inventory: Inventory
+) -> None:
     if datagram.is_fragment:
         row.message = "this is the first of several IP fragments, which replay does not join"
         return

@@ -15,7 +15,7 @@ from booter.relay82.suboptions import SubOption, join_suboptions
 from booter.sockets import Endpoint
 
 
-class Relay:
+class SimulatedRelay:
     def __init__(self, sock: DatagramServer, address: Ip, ids: dict[int, bytes], server: Endpoint) -> None:
         self._sock = sock
         self._address = address
@@ -26,7 +26,9 @@ class Relay:
 
     @classmethod
     @asynccontextmanager
-    async def running(cls, address: Ip, ids: dict[int, bytes], server: Endpoint) -> AsyncIterator["Relay"]:
+    async def running(
+        cls, address: Ip, ids: dict[int, bytes], server: Endpoint
+    ) -> AsyncIterator["SimulatedRelay"]:
         """`ids` are the sub-options of its option 82."""
         with closing(await asyncio_dgram.bind((str(address), 0))) as sock:
             relay = cls(sock, address, ids, server)

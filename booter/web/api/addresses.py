@@ -12,8 +12,8 @@ from booter.inventory.protocol import Inventory
 from booter.journal.event import Event
 from booter.journal.journal import Journal
 from booter.model.addresses import NO_NICS, Ip, Mac
-from booter.model.allocation import MAX_COUNT, MAX_KEY_LENGTH, Grant
-from booter.model.lease import Assignment, Place, Standing
+from booter.model.allocation import MAX_COUNT, MAX_KEY_LENGTH, Allocation
+from booter.model.lease import AddressState, Assignment, ClientLink
 from booter.model.lookup import find_rack, find_want
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
@@ -74,8 +74,8 @@ class AddressRoutes:
         ]
 
     async def _allocate(self, request: web.Request) -> web.Response:
-        body, pools = await read_body(request, _Allocate), self._inventory.pools
-        mac, topology = mac_of(body.mac, self._inventory), await pools.topology()
+        body, ipam = await read_body(request, _Allocate), self._inventory.ipam
+        mac, topology = mac_of(body.mac, self._inventory), await ipam.topology()
         if mac in NO_NICS:
             raise BadRequest(f"no NIC has the address {mac}")
         want = find_want(topology, body.network, body.count, body.family, body.tag)
@@ -85,14 +85,14 @@ class AddressRoutes:
             raise NotFound(Reason.UNKNOWN_NETWORK, message)
         where: Mac | Rack | None = None if body.host is None else mac_of(body.host, self._inventory)
         where = where if body.rack is None else find_rack(body.rack, topology)
-        return await self._answer("allocated", await pools.allocate(mac, want, where, body.key))
+        return await self._answer("allocated", await ipam.allocate(mac, want, where, body.key))
 
     async def _bind(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Bind)
         mac, host = mac_of(body.mac, self._inventory), mac_of(body.host, self._inventory)
-        return await self._answer("bound", await self._inventory.pools.bind(mac, host))
+        return await self._answer("bound", await self._inventory.ipam.bind(mac, host))
 
-    async def _answer(self, kind: str, result: Grant | Refusal) -> web.Response:
+    async def _answer(self, kind: str, result: Allocation | Refusal) -> web.Response:
         if isinstance(result, Refusal) and result.reason is Reason.UNKNOWN_HOST:
             hosts = await host_documents(self._inventory, self._journal, most=MAX_CHOICES_SHOWN + 1)
             names = choices(each["hostname"] or each["mac"] for each in hosts)
@@ -102,7 +102,7 @@ class AddressRoutes:
             "ip": choices(document["addresses"]) if grant.addresses else None,
             "host": document["host"],
         }
-        kind = kind if grant.spot else "deferred"
+        kind = kind if grant.placement else "deferred"
         self._journal.record(Event(kind=kind, mac=grant.mac, details=details, is_incidental=True))
         return json_response(document)
 
@@ -113,7 +113,7 @@ class AddressRoutes:
         except ValueError as error:
             raise BadRequest(f"address {body.address!r}: {error}") from error
         macs = macs_of(body.node, inventory)
-        was_on_record = ip is None and any(mac in inventory.pools.guests() for mac in macs)
+        was_on_record = ip is None and any(mac in inventory.ipam.guests() for mac in macs)
         addresses, refusals = list[str](), list[Refusal]()
         held = [assignment for mac in macs for assignment in inventory.known(mac)]
         self._guard_release(macs[0], [own for own in held if own.mac in macs and ip in (None, own.ip)], body)
@@ -147,7 +147,7 @@ class AddressRoutes:
         leases = [
             str(own.ip)
             for own in assignments
-            if own.standing in (Standing.LEASE, Standing.STATIC)
+            if own.state in (AddressState.LEASE, AddressState.STATIC)
             and own.is_releasable
             and (body.address is None or (own.was_acked and own.tag.purpose == ADMIN))
         ]
@@ -176,20 +176,20 @@ class AddressRoutes:
         )
         if not networks:
             raise NotFound(Reason.UNKNOWN_RACK, f"there is no admin network for {body.rack!r}")
-        place = Place(networks, rack, "command")
+        place = ClientLink(networks, rack, "command")
         ip = granted(await self._inventory.move(mac, place))
         self._journal.start_over(mac)
         self._journal.record(Event(kind="moved", mac=mac, rack=place.tag.rack, details={"ip": ip}))
         return json_response({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})
 
 
-def _grant_document(grant: Grant) -> dict[str, Any]:
-    spot = grant.spot
+def _grant_document(grant: Allocation) -> dict[str, Any]:
+    placement = grant.placement
     return {
         "mac": grant.mac,
-        "rack": spot.rack.id if spot and spot.rack else None,
-        "host": spot.host if spot else None,
-        "deferred": spot is None,
+        "rack": placement.rack.id if placement and placement.rack else None,
+        "host": placement.host if placement else None,
+        "deferred": placement is None,
         "addresses": [str(each.ip) for each in grant.addresses],
         "details": [
             {

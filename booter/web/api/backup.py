@@ -30,7 +30,7 @@ def import_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
             message = "with [napi], NAPI keeps every address, so nothing can be imported; add the NICs there"
             raise Failure(409, Reason.UNSAFE_WITH_NAPI, message)
         body = await read_body(request, _Import)
-        outcome = await inventory.identities.adopt(
+        outcome = await inventory.identities.import_leases(
             body.entries, dry_run=body.dry_run, skip_other_networks=body.skip_other_networks
         )
         if (outcome.added or outcome.named) and not (body.dry_run or outcome.conflicts):

@@ -7,10 +7,10 @@ import re
 from aiohttp import web
 
 from booter import netconfig
-from booter.boot.context import Subject, boot_networks, known_network, made_up_subject
+from booter.boot.context import BootContext, boot_networks, known_network, sample_context
 from booter.boot.fetch import Denial, Denied
 from booter.boot.metadata import NETWORK_FORMATS, host_for
-from booter.boot.node_files import preview_file, script_of, subject_of
+from booter.boot.node_files import context_of, preview_file, script_of
 from booter.exports.export import Export, render_export
 from booter.hostnet.openstack import LATEST
 from booter.hostnet.text import Rendered
@@ -62,17 +62,17 @@ class DocumentRoutes:
         if (node := inventory.site.node_of(mac)) and not await inventory.find(mac):
             networks = boot_networks(inventory.site)
             network = known_network(inventory.site, node, networks) or next(iter(networks.values()))
-            subject = made_up_subject(inventory.site, node, network, inventory.machines.get(mac))
+            context = sample_context(inventory.site, node, network, inventory.machines.get(mac))
             warnings = [f"{node.hostname} has not booted yet, so this has made-up addresses in {network}"]
         else:
-            subject, warnings = await self._subject(mac), []
-        text = _shown(await preview_file(subject, request.match_info["name"].strip(), inventory)).text
+            context, warnings = await self._subject(mac), []
+        text = _shown(await preview_file(context, request.match_info["name"].strip(), inventory)).text
         return json_response({"text": text, "document": None, "warnings": warnings})
 
-    async def _subject(self, mac: Mac) -> Subject:
-        if isinstance(subject := await subject_of(mac, None, self._inventory), Denied):
-            raise NotFound(Reason.UNKNOWN_NODE, subject.message)
-        return subject
+    async def _subject(self, mac: Mac) -> BootContext:
+        if isinstance(context := await context_of(mac, None, self._inventory), Denied):
+            raise NotFound(Reason.UNKNOWN_NODE, context.message)
+        return context
 
     async def _boot_file(self, mac: Mac, form: str) -> Rendered:
         if form == "ipxe" and self._inventory.boots is None:
@@ -93,7 +93,7 @@ class DocumentRoutes:
             query.getall("interface", ()),
             query.getall("uplink", ()),
         )
-        topology = await self._inventory.pools.topology()
+        topology = await self._inventory.ipam.topology()
         return json_response(await asyncio.to_thread(render_export, export, self._inventory.site, topology))
 
     async def _purpose(self, request: web.Request) -> web.Response:

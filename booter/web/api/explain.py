@@ -17,7 +17,7 @@ from booter.web.views import ALLOCATED, node_document, node_documents
 
 def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
     async def node(request: web.Request) -> web.Response:
-        mac = inventory.site.lead(mac_of(request.match_info["node"], inventory))
+        mac = inventory.site.primary_mac(mac_of(request.match_info["node"], inventory))
         steps = (await journal.timelines([mac]))[mac]
         held, site = [each for each in inventory.known(mac) if each.mac == mac], inventory.site
         if not (steps or held):  # NAPI may have it, though it has not booted from here

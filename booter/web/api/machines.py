@@ -8,8 +8,8 @@ from msgspec import Struct, field
 
 from booter.inventory.orders import (
     Coverage,
+    InstallTerms,
     Selection,
-    Terms,
     name_of,
     plan_boot,
     plan_cancel,
@@ -28,7 +28,7 @@ from booter.model.addresses import NO_NICS, Mac, parse_mac
 from booter.model.lookup import find_platform, natural_order
 from booter.model.machine import DEFAULT_ORDER_SECONDS, BootOrder, Machine
 from booter.model.network import Rack
-from booter.model.node import is_vacancy
+from booter.model.node import is_placeholder
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.model.text import choices, parse_duration
 from booter.web.api.common import Failure, granted, json_response, read_body
@@ -82,7 +82,7 @@ async def select(whom: Whom, inventory: Inventory, journal: Journal) -> Callable
 
 def _arrivals(rack: Rack, inventory: Inventory) -> list[Mac]:
     """Finds those that have come since the rack was listed, and those that have an order but no address."""
-    machines, guests = inventory.machines, inventory.pools.guests()
+    machines, guests = inventory.machines, inventory.ipam.guests()
     return [
         mac
         for mac in machines.last_heard_in(rack)
@@ -183,7 +183,7 @@ class MachineRoutes:
             coverage = await self._carry_out(selection, plan_cancel, dry_run=body.dry_run)
             return self._answer(coverage, "order-cleared", dry_run=body.dry_run)
         platform = None if body.platform is None else self._installer(body.platform)
-        terms = Terms(platform, body.seconds, body.reinstall, body.include_unheard)
+        terms = InstallTerms(platform, body.seconds, body.reinstall, body.include_unheard)
         coverage = await self._carry_out(
             selection, lambda whom: plan_install(whom, terms, inventory), body, dry_run=body.dry_run
         )
@@ -208,7 +208,7 @@ class MachineRoutes:
             advice = f"run 'booter install --rack {rack}', or set platform in [racks.{rack}]"
             raise NotFound(Reason.UNKNOWN_NODE, f"rack {rack} has no node yet; for its first boot, {advice}")
         if platform in inventory.site.installers:
-            terms = Terms(platform, DEFAULT_ORDER_SECONDS, once=body.once, is_by_boot=True)
+            terms = InstallTerms(platform, DEFAULT_ORDER_SECONDS, once=body.once, is_by_boot=True)
             consent = body if whom.rack else None  # To name one node and an installer is consent.
             coverage = await self._carry_out(
                 selection, lambda whom: plan_install(whom, terms, inventory), consent
@@ -251,7 +251,7 @@ class MachineRoutes:
             }
             free = list(records.values())
             at_risk = [
-                machine.mac for machine in free if not (machine.is_untouched or is_vacancy(machine.mac))
+                machine.mac for machine in free if not (machine.is_untouched or is_placeholder(machine.mac))
             ]
             listing.update(self._listing(Coverage(free, spared, at_risk)))
             if not body.covers(at_risk):
@@ -260,7 +260,7 @@ class MachineRoutes:
             return free
 
         freed = await identities.forget(choose)
-        for mac in (mac for mac in nics if not is_vacancy(mac)):
+        for mac in (mac for mac in nics if not is_placeholder(mac)):
             self._journal.start_over(mac)
             self._journal.record(Event(kind="forgotten", mac=mac))
         return json_response(listing | {"released": list(map(str, freed)), "warnings": notices_of(inventory)})
@@ -269,7 +269,7 @@ class MachineRoutes:
         body, inventory = await read_body(request, _Replace), self._inventory
         identities = self._identities()
         old, new = mac_of(body.old, inventory), mac_of(body.new, inventory)
-        if old == new or new in NO_NICS or is_vacancy(new):
+        if old == new or new in NO_NICS or is_placeholder(new):
             raise BadRequest(f"{body.new!r} is not the MAC of another NIC")
         replacement = granted(await identities.replace(old, new))
         node = self._document(new)

@@ -7,7 +7,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from booter.inventory.protocol import Inventory, Usage
-from booter.model.allocation import Want
+from booter.model.allocation import AddressRequest
 from booter.model.lookup import find_rack, find_want, natural_order
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN
@@ -33,9 +33,9 @@ def rack_routes(inventory: Inventory) -> list[web.RouteDef]:
     async def racks(request: web.Request) -> web.Response:
         query = read_query(request, _Query)
         purpose = ADMIN if query.network is None else query.network
-        topology, usage = await inventory.pools.census(purpose.strip().lower())
+        topology, usage = await inventory.ipam.census(purpose.strip().lower())
         if query.network is None and query.tag is None and query.family is None:
-            want = Want(ADMIN, query.free, 4)  # also while NAPI has yet to list a network
+            want = AddressRequest(ADMIN, query.free, 4)  # also while NAPI has yet to list a network
         else:
             want = find_want(topology, purpose, query.free, query.family, query.tag)
         return json_response(_rack_documents(topology, usage, want))
@@ -57,7 +57,7 @@ def leases_left(rack: Rack, site: Site, usage: Mapping[str, Usage]) -> int:
     return sum(usage.get(each.name, _NO_USAGE).free for each in site.topology.dhcp_networks(rack, ADMIN))
 
 
-def _rack_documents(topology: Topology, usage: Mapping[str, Usage], want: Want) -> list[Document]:
+def _rack_documents(topology: Topology, usage: Mapping[str, Usage], want: AddressRequest) -> list[Document]:
     """Of the racks that have room for `want`."""
 
     def free_in(network: Network) -> int:

@@ -9,7 +9,7 @@ from booter.inventory.protocol import Inventory, Usage
 from booter.model.addresses import Ip, Mac
 from booter.model.lease import Assignment
 from booter.store.errors import InventoryUnavailable
-from booter.turns import in_turns
+from booter.turns import in_batches
 from booter.web.status.cached import Cached
 
 NAPI_REST_SECONDS = 60.0
@@ -26,7 +26,7 @@ class Listing(Struct, frozen=True):
     usage: Mapping[str, Usage] = {}
 
 
-class Holdings:
+class AddressLister:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self._is_remote = inventory.site.napi is not None
@@ -63,7 +63,7 @@ class Holdings:
     async def _list(self) -> Listing:
         held: Held = {}
         try:
-            async for some in in_turns(await self._inventory.assignments()):
+            async for some in in_batches(await self._inventory.assignments()):
                 for each in some:
                     held[each.mac] = (*held.get(each.mac, ()), each)
             listing = Listing(held, await self._inventory.usage())
@@ -79,7 +79,7 @@ class Holdings:
         for network in inventory.site.networks:
             subnet = network.subnet
             addresses = range(subnet.first, subnet.last + 1)[:MAX_ADDRESSES_SCANNED]
-            async for some in in_turns(addresses):
+            async for some in in_batches(addresses):
                 for mac in filter(None, map(inventory.holder, map(Ip, some))):
                     held[mac] = tuple(inventory.known(mac))
             await asyncio.sleep(0)

@@ -21,7 +21,7 @@ from booter.journal.timelines import Step
 from booter.model.addresses import Mac
 from booter.model.machine import State
 from booter.model.site import Site
-from booter.turns import in_turns
+from booter.turns import in_batches
 from booter.web.status.redaction import redacted_timelines
 from booter.web.views import INSTALLED, INSTALLING
 
@@ -73,7 +73,7 @@ class Verdicts:
         """Judges the most urgent of those that are due, and forgets all but `macs`."""
         kept: dict[Mac, Finding] = {}
         urgent: list[tuple[int, float, Mac]] = []
-        async for some in in_turns(macs):
+        async for some in in_batches(macs):
             now = self._journal.clock()
             for mac in some:
                 if (progress := self._journal.progress(mac)) is None:
@@ -125,7 +125,7 @@ class Condition(StrEnum):
 TROUBLES = (Condition.REFUSED, Condition.STALLED)
 
 
-class Tile(Struct, frozen=True, gc=False):
+class NodeSummary(Struct, frozen=True, gc=False):
     mac: Mac | None
     name: str | None
     ip: str | None
@@ -139,7 +139,9 @@ class Tile(Struct, frozen=True, gc=False):
     waits_for_order: bool
 
 
-def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding | None, now: float) -> Tile:
+def tile_of(
+    node: Mapping[str, Any], progress: Progress | None, finding: Finding | None, now: float
+) -> NodeSummary:
     """`node` is its entry in `booter nodes`."""
     stage, rack = node["stage"], node["rack"]
     name = node["hostname"] or (finding.client_name if finding else None)
@@ -150,7 +152,7 @@ def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding
         # The operator looks for it where it stands, which need not be where its address is.
         rack = progress.link_rack or (progress.rack if progress.reason else rack)
     heard = progress.at if progress and progress.stage else None
-    tile = Tile(
+    tile = NodeSummary(
         node["mac"],
         name and name[:MAX_NAME_LENGTH],
         node["ip"],
@@ -166,7 +168,7 @@ def tile_of(node: Mapping[str, Any], progress: Progress | None, finding: Finding
     return _with_state(tile)
 
 
-def _with_state(tile: Tile) -> Tile:
+def _with_state(tile: NodeSummary) -> NodeSummary:
     """Corrects a condition that the boot alone gave: a boot from an empty disk also ends well."""
     if tile.state is State.INSTALL_FAILED and tile.condition not in TROUBLES:
         return replace(tile, condition=Condition.STALLED, cause=Cause.INSTALL_FAILED)
@@ -175,7 +177,7 @@ def _with_state(tile: Tile) -> Tile:
     return tile
 
 
-def freshened(tile: Tile, journal: Journal) -> Tile:
+def freshened(tile: NodeSummary, journal: Journal) -> NodeSummary:
     """On a large site a census is seconds old, and a boot's stages are shorter than that."""
     progress = journal.progress(tile.mac) if tile.mac else None
     if not (progress and progress.stage) or progress.at == tile.heard or progress.stage == tile.stage:

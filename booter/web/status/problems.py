@@ -14,13 +14,13 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.model.addresses import Mac
 from booter.model.machine import State
-from booter.model.node import vacancy
+from booter.model.node import placeholder_mac
 from booter.model.refusal import Reason
 from booter.model.site import Site
-from booter.turns import in_turns
+from booter.turns import in_batches
 from booter.web.status.advice import SILENT_RELAY, Advice, advice_on
-from booter.web.status.nodes import NO_RACK, Condition, Finding, Tile
-from booter.web.status.racks import RECENT_SECONDS, Row, Silence, silences_in
+from booter.web.status.nodes import NO_RACK, Condition, Finding, NodeSummary
+from booter.web.status.racks import RECENT_SECONDS, RackSummary, RelaySilence, silences_in
 from booter.web.status.redaction import redact_message, redacted_timelines
 from booter.web.views import known_document
 
@@ -37,7 +37,7 @@ class Problem(Struct, frozen=True):
     racks: Sequence[str]
     rack_count: int
     heard: float | None
-    nodes: Sequence[Tile] = ()
+    nodes: Sequence[NodeSummary] = ()
     node_count: int = 0
     fixes: Sequence[Fix] = ()
 
@@ -50,12 +50,12 @@ class _Case(Struct, frozen=True, gc=False):
     rack: str
     heard: float | None
     relay: str | None
-    tile: Tile | None = None
+    tile: NodeSummary | None = None
     message: str = ""  # a node's comes from its timeline
 
 
 async def find_problems(
-    rows: Sequence[Row], findings: Mapping[Mac, Finding], inventory: Inventory, journal: Journal
+    rows: Sequence[RackSummary], findings: Mapping[Mac, Finding], inventory: Inventory, journal: Journal
 ) -> tuple[list[Problem], int]:
     """Those that stop the most nodes, and how many there are in all."""
     now = journal.clock()
@@ -64,7 +64,7 @@ async def find_problems(
     def add(case: _Case) -> None:
         by_cause[case.cause][case.relay or "" if case.rack == NO_RACK else case.rack].append(case)
 
-    async for tiles in in_turns([tile for row in rows for tile in row.troubled]):
+    async for tiles in in_batches([tile for row in rows for tile in row.troubled]):
         for tile in tiles:
             # A failed install lasts until the operator acts, however long ago the machine was heard.
             if tile.state is State.INSTALL_FAILED:
@@ -73,7 +73,7 @@ async def find_problems(
             if tile.mac and tile.cause and tile.cause != Cause.INSTALL_FAILED and is_recent:
                 relay = finding.relay if (finding := findings.get(tile.mac)) else None
                 add(_Case(tile.condition, tile.cause, tile.rack, tile.heard, relay, tile))
-    async for some in in_turns(rows):
+    async for some in in_batches(rows):
         for row in some:
             for case in _relay_cases(row, inventory.site, now):
                 add(case)
@@ -86,7 +86,7 @@ def _merged(groups: list[list[_Case]]) -> list[list[_Case]]:
     return groups if len(groups) <= MAX_PLACES_APART else [[case for group in groups for case in group]]
 
 
-def _relay_cases(row: Row, site: Site, now: float) -> list[_Case]:
+def _relay_cases(row: RackSummary, site: Site, now: float) -> list[_Case]:
     cases = [_silence_case(each, row, site) for each in silences_in(row, now) if each.is_suspect]
     for relay in row.relays:
         is_refused = (
@@ -101,7 +101,7 @@ def _relay_cases(row: Row, site: Site, now: float) -> list[_Case]:
     return cases
 
 
-def _silence_case(silence: Silence, row: Row, site: Site) -> _Case:
+def _silence_case(silence: RelaySilence, row: RackSummary, site: Site) -> _Case:
     server = site.server
     relays = f"relays DHCP to {server.address}, and that UDP port {server.dhcp_port} is open on the way"
     if row.heard is None:
@@ -119,9 +119,9 @@ def _silence_case(silence: Silence, row: Row, site: Site) -> _Case:
     return _Case(SILENT, cause, row.rack, silence.heard, silence.address, message=message)
 
 
-def _failure_of(tile: Tile, inventory: Inventory, journal: Journal) -> str:
+def _failure_of(tile: NodeSummary, inventory: Inventory, journal: Journal) -> str:
     """Words a failed install from the machine's record, since its timeline may be gone or tell of more."""
-    mac, machines = tile.mac or vacancy(tile.name or ""), inventory.machines
+    mac, machines = tile.mac or placeholder_mac(tile.name or ""), inventory.machines
     machine, name = machines.get(mac), known_document(inventory, journal, mac)["hostname"] or mac
     words = state_in_words(machine, NextBoot(None), name, machines.clock())
     return words if words and machine.state is State.INSTALL_FAILED else "its state has changed since"

@@ -8,20 +8,20 @@ from msgspec import Struct
 
 from booter.inventory.protocol import Inventory, Usage
 from booter.journal.journal import TRY_SECONDS, Journal
-from booter.journal.progress import Heard
+from booter.journal.progress import RelayStatus
 from booter.model.lookup import natural_order
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN
-from booter.turns import ITEMS_A_TURN, in_turns
+from booter.turns import ITEMS_A_TURN, in_batches
 from booter.web.status.installs import InstallNote, Pending, install_notes
-from booter.web.status.nodes import NO_RACK, TROUBLES, Condition, Tile
+from booter.web.status.nodes import NO_RACK, TROUBLES, Condition, NodeSummary
 from booter.web.status.redaction import redact_message
 
 MAX_TILES = 512  # in a row
 MAX_RELAYS = 20  # of a rack
 
 
-class Pool(Struct, frozen=True, gc=False):
+class PoolSummary(Struct, frozen=True, gc=False):
     name: str
     subnet: str
     rack: str
@@ -33,7 +33,7 @@ class Pool(Struct, frozen=True, gc=False):
         return self.used / (self.used + self.free) if self.used else 0.0
 
 
-class Relay(Struct, frozen=True, gc=False):
+class RelaySummary(Struct, frozen=True, gc=False):
     address: str
     rack: str
     is_declared: bool = False
@@ -44,25 +44,25 @@ class Relay(Struct, frozen=True, gc=False):
     message: str | None = None
 
 
-class Row(Struct, frozen=True):
+class RackSummary(Struct, frozen=True):
     rack: str
     switches: Sequence[str]
-    tiles: Sequence[Tile]  # all, where they fit
-    troubled: Sequence[Tile]  # all, always
+    tiles: Sequence[NodeSummary]  # all, where they fit
+    troubled: Sequence[NodeSummary]  # all, always
     counts: Mapping[Condition, int]
-    relays: Sequence[Relay]  # the latest heard first
-    pools: Sequence[Pool]  # the one that nodes boot on first
+    relays: Sequence[RelaySummary]  # the latest heard first
+    pools: Sequence[PoolSummary]  # the one that nodes boot on first
     heard: float | None
     installs: Sequence[InstallNote]
 
 
 async def make_rows(
-    tiles: Mapping[str, list[Tile]],
+    tiles: Mapping[str, list[NodeSummary]],
     pending: Mapping[str, list[Pending]],
     usage: Mapping[str, Usage],
     inventory: Inventory,
     journal: Journal,
-) -> dict[str, Row]:
+) -> dict[str, RackSummary]:
     """Makes every rack's row, in order. `tiles`, `pending` and the result are by a rack's key."""
     site, machines = inventory.site, inventory.machines
     topology, heard, rows = site.topology, await _relays_by_rack(journal), {}
@@ -79,7 +79,7 @@ async def make_rows(
         relays = _relays_of(rack, heard.get(key, []))
         now = machines.clock()
         order = machines.awaited_in(rack).live_order(now)
-        rows[key] = Row(
+        rows[key] = RackSummary(
             rack=rack.id,
             switches=rack.switches,
             tiles=_shown(own),
@@ -98,24 +98,24 @@ async def make_rows(
     return rows
 
 
-def _shown(tiles: list[Tile]) -> list[Tile]:
+def _shown(tiles: list[NodeSummary]) -> list[NodeSummary]:
     if len(tiles) > MAX_TILES:  # those in trouble stay, then the latest heard
         tiles = sorted(tiles, key=lambda each: (each.heard or 0.0) + (each.condition in TROUBLES) * 1e10)
     return sorted(tiles[-MAX_TILES:], key=lambda each: (natural_order(each.name), each.mac or ""))
 
 
-async def _relays_by_rack(journal: Journal) -> dict[str, list[Heard]]:
+async def _relays_by_rack(journal: Journal) -> dict[str, list[RelayStatus]]:
     by_rack = defaultdict(list)
-    async for some in in_turns(list(journal.relays().values())):
+    async for some in in_batches(list(journal.relays().values())):
         for each in some:
             by_rack[(each.rack or NO_RACK).lower()].append(each)
     return by_rack
 
 
-def _relays_of(rack: Rack, heard: list[Heard]) -> list[Relay]:
+def _relays_of(rack: Rack, heard: list[RelayStatus]) -> list[RelaySummary]:
     declared, addresses = [str(ip) for ip in rack.relays], {each.address for each in heard}
     relays = [
-        Relay(
+        RelaySummary(
             each.address,
             rack.id,
             each.address in declared,
@@ -127,12 +127,14 @@ def _relays_of(rack: Rack, heard: list[Heard]) -> list[Relay]:
         )
         for each in sorted(heard, key=lambda each: -each.at)[:MAX_RELAYS]
     ]
-    return [*relays, *(Relay(each, rack.id, True) for each in declared if each not in addresses)][:MAX_RELAYS]
+    return [*relays, *(RelaySummary(each, rack.id, True) for each in declared if each not in addresses)][
+        :MAX_RELAYS
+    ]
 
 
-def _pools_of(rack: Rack, networks: Sequence[Network], usage: Mapping[str, Usage]) -> list[Pool]:
+def _pools_of(rack: Rack, networks: Sequence[Network], usage: Mapping[str, Usage]) -> list[PoolSummary]:
     return [
-        Pool(each.name, str(each.subnet), rack.id, use.used, use.free)
+        PoolSummary(each.name, str(each.subnet), rack.id, use.used, use.free)
         for each in sorted(networks, key=lambda each: (each.tag.purpose != ADMIN, not each.dhcp))
         if (use := usage.get(each.name))
     ]
@@ -141,24 +143,24 @@ def _pools_of(rack: Rack, networks: Sequence[Network], usage: Mapping[str, Usage
 RECENT_SECONDS = 86400.0
 
 
-class Silence(Struct, frozen=True, gc=False):
+class RelaySilence(Struct, frozen=True, gc=False):
     rack: str
     address: str | None  # None for a rack whose relays booter does not know
     heard: float | None
     is_suspect: bool
 
 
-def silences_in(row: Row, now: float) -> list[Silence]:
+def silences_in(row: RackSummary, now: float) -> list[RelaySilence]:
     """Renewals go straight to the server, so the relays of a rack that runs well fall silent too."""
     if row.rack == NO_RACK:
         return []
     if row.heard is None:
         is_awaited = Condition.UNHEARD in row.counts and Condition.DONE not in row.counts
         addresses: list[str | None] = [each.address for each in row.relays]
-        return [Silence(row.rack, each, None, is_awaited) for each in addresses or [None]]
+        return [RelaySilence(row.rack, each, None, is_awaited) for each in addresses or [None]]
     latest = max((each.heard or 0.0 for each in row.relays), default=0.0)
     return [
-        Silence(
+        RelaySilence(
             row.rack,
             each.address,
             each.heard,

@@ -13,16 +13,16 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.refusal import BadRequest, NotFound, Reason
 from booter.store.errors import InventoryUnavailable
-from booter.turns import in_turns
+from booter.turns import in_batches
 from booter.web.api.common import json_response, read_query
 from booter.web.api.names import mac_of
-from booter.web.status.addresses import Holdings
+from booter.web.status.addresses import AddressLister
 from booter.web.status.cached import MAX_REST_SECONDS, Cached
-from booter.web.status.nodes import MAX_NAME_LENGTH, Tile, Verdicts, freshened
+from booter.web.status.nodes import MAX_NAME_LENGTH, NodeSummary, Verdicts, freshened
 from booter.web.status.problems import find_problems
 from booter.web.status.redaction import redact_text
 from booter.web.status.search import search
-from booter.web.status.snapshot import Census, rack_summary, take_census
+from booter.web.status.snapshot import Snapshot, rack_summary, take_snapshot
 from booter.web.status.timeline import node_story
 
 MIN_REST_SECONDS = 0.5
@@ -61,9 +61,9 @@ class StatusRoutes:
         self._journal = journal
         self._notices = notices
         self._version = version("booter")
-        self._holdings = holdings = Holdings(inventory)
+        self._lister = lister = AddressLister(inventory)
         self._verdicts = verdicts = Verdicts(journal, lambda: inventory.site)
-        self._cached = Cached(lambda: take_census(inventory, journal, holdings, verdicts), MIN_REST_SECONDS)
+        self._cached = Cached(lambda: take_snapshot(inventory, journal, lister, verdicts), MIN_REST_SECONDS)
 
     def add_to(self, app: web.Application) -> None:
         app.add_routes(
@@ -82,21 +82,21 @@ class StatusRoutes:
 
     async def _close(self, _: web.Application) -> None:
         await self._cached.close()
-        await self._holdings.close()
+        await self._lister.close()
 
-    async def _latest(self) -> Census | None:
+    async def _latest(self) -> Snapshot | None:
         last = self._cached.latest
         will_do = last is not None and self._journal.clock() - last.at < 2 * MAX_REST_SECONDS
         return await self._cached.get(PATIENCE_SECONDS if will_do else FIRST_PATIENCE_SECONDS)
 
-    async def _census(self) -> Census:
+    async def _census(self) -> Snapshot:
         if (census := await self._latest()) is None:
             raise InventoryUnavailable("booter is still counting its nodes; ask again in a moment")
         return census
 
     async def _overview(self, request: web.Request) -> web.Response:
         have, census = read_query(request, _OverviewQuery).have, await self._latest()
-        notices = [*self._notices(), *self._holdings.notices][:MAX_NOTICES]
+        notices = [*self._notices(), *self._lister.notices][:MAX_NOTICES]
         return json_response(
             {
                 "now": self._journal.clock(),
@@ -114,8 +114,8 @@ class StatusRoutes:
             raise BadRequest(f"ask for at most {MAX_RACKS_ASKED} racks at a time")
         rows = (await self._census()).rows
         found = [rows[key] for key in dict.fromkeys(asked) if key in rows]
-        tiles: dict[str, list[Tile]] = {row.rack: [] for row in found}
-        async for some in in_turns([(row.rack, tile) for row in found for tile in row.tiles]):
+        tiles: dict[str, list[NodeSummary]] = {row.rack: [] for row in found}
+        async for some in in_batches([(row.rack, tile) for row in found for tile in row.tiles]):
             for rack, tile in some:
                 tiles[rack].append(freshened(tile, self._journal))
         return json_response(tiles)
@@ -133,8 +133,8 @@ class StatusRoutes:
         return json_response(rack_summary(row) | details)
 
     async def _node(self, request: web.Request) -> web.Response:
-        mac = self._inventory.site.lead(mac_of(_name_in(request, "node"), self._inventory))
-        return json_response(await node_story(mac, self._inventory, self._journal, self._holdings))
+        mac = self._inventory.site.primary_mac(mac_of(_name_in(request, "node"), self._inventory))
+        return json_response(await node_story(mac, self._inventory, self._journal, self._lister))
 
 
 def _name_in(request: web.Request, key: str) -> str:

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from booter.model.addresses import Ip, Mac, parse_mac
 from booter.model.lookup import natural_order
-from booter.model.node import is_vacancy
+from booter.model.node import is_placeholder
 from booter.model.topology import Topology
-from booter.turns import in_turns
-from booter.web.status.nodes import NO_RACK, Tile
-from booter.web.status.racks import Row
+from booter.turns import in_batches
+from booter.web.status.nodes import NO_RACK, NodeSummary
+from booter.web.status.racks import RackSummary
 
 MAX_NODES_FOUND = 50
 MAX_RACKS_FOUND = 10
@@ -23,34 +23,36 @@ _PART_OF_A_MAC = re.compile(r"[0-9a-f: -]{2,}|([0-9a-f]{4}\.){1,2}[0-9a-f]{0,4}"
 
 class Indexed(Struct, frozen=True, gc=False):
     words: str  # each between two line ends, in lower case
-    tile: Tile
+    tile: NodeSummary
 
 
-class Found(Struct, frozen=True):
-    nodes: Sequence[Tile]
+class SearchResult(Struct, frozen=True):
+    nodes: Sequence[NodeSummary]
     node_count: int
     racks: Sequence[str]
 
 
-def indexed(tile: Tile, macs: Iterable[Mac], addresses: Iterable[str]) -> Indexed:
-    bare = [each.replace(":", "") for each in macs if not is_vacancy(each)]
+def indexed(tile: NodeSummary, macs: Iterable[Mac], addresses: Iterable[str]) -> Indexed:
+    bare = [each.replace(":", "") for each in macs if not is_placeholder(each)]
     return Indexed("\n".join(["", (tile.name or "").lower(), *bare, *addresses, ""]), tile)
 
 
-async def search(query: str, index: Sequence[Indexed], rows: Mapping[str, Row], topology: Topology) -> Found:
+async def search(
+    query: str, index: Sequence[Indexed], rows: Mapping[str, RackSummary], topology: Topology
+) -> SearchResult:
     text = " ".join(query.lower().split())
     if not text:
-        return Found([], 0, [])
+        return SearchResult([], 0, [])
     other = _other_spelling(text)
     whole = f"\n{text}\n", f"\n{other}\n"
-    exact, partial = list[Tile](), list[Tile]()
-    async for some in in_turns(index):
+    exact, partial = list[NodeSummary](), list[NodeSummary]()
+    async for some in in_batches(index):
         for each in some:
             if text in each.words or other in each.words:
                 (exact if whole[0] in each.words or whole[1] in each.words else partial).append(each.tile)
     found = exact or partial
     nodes = sorted(found[:MAX_NODES_FOUND], key=lambda each: (natural_order(each.name), each.mac or ""))
-    return Found(nodes, len(found), await _racks_for(text, rows, topology))
+    return SearchResult(nodes, len(found), await _racks_for(text, rows, topology))
 
 
 def _other_spelling(text: str) -> str:
@@ -62,14 +64,14 @@ def _other_spelling(text: str) -> str:
     return (re.sub(r"\W", "", text) or text) if _PART_OF_A_MAC.fullmatch(text) else text
 
 
-async def _racks_for(text: str, rows: Mapping[str, Row], topology: Topology) -> list[str]:
+async def _racks_for(text: str, rows: Mapping[str, RackSummary], topology: Topology) -> list[str]:
     name = text.removeprefix("rack ")
     racks = [topology.rack_named(name), topology.rack_of_switch(name)]
     with suppress(ValueError):
         network = topology.network_at(Ip.parse(text))
         racks.append(topology.rack_of(network) if network else None)
     found = [each.id for each in racks if each]
-    async for some in in_turns(list(rows.values())):
+    async for some in in_batches(list(rows.values())):
         found += [
             row.rack
             for row in some

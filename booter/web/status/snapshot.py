@@ -10,13 +10,13 @@ from msgspec import Raw, Struct
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
-from booter.model.node import vacancy
-from booter.turns import in_turns
-from booter.web.status.addresses import Held, Holdings
+from booter.model.node import placeholder_mac
+from booter.turns import in_batches
+from booter.web.status.addresses import AddressLister, Held
 from booter.web.status.installs import Pending, pending_of
-from booter.web.status.nodes import Tile, Verdicts, tile_of
+from booter.web.status.nodes import NodeSummary, Verdicts, tile_of
 from booter.web.status.problems import Problem, find_problems
-from booter.web.status.racks import Pool, Row, Silence, make_rows, silences_in
+from booter.web.status.racks import PoolSummary, RackSummary, RelaySilence, make_rows, silences_in
 from booter.web.status.search import Indexed, indexed
 from booter.web.views import ALLOCATED, DEFERRED, node_document
 
@@ -24,7 +24,7 @@ MAX_POOLS = 6
 MAX_SILENCES = 8
 
 
-def rack_summary(row: Row) -> dict[str, object]:
+def rack_summary(row: RackSummary) -> dict[str, object]:
     pool = next(iter(row.pools), None)
     return {
         "rack": row.rack,
@@ -36,11 +36,11 @@ def rack_summary(row: Row) -> dict[str, object]:
 
 
 async def encode_overview(
-    rows: Sequence[Row], problems: Sequence[Problem], problem_count: int, journal: Journal
+    rows: Sequence[RackSummary], problems: Sequence[Problem], problem_count: int, journal: Journal
 ) -> msgspec.Raw:
     now, racks, totals = journal.clock(), [], Counter[str]()
-    pools, silences = list[Pool](), list[Silence]()
-    async for some in in_turns(rows):
+    pools, silences = list[PoolSummary](), list[RelaySilence]()
+    async for some in in_batches(rows):
         for row in some:
             own = silences_in(row, now)
             racks.append(rack_summary(row) | {"is_suspect": any(each.is_suspect for each in own)})
@@ -63,25 +63,25 @@ async def encode_overview(
     return msgspec.Raw(msgspec.json.encode(document))
 
 
-class Census(Struct, frozen=True):
+class Snapshot(Struct, frozen=True):
     at: float  # when it was begun, in Unix time
-    rows: Mapping[str, Row]  # by the rack's key
+    rows: Mapping[str, RackSummary]  # by the rack's key
     index: Sequence[Indexed]
     overview: Raw
 
 
-async def take_census(
-    inventory: Inventory, journal: Journal, holdings: Holdings, verdicts: Verdicts
-) -> Census:
-    at, listing = journal.clock(), await holdings.current()
+async def take_snapshot(
+    inventory: Inventory, journal: Journal, lister: AddressLister, verdicts: Verdicts
+) -> Snapshot:
+    at, listing = journal.clock(), await lister.current()
     macs = await _every_mac(inventory, journal, listing.held)
     await verdicts.catch_up(macs)
-    tiles: dict[str, list[Tile]] = defaultdict(list)
+    tiles: dict[str, list[NodeSummary]] = defaultdict(list)
     pending: dict[str, list[Pending]] = defaultdict(list)
     index = []
-    async for some in in_turns(macs):
+    async for some in in_batches(macs):
         for mac in some:
-            node = node_document(inventory, journal, mac, list(listing.held.get(mac) or holdings.of(mac)))
+            node = node_document(inventory, journal, mac, list(listing.held.get(mac) or lister.of(mac)))
             tile = tile_of(node, journal.progress(mac), verdicts.findings.get(mac), at)
             index.append(indexed(tile, inventory.site.macs_of(mac), node["addresses"]))
             if tile.stage not in (ALLOCATED, DEFERRED):  # those are not meant to boot
@@ -92,13 +92,13 @@ async def take_census(
     listed = list(rows.values())
     problems, problem_count = await find_problems(listed, verdicts.findings, inventory, journal)
     overview = await encode_overview(listed, problems, problem_count, journal)
-    return Census(at, rows, index, overview)
+    return Snapshot(at, rows, index, overview)
 
 
 async def _every_mac(inventory: Inventory, journal: Journal, held: Held) -> list[Mac]:
     site, macs = inventory.site, dict.fromkeys(held)
-    async for some in in_turns(list(site.roll.nodes.values())):
+    async for some in in_batches(list(site.node_index.nodes.values())):
         for node in some:
-            if site.roll.is_declared(node.mac) or vacancy(node.hostname) in site.nodes:
+            if site.node_index.is_declared(node.mac) or placeholder_mac(node.hostname) in site.nodes:
                 macs[node.mac] = None
     return list(macs | dict.fromkeys(journal.strangers()))

@@ -8,7 +8,7 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.refusal import NotFound, Reason
-from booter.web.status.addresses import Holdings
+from booter.web.status.addresses import AddressLister
 from booter.web.status.advice import advice_on
 from booter.web.status.installs import install_notes, pending_of
 from booter.web.status.nodes import NO_RACK, finding_in, tile_of
@@ -38,9 +38,11 @@ _STEP_FACTS = (
 )
 
 
-async def node_story(mac: Mac, inventory: Inventory, journal: Journal, holdings: Holdings) -> dict[str, Any]:
+async def node_story(
+    mac: Mac, inventory: Inventory, journal: Journal, lister: AddressLister
+) -> dict[str, Any]:
     steps = (await redacted_timelines(journal, [mac]))[mac]
-    site, held, progress = inventory.site, holdings.of(mac), journal.progress(mac)
+    site, held, progress = inventory.site, lister.of(mac), journal.progress(mac)
     node = node_document(inventory, journal, mac, held)
     explained = explain_node(node, steps, inventory, journal)
     cause, message = explained["cause"], explained["message"]
