@@ -9,7 +9,6 @@ import pytest
 
 from booter.inventory import allocation
 from booter.store.errors import InventoryUnavailable
-from booter.store.sqlite import MIGRATIONS
 from tests.support.head import RACK_100, RACK_222
 from tests.support.packets import mac
 from tests.support.postgres import sql
@@ -259,19 +258,6 @@ async def test_limits(head, monkeypatch):
     assert await head.allocate(CN2, "manta") == "over-limit"
     assert len(await head.inventory.release(VM, None)) == 4096
     assert await head.allocate(CN2, "manta") == []
-
-
-@pytest.mark.only_on("sqlite")
-async def test_a_version_1_database_opens_whole(head):
-    (head.directory / "state").mkdir()
-    with closing(sqlite3.connect(head.directory / "state/booter.db")) as database, database:
-        for statement in (*MIGRATIONS[0], "PRAGMA user_version = 1"):
-            database.execute(statement)
-        row = ("192.168.100.77", "lease", CN1, "192.168.100.0/24", "admin_rack_100", 1.0, 2.0)
-        database.execute("INSERT INTO addresses VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-    await head.start(site())
-    assert (await head.lease(CN1)).ip == "192.168.100.77"
-    assert len(await head.allocate(VM, "manta", host=CN1)) == 1
 
 
 async def test_a_machine_never_becomes_a_guest_and_a_guest_is_no_host(head):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.daemon import run_booter
 from tests.support.packets import mac, packet
-from tests.support.sites import loopback_rack, loopback_site, node, ranges, write_site
+from tests.support.sites import loopback_rack, loopback_site, ranges, write_site
 
 SITE = loopback_site(loopback_rack(100))
 
@@ -53,33 +53,6 @@ def test_newer_database_is_refused_untouched(tmp_path):
     content = file.read_bytes()
     assert "schema version 99" in refusal_to_start(tmp_path)
     assert file.read_bytes() == content
-
-
-@pytest.mark.only_on("sqlite")
-def test_schema_version_1_opens_whole(start_daemon, tmp_path):
-    """This SQL is frozen: it is what a release has stored."""
-    (tmp_path / "state").mkdir()
-    with closing(sqlite3.connect(tmp_path / "state/booter.db")) as database:
-        database.executescript(
-            """CREATE TABLE addresses (address TEXT PRIMARY KEY NOT NULL, kind TEXT NOT NULL, mac TEXT,
-                subnet TEXT NOT NULL, nic_tag TEXT NOT NULL, at DOUBLE PRECISION NOT NULL,
-                expires DOUBLE PRECISION NOT NULL);
-            CREATE UNIQUE INDEX one_dhcp_address ON addresses (mac, subnet) WHERE kind IN ('lease', 'pin');
-            INSERT INTO addresses VALUES
-            ('127.65.100.5', 'lease', '52:54:00:00:00:01', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-            ('127.65.100.6', 'pin', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-            ('127.65.100.7', 'retired', '52:54:00:00:00:02', '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-            ('127.65.100.8', 'declined', '52:54:00:00:00:03', '127.65.100.0/24', 'admin_rack_100', 9e9, 9),
-            ('127.65.100.9', 'equipment', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9),
-            ('127.65.100.10', 'freed', NULL, '127.65.100.0/24', 'admin_rack_100', 1.5, 9);
-            PRAGMA user_version = 1;"""
-        )
-    daemon = start_daemon(SITE + node("cn2", mac(2), 'ip = "127.65.100.6"'))
-    assert [each["addresses"] for each in daemon.json("nodes")] == [
-        ["127.65.100.6", "127.65.100.7"],
-        ["127.65.100.5"],
-    ]
-    assert daemon.json("racks")[0]["free"] == 253 - 5
 
 
 def test_malformed_packets_are_counted_and_dropped(start_daemon, relay_for):

@@ -83,8 +83,8 @@ class SqliteStore:
             (version,) = connection.execute("PRAGMA user_version").fetchone()  # a reader migrates nothing
             self.version = _commits(connection) if version > 3 else 0
             (self._data_version,) = connection.execute("PRAGMA data_version").fetchone()
-            nics = _nics(connection.execute(_SELECT_NICS)) if version > 1 else []
-            machines = _machines(connection.execute(_SELECT_MACHINES)) if version > 2 else []
+            nics = _nics(connection.execute(_SELECT_NICS))
+            machines = _machines(connection.execute(_SELECT_MACHINES))
             awaited = _awaited(connection.execute(_SELECT_AWAITED)) if version > 4 else []
             return Stored(_rows(connection.execute(_SELECT)), [*nics, *machines, *awaited])
 

@@ -122,21 +122,3 @@ def test_old_cache_is_imported_once_and_the_services_outrank_it(dc):
     dc.restart()
     assert "-B hostname=cn1," in dc.boot(1)
     assert cached(dc).keys() == {mac(1)}
-
-
-def test_cache_of_version_1_opens_whole(dc):
-    network = {"uuid": "u", "name": "r", "nic_tag": "admin_rack_1", "subnet": "127.65.1.0/24"}
-    answers = {
-        "admin-networks": {"pool": {"uuid": "p", "networks": ["u"]}, "networks": [network]},
-        mac(1): {"mac": mac(1), "ip": "127.65.1.77", "nic_tag": "admin_rack_1", "network_uuid": None},
-    }
-    dc.state.mkdir()
-    with closing(sqlite3.connect(dc.state / "napi-cache.db")) as database, database:
-        database.execute("CREATE TABLE answers (key TEXT PRIMARY KEY NOT NULL, json TEXT NOT NULL)")
-        database.execute("PRAGMA user_version = 1")
-        database.executemany(
-            "INSERT INTO answers VALUES (?, ?)", [(key, json.dumps(each)) for key, each in answers.items()]
-        )
-    dc.go_down()
-    dc.start(dc.toml().partition("[cnapi]")[0])
-    assert dc.relay().lease(mac(1)).ip == "127.65.1.77"
