@@ -133,10 +133,10 @@ def lacking_kernel(firmware: Firmware, platform: str | None, site: Site) -> Refu
 
 
 def boot_for(
-    request: Request, place: ClientLink, ip: Ip, given: ResolvedOptions, platform: str | None, site: Site
+    request: Request, link: ClientLink, ip: Ip, given: ResolvedOptions, platform: str | None, site: Site
 ) -> Boot:
     firmware = boot_client(request, site)
-    if firmware is None or place.tag.purpose != ADMIN:
+    if firmware is None or link.tag.purpose != ADMIN:
         return _given_boot(given.boot_file, firmware, site) if given.boot_file else NO_BOOT
     # Never to iPXE: if that file is its own loader, it would be handed itself for ever.
     if given.boot_file and given.is_for_firmware and not _gets_script(firmware, site):

@@ -1,128 +1,191 @@
-"""What to answer to a request. docs/dhcp.md gives these rules in prose."""
+"""Takes a request through its steps: locate its link, look its client up, plan, and commit once."""
 
 from msgspec.structs import replace
 
-from booter.dhcp.boot_file import needs_its_files
-from booter.dhcp.decision import Decision
+from booter.dhcp.boot_file import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
+from booter.dhcp.identify import Candidate, identify
+from booter.dhcp.plan import Action, Client, Decision, distrust, plan, refused, screen
 from booter.dhcp.request import Request, RequestKind
-from booter.dhcp.serving import serve
-from booter.dhcp.wire import Option
-from booter.inventory.protocol import Inventory
-from booter.model.addresses import Ip
+from booter.dhcp.wire import MessageType
+from booter.inventory.arrivals import learn_from
+from booter.inventory.protocol import Inventory, LeaseRequest
 from booter.model.lease import AddressState, ClientLink
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
-from booter.model.site import Site
+from booter.model.sighting import Sighting
 from booter.relay82.locate import locate
+from booter.relay82.ports import location_of
 from booter.store.errors import MAX_TRIES, InventoryUnavailable, WriteConflict
 
-# What another head node may just have made untrue.
-_BY_THE_STORE = (Reason.ADDRESS_TAKEN, Reason.UNKNOWN_NODE, Reason.POOL_EXHAUSTED)
+# Another head node may just have made these refusals untrue.
+_MAY_BE_STALE = (Reason.ADDRESS_TAKEN, Reason.UNKNOWN_NODE, Reason.POOL_EXHAUSTED, Reason.MOVED_RACK)
 
 
 async def decide(request: Request, inventory: Inventory) -> Decision:
-    decision = await _decide(request, inventory)
-    if not (inventory.heads and (refusal := decision.refusal)):
-        return decision
-    if refusal.reason not in (*_BY_THE_STORE, Reason.MOVED_RACK):
-        return decision
-    try:
-        await inventory.catch_up()
-    except InventoryUnavailable as error:
-        if refusal.reason is Reason.MOVED_RACK:  # a NAK for that rests on the link alone
-            return decision
-        return replace(decision, reply=None, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
-    return await _decide(request, inventory)
+    """Returns the decision once all that it rests on is stored.
 
-
-async def _decide(request: Request, inventory: Inventory, tries: int = MAX_TRIES) -> Decision:
-    site, place = inventory.site, None
-    if refusal := _distrust(request, site):
-        return Decision(site, refusal=refusal)
-    if inventory.boots and request.kind is RequestKind.DISCOVER and needs_its_files(request, site):
+    It starts again after a reload, after a conflict with another write, and once after hearing the other
+    head nodes, if it would otherwise refuse on what may be stale.
+    """
+    heads, conflicts = inventory.heads, 0
+    has_caught_up = heads is None
+    if inventory.boots and request.kind is RequestKind.DISCOVER and needs_its_files(request, inventory.site):
         inventory.boots.begin(request.mac)
-    try:
-        located = locate(request.evidence, site)
-        if _may_be_new_rack(request, located):
-            await inventory.look_again(request.mac, is_last_chance=isinstance(located, ClientLink))
-            site = inventory.site
+    while True:
+        site, link, decision = inventory.site, None, None
+        if refusal := distrust(request, site):
+            return Decision(site, refusal=refusal)
+        try:
             located = locate(request.evidence, site)
-        place = located if isinstance(located, ClientLink) else None
-        if not request.is_probe:
-            _keep_relay_out(request, inventory)
+            if _may_be_new_rack(request, located):
+                await inventory.look_again(request.mac, is_last_chance=isinstance(located, ClientLink))
+                site = inventory.site
+                located = locate(request.evidence, site)
+            link = located if isinstance(located, ClientLink) else None
+            _exclude_relay(request, inventory)
 
-        our_ids = (None, site.server.address, request.our_alias)
-        if request.kind is not RequestKind.DISCOVER and request.server_id not in our_ids:
-            if inventory.heads and request.server_id in inventory.heads.peers:
-                return Decision(site, place, peer=request.server_id)  # our offer stays: it is the same
-            if place:
-                inventory.withdraw_offer(request.mac, place)
-            message = f"the client is talking to the DHCP server at {request.server_id}"
-            return Decision(site, place, refusal=Refusal(Reason.OTHER_SERVER, message))
-        if (
-            request.kind is RequestKind.RELEASE
-        ):  # the address stays: many nodes go on to configure it statically
-            return Decision(site, place)
-        if request.kind is RequestKind.DECLINE:
-            return await _decline(request, site, place, inventory)
-        if isinstance(located, Refusal):
-            return Decision(site, refusal=located)
-        await _check_restored(request, located, inventory)
-        held = await inventory.find(request.mac)
-        if inventory.site is not site:  # a reload came in between
-            return await _decide(request, inventory, tries)
-        return await serve(request, located, held, inventory)
-    except InventoryUnavailable as error:
-        if isinstance(error, WriteConflict) and tries > 1:
-            return await _decide(request, inventory, tries - 1)
-        return Decision(site, place, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
+            if screened := screen(request, located, site, heads.peers if heads else ()):
+                decision = await _carry_out_screened(request, screened, inventory)
+            elif link:
+                decision = await _serve(request, link, inventory)
+            if decision is None:
+                continue
+            if has_caught_up or decision.refusal is None or decision.refusal.reason not in _MAY_BE_STALE:
+                return decision
+            has_caught_up = True
+            await inventory.catch_up()
+        except InventoryUnavailable as error:
+            if isinstance(error, WriteConflict) and (conflicts := conflicts + 1) < MAX_TRIES:
+                continue
+            if decision and decision.refusal and decision.refusal.reason is Reason.MOVED_RACK:
+                return decision  # The link alone shows that, so it stands without the other heads.
+            return Decision(site, link, refusal=Refusal(Reason.INVENTORY_UNAVAILABLE, str(error)))
 
 
-async def _check_restored(request: Request, place: ClientLink, inventory: Inventory) -> None:
-    if inventory.identities is None or request.is_from_probe or place.tag.purpose != ADMIN:
+async def _serve(request: Request, link: ClientLink, inventory: Inventory) -> Decision | None:
+    """Looks the client up, plans and commits. Returns None if the site was reloaded during the look-up."""
+    site, mac = inventory.site, request.mac
+    is_admin = link.tag.purpose == ADMIN
+    if is_admin and inventory.identities and not request.is_from_probe:
+        if request.firmware and request.kind is RequestKind.DISCOVER:
+            await inventory.identities.check_restored(mac, None)
+        elif request.is_renewal and request.address and link.network_of(request.address):
+            await inventory.identities.check_restored(mac, request.address)
+    candidate = await identify(request, link, await inventory.find(mac), inventory)
+    if inventory.site is not site:
+        return None
+    if isinstance(candidate, Refusal):
+        return Decision(site, link, refusal=candidate)
+
+    keeps_machines = is_admin and site.cnapi is None
+    decision = plan(request, link, _client(request, link, candidate, inventory, keeps_machines), site)
+    if decision.action is Action.LEASE:
+        sighting = _sighting(request, link, candidate, inventory) if keeps_machines else None
+        return await _lease(request, link, decision, sighting, inventory)
+    return (
+        await _offer(request, link, decision, inventory) if request.kind is RequestKind.DISCOVER else decision
+    )
+
+
+def _client(
+    request: Request, link: ClientLink, candidate: Candidate, inventory: Inventory, keeps_machines: bool
+) -> Client:
+    """Gathers what the plan needs to know about a client."""
+    site, platform, cannot_boot = inventory.site, None, None
+    if request.firmware and keeps_machines:
+        machine = candidate.machine or inventory.machines.get(request.mac)
+        if site.installers:  # Its ACK may bring it under its rack's order.
+            sighting = _sighting(request, link, candidate, inventory)
+            machine = learn_from(sighting, machine, candidate.node, inventory.machines, site).machine
+        platform = site.next_platform(machine, candidate.node, link.rack)
+        if is_told_script(request, site):
+            cannot_boot = lacking_kernel(request.firmware, platform, site)
+    relay_holder = inventory.holder(request.evidence.giaddr)
+    return Client(candidate.assigned, candidate.node, platform, cannot_boot, candidate.clash, relay_holder)
+
+
+def _sighting(request: Request, link: ClientLink, candidate: Candidate, inventory: Inventory) -> Sighting:
+    """Returns what the request tells about its machine."""
+    location, firmware = location_of(request.evidence, link.rack), request.firmware
+    if firmware is None:
+        return Sighting(link.rack, location, None, is_probe=request.is_from_probe, change=candidate.change)
+    guest = inventory.ipam.guests().get(request.mac)
+    return Sighting(
+        link.rack,
+        location,
+        firmware.cpu,
+        request.machine_id,
+        is_probe=request.is_from_probe,
+        is_guest=bool(guest and guest.host),
+        may_replace=candidate.may_replace,
+        change=candidate.change,
+    )
+
+
+async def _offer(request: Request, link: ClientLink, decision: Decision, inventory: Inventory) -> Decision:
+    """Finds the address to offer, if the plan has none yet, and has the node's boot files made."""
+    site, mac = decision.site, request.mac
+    if decision.action is not None:
+        if decision.action is Action.PREVIEW:
+            offer = inventory.preview(mac, link)
+        else:
+            offer = await inventory.offer(mac, link, request.address, boot_client(request, site) is not None)
+        decision = (
+            refused(request, decision, offer) if isinstance(offer, Refusal) else replace(decision, ip=offer)
+        )
+    if decision.refusal and decision.refusal.reason is Reason.MOVED_RACK:
+        inventory.end_boot(mac)  # Its next try must see what the operator has done.
+    elif decision.reply is MessageType.OFFER and inventory.boots and needs_its_files(request, site):
+        await inventory.boots.prepare(mac)
+    return decision
+
+
+async def _lease(
+    request: Request, link: ClientLink, decision: Decision, sighting: Sighting | None, inventory: Inventory
+) -> Decision:
+    """Stores the lease, which the inventory may yet refuse."""
+    site, mac = decision.site, request.mac
+    lease = LeaseRequest(mac, link, decision.ip, request.evidence.link, request.is_renewal, sighting)
+    if isinstance(committed := await inventory.commit(lease), Refusal):
+        return refused(request, decision, committed)
+    if is_last_heard(request, site):
+        inventory.end_boot(mac)
+    elif inventory.boots and needs_its_files(request, site):
+        inventory.boots.leased(mac, names_script=is_told_script(request, site))
+    if not (committed.remark or committed.replacement):
+        return decision
+    remark = "; ".join(filter(None, [decision.remark, committed.remark])) or None
+    return replace(decision, remark=remark, replacement=committed.replacement)
+
+
+async def _carry_out_screened(request: Request, decision: Decision, inventory: Inventory) -> Decision:
+    if decision.action is Action.WITHDRAW and decision.link:
+        inventory.withdraw_offer(request.mac, decision.link)
+    if decision.action is not Action.DECLINE:
+        return decision
+    for own in await inventory.find(request.mac):
+        if own.ip == request.address and own.state is not AddressState.DECLINED:
+            done = await inventory.decline(own)
+            return replace(decision, remark=f"the node found {own.ip} in use; {done}; find what is using it")
+    message = f"declined {request.address or 'no address'}, which is not its own, so nothing changes"
+    return replace(decision, refusal=Refusal(Reason.WRONG_ADDRESS, message))
+
+
+def _exclude_relay(request: Request, inventory: Inventory) -> None:
+    """Keeps the addresses of a request's relay from being given to a node."""
+    if request.is_probe:
         return
-    if request.firmware and request.kind is RequestKind.DISCOVER:
-        await inventory.identities.check_restored(request.mac, None)
-    elif (
-        request.kind in (RequestKind.RENEW, RequestKind.REBIND)
-        and request.address
-        and place.network_of(request.address)
-    ):
-        await inventory.identities.check_restored(request.mac, request.address)
-
-
-def _distrust(request: Request, site: Site) -> Refusal | None:
-    chooses_link = request.evidence.giaddr or Option.SUBNET_SELECTION in request.message.options
-    if site.relay.trusted is None or not chooses_link:
-        return None
-    source = Ip.parse(request.arrival.source[0])
-    if any(source in subnet for subnet in site.relay.trusted):
-        return None
-    return Refusal(Reason.UNTRUSTED_RELAY, f"{source} is not in relay.trusted; add it if it is a relay")
-
-
-def _keep_relay_out(request: Request, inventory: Inventory) -> None:
     giaddr, info = request.evidence.giaddr, request.relay_info
     inventory.exclude(giaddr or request.arrival.local)
-    if giaddr and info:  # a relay that speaks from a loopback names its address on the link here
+    if giaddr and info:  # A relay that speaks from a loopback names its address on the link here.
         for ip in (info.link_selection, info.server_id_override):
             if ip:
                 inventory.exclude(ip)
 
 
 def _may_be_new_rack(request: Request, located: ClientLink | Refusal) -> bool:
+    """Whether the request may come from a rack that the inventory has yet to hear of."""
     if isinstance(located, Refusal):
         return located.reason is Reason.UNKNOWN_RACK
     info = request.relay_info
     return bool(located.rack is None and info and info.circuit_id and request.firmware)
-
-
-async def _decline(request: Request, site: Site, place: ClientLink | None, inventory: Inventory) -> Decision:
-    for held in await inventory.find(request.mac):
-        if held.ip == request.address and held.state is not AddressState.DECLINED:
-            done = await inventory.decline(held)
-            return Decision(
-                site, place, remark=f"the node found {held.ip} in use; {done}; find what is using it"
-            )
-    message = f"declined {request.address or 'no address'}, which is not its own, so nothing changes"
-    return Decision(site, place, refusal=Refusal(Reason.WRONG_ADDRESS, message))

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from booter.dhcp.decision import Decision
+from booter.dhcp.plan import Decision
 from booter.dhcp.reply import Reply
 from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import COOKIE, COOKIE_AT, MessageType, Option, relay_of, sender_of
@@ -21,10 +21,10 @@ _NO_BOOT_STEP = (RequestKind.INFORM, RequestKind.DECLINE, RequestKind.RELEASE)
 
 
 def report(request: Request, decision: Decision, reply: Reply | None, send_error: str | None) -> Event:
-    refusal, place, info = decision.refusal, decision.place, request.relay_info
+    refusal, link, info = decision.refusal, decision.link, request.relay_info
     giaddr, own_name = request.evidence.giaddr, request.own_name
-    rack = place.rack if place else _likely_rack(request.evidence.link, giaddr, decision.site)
-    link_rack = place.link_rack.id if place and place.link_rack else None
+    rack = link.rack if link else _likely_rack(request.evidence.link, giaddr, decision.site)
+    link_rack = link.link_rack.id if link and link.link_rack else None
     is_fault = refusal is not None and refusal.reason is not Reason.OTHER_SERVER
     file, boot_warning = _shown_boot(reply)
     warnings = [decision.remark, boot_warning, send_error]
@@ -55,7 +55,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
             "circuit_id": show_id(info.circuit_id) if info and info.circuit_id else None,
             "remote_id": show_id(info.remote_id) if info and info.remote_id else None,
             "vrf": info.vrf if info else None,
-            "found_by": place.found_by if place else None,
+            "found_by": link.found_by if link else None,
             "client": PROBE if request.is_probe else request.firmware and request.firmware.client,
             "client_name": own_name,
             "file": file,
@@ -102,13 +102,13 @@ def _likely_rack(link: Ip, giaddr: Ip, site: Site) -> Rack | None:
 def _evidence(
     request: Request, decision: Decision, reply: Reply | None, send_error: str | None
 ) -> dict[str, object]:
-    place = decision.place
-    network = place and (place.network_of(decision.ip) or place.networks[0])
+    link = decision.link
+    network = link and (link.network_of(decision.ip) or link.networks[0])
     evidence: dict[str, object] = {
         "source": request.arrival.source[0],
         "link": request.evidence.link,
         "network": network and network.name,
-        "rule": f"{place.rule.place}: {place.rule}" if place and place.rule else None,
+        "rule": f"{link.rule.place}: {link.rule}" if link and link.rule else None,
         "arch": request.firmware and request.firmware.arch,
         "unsent": send_error,
         "clash": decision.remark if decision.is_clash else None,

@@ -34,29 +34,30 @@ class Candidate(Struct, frozen=True):
 
 
 async def identify(
-    request: Request, place: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
+    request: Request, link: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> Candidate | Refusal:
+    """Works out which node a client is, or becomes with its ACK. That may take a ping, and stores nothing."""
     site, identities = inventory.site, inventory.identities
     as_it_is = Candidate(site.node_of(request.mac), assigned)
-    if (
-        not (site.node_index.has_identities and identities and place.tag.purpose == ADMIN)
-        or request.is_from_probe
-    ):
+    if not (site.node_index.has_identities and identities and link.tag.purpose == ADMIN):
         return as_it_is
-    change = await _return(request, place, inventory, identities)
-    if change := change or await _by_pin(request, place, inventory, identities):
+    if request.is_from_probe:
+        return as_it_is
+    change = await _return(request, link, inventory, identities)
+    change = change or await _by_pin(request, link, inventory, identities)
+    if change:
         return _after(change, request, inventory, identities)
-    if not _may_take_a_port(request, place, inventory):
+    if not _may_take_a_port(request, link, inventory):
         return as_it_is
-    identity = identity_at(request.evidence, place.rack, site)
+    identity = identity_at(request.evidence, link.rack, site)
     if identity is None:
-        has_left = _has_left_its_node(request, place, assigned, inventory)
+        has_left = _has_left_its_node(request, link, assigned, inventory)
         return _after(IdentityChange(None), request, inventory, identities) if has_left else as_it_is
     if not _wants_port(identity, request, as_it_is, inventory):
         return as_it_is
     identity = replace(identity, uuid=request.machine_id)
     node = site.by_hostname.get(identity.hostname.lower())
-    if obstacle := _obstacle(identity, node, request, place, inventory):
+    if obstacle := _obstacle(identity, node, request, link, inventory):
         is_stranger = node is not None and not site.node_index.is_declared(request.mac)
         may_replace = node.mac if node and is_stranger else None
         return replace(as_it_is, clash=_clash(identity, obstacle), may_replace=may_replace)
@@ -64,7 +65,7 @@ async def identify(
         obstacle = "that node still answers pings, so this is taken for a VM or a neighbour"
         return replace(as_it_is, clash=_clash(identity, f"{obstacle}; {_by_hand(node, request.mac)}"))
     unpinned = [address for address in assigned if address.state is not AddressState.PIN]
-    if refusal := barred_move(unpinned, place, site):
+    if refusal := barred_move(unpinned, link, site):
         return refusal
     return _after(IdentityChange(identity, node.mac if node else None), request, inventory, identities)
 
@@ -89,7 +90,7 @@ def _after(
 
 
 async def _return(
-    request: Request, place: ClientLink, inventory: Inventory, identities: Identities
+    request: Request, link: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
     """Gives a machine that has lost its port its node back, if it is on that port or that address still."""
     site, machines = inventory.site, inventory.machines
@@ -99,13 +100,11 @@ async def _return(
     node = site.by_hostname.get(lost.identity.hostname.lower())
     if node is None or site.node_index.is_declared(node.mac) or machines.get(node.mac).is_locked:
         return None
-    addresses = [address.ip for address in inventory.known(node.mac) if place.network_of(address.ip)]
-    here = identity_at(request.evidence, place.rack, site) if names_count(request.evidence, site) else None
+    addresses = [address.ip for address in inventory.known(node.mac) if link.network_of(address.ip)]
+    here = identity_at(request.evidence, link.rack, site) if names_count(request.evidence, site) else None
     is_on_its_port = here is not None and here.hostname.lower() == node.hostname.lower()
-    is_running_on_it = (
-        request.kind in (RequestKind.RENEW, RequestKind.REBIND) and request.address in addresses
-    )
-    if not (is_on_its_port or is_running_on_it) or place.conflict:
+    is_running_on_it = request.is_renewal and request.address in addresses
+    if not (is_on_its_port or is_running_on_it) or link.conflict:
         return None
     if not is_running_on_it and await identities.is_still_there(node.mac):
         return None  # Of the two, the other one is running on the address.
@@ -113,31 +112,30 @@ async def _return(
 
 
 async def _by_pin(
-    request: Request, place: ClientLink, inventory: Inventory, identities: Identities
+    request: Request, link: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
     """Makes a running system the empty node whose pin it has, as after booter has lost its record."""
     site = inventory.site
     node = site.pins.get(request.address) if request.address and request.firmware is None else None
-    if node is None or not is_placeholder(node.mac) or site.node_of(request.mac) or place.conflict:
+    if node is None or not is_placeholder(node.mac) or site.node_of(request.mac) or link.conflict:
         return None
     if inventory.holder(request.address or NO_IP) != node.mac or inventory.machines.get(node.mac).is_locked:
         return None
-    is_using_it = request.kind in (RequestKind.RENEW, RequestKind.REBIND)
-    if not (
-        is_using_it
-        or (request.kind is RequestKind.INIT_REBOOT and not await identities.is_still_there(node.mac))
-    ):
-        return None
+    if not request.is_renewal:
+        # A system that starts again is not using the address yet, so whatever answers is another host.
+        is_starting = request.kind is RequestKind.INIT_REBOOT
+        if not is_starting or await identities.is_still_there(node.mac):
+            return None
     return IdentityChange(NodeIdentity(node.hostname, node.ports[0] if node.ports else None), node.mac)
 
 
-def _may_take_a_port(request: Request, place: ClientLink, inventory: Inventory) -> bool:
-    """Only a machine of its own that boots from the network may, and only on a relay's word."""
+def _may_take_a_port(request: Request, link: ClientLink, inventory: Inventory) -> bool:
+    """Whether this is a machine of its own that boots from the network, with a relay's word for its port."""
     guest = inventory.ipam.guests().get(request.mac)
     return (
         request.firmware is not None
         and request.kind in (RequestKind.DISCOVER, RequestKind.SELECT)
-        and place.conflict is None
+        and link.conflict is None
         and names_count(request.evidence, inventory.site)
         and not (guest and guest.host)
         and not is_placeholder(request.mac)
@@ -154,7 +152,7 @@ def _is_in_another_machine(request: Request, inventory: Inventory) -> bool:
 
 
 def _has_left_its_node(
-    request: Request, place: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
+    request: Request, link: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> bool:
     node_index = inventory.site.node_index
     identity = node_index.identity_of(request.mac)
@@ -166,7 +164,7 @@ def _has_left_its_node(
         return False  # A declared or imported name is the machine's own, wherever that goes.
     if inventory.machines.get(request.mac).is_locked:
         return False
-    return _is_in_another_machine(request, inventory) or bool(left_elsewhere(assigned, place))
+    return _is_in_another_machine(request, inventory) or bool(left_elsewhere(assigned, link))
 
 
 def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, inventory: Inventory) -> bool:
@@ -188,7 +186,7 @@ def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, i
 
 
 def _obstacle(
-    identity: NodeIdentity, node: Node | None, request: Request, place: ClientLink, inventory: Inventory
+    identity: NodeIdentity, node: Node | None, request: Request, link: ClientLink, inventory: Inventory
 ) -> str | None:
     """Says why the machine may not become the node of its port, if there is a reason."""
     site, mac = inventory.site, request.mac
@@ -201,7 +199,7 @@ def _obstacle(
         return f"it is {own.hostname}, which is locked; run 'booter unlock {own.hostname}' if it has moved"
     if node is None:
         return None
-    if away := left_elsewhere(inventory.known(node.mac), place):
+    if away := left_elsewhere(inventory.known(node.mac), link):
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
         return f"that node has {away[0].ip} in {away[0].tag}; {remedy}"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from booter.dhcp.boot_file import NO_BOOT, NO_OPTIONS, Boot, ResolvedOptions, boot_for, options_for
-from booter.dhcp.decision import Decision
+from booter.dhcp.plan import Decision
 from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import (
     BROADCAST_FLAG,
@@ -107,12 +107,12 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     site, kind, asked = decision.site, decision.reply, request.message
     if kind is None:
         return None
-    network = decision.place.network_of(decision.ip) if decision.place else None
+    network = decision.link.network_of(decision.ip) if decision.link else None
     leases = network is not None and request.kind is not RequestKind.INFORM
     given = options_for(request, decision.node, decision.ip, network, site) if network else NO_OPTIONS
     boot = NO_BOOT
-    if decision.place and leases:
-        boot = boot_for(request, decision.place, decision.ip, given, decision.platform, site)
+    if decision.link and leases:
+        boot = boot_for(request, decision.link, decision.ip, given, decision.platform, site)
 
     essential: dict[int, bytes] = {
         Option.MESSAGE_TYPE: kind.to_bytes(),

@@ -56,6 +56,11 @@ class Request(Struct, frozen=True):
         return self.evidence.relay_info
 
     @property
+    def is_renewal(self) -> bool:
+        """Whether the client is using the address that it asks for."""
+        return self.kind is RequestKind.RENEW or self.kind is RequestKind.REBIND
+
+    @property
     def own_name(self) -> str | None:
         """What the client calls itself. Some count a final NUL (RFC 2132 §2)."""
         name = self.message.options.get(Option.HOSTNAME)

@@ -1,10 +1,10 @@
-"""A request -> its decision and its reply. The listener and `booter replay` both come through here."""
+"""Turns a request into its decision and its reply, for the listener and for `booter replay`."""
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
 from booter.dhcp.decide import decide
-from booter.dhcp.decision import Decision
+from booter.dhcp.plan import Decision
 from booter.dhcp.reply import Reply, build_reply
 from booter.dhcp.request import Request
 from booter.dhcp.wire import MessageType
@@ -16,6 +16,11 @@ MAX_REMEMBERED = 20_000
 
 
 class ServerIds:
+    """The server ids that relays have had us use in place of our own (RFC 5107 §4).
+
+    A REQUEST may come through the other switch of a pair, and name the address of the first.
+    """
+
     def __init__(self) -> None:
         self._told: LRUCache[tuple[Mac, Ip], bool] = LRUCache(MAX_REMEMBERED)
 
@@ -39,7 +44,7 @@ class Responder:
         decision = await decide(request, self._inventory)
         refusal = decision.refusal
         if request.is_probe and refusal and refusal.reason is not Reason.UNTRUSTED_RELAY:
-            decision = replace(decision, reply=MessageType.NAK)  # which tells it why, where silence would not
+            decision = replace(decision, reply=MessageType.NAK)  # That tells it why, and silence would not.
         if reply := build_reply(request, decision):
             self._server_ids.remember(request)
         return decision, reply

@@ -7,8 +7,8 @@ from collections import OrderedDict
 from typing import cast
 
 from booter.dhcp.backlog import Backlog, Datagram
-from booter.dhcp.decision import Decision
 from booter.dhcp.events import report, report_malformed
+from booter.dhcp.plan import Decision
 from booter.dhcp.reply import Reply
 from booter.dhcp.request import Request, read_request
 from booter.dhcp.responder import Responder
@@ -117,7 +117,7 @@ class DhcpServer:
         answered, self._answered = self._answered, []
         for request, decision, reply, send_error in answered:
             if decision.replacement:
-                rack = decision.place.rack if decision.place else None
+                rack = decision.link.rack if decision.link else None
                 record_replacement(self._journal, decision.replacement, rack.id if rack else None)
             self._journal.record(report(request, decision, reply, send_error))
 

@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from booter.config.site_file import load_site
-from booter.dhcp.decision import Decision
 from booter.dhcp.events import report
+from booter.dhcp.plan import Decision
 from booter.dhcp.reply import build_reply
 from booter.dhcp.request import read_request
 from booter.dhcp.wire import MessageType, decode, encode
