@@ -38,7 +38,7 @@ lint: $(VENV)/.dev
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
-	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz.run $$target $(FUZZ_SECONDS); done
+	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.support.fuzz.run $$target $(FUZZ_SECONDS); done
 
 bench: $(VENV)/.dev
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tests.lab.cluster import DATABASE, Cluster, rack_network
+from tests.support.lab.cluster import DATABASE, Cluster, rack_network
 from tests.support.packets import mac
 
 RACK = 100

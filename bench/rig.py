@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from bench.hall import IMAGE, LOADER, NODE_ADDRESSES, RELAY, SERVER
-from tests.lab.network import Host
 from tests.support.daemon import wait_for
+from tests.support.lab.network import Host
 from tests.support.postgres import Postgres
 
 IMAGE_MB = 200

@@ -15,7 +15,7 @@ NEEDS = {
     "packaging": "a package index",
     "lab": "root and the Debian packages in .ci/run",
 }
-LAB = Path(__file__).parent / "lab"
+LAB = Path(__file__).parent / "system/lab"
 
 _left_out = Counter()
 

@@ -1,4 +1,4 @@
-"""A stand-in for CNAPI, held by test_stand_ins.py to answers derived from its source."""
+"""A stand-in for CNAPI, held by test_fake_services.py to answers derived from its source."""
 
 import re
 

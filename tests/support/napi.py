@@ -1,4 +1,4 @@
-"""A stand-in for NAPI: held to recordings by test_stand_ins.py."""
+"""A stand-in for NAPI: held to recordings by test_fake_services.py."""
 
 import asyncio
 import ipaddress

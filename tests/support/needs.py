@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).parents[2]
+IMPORTS = REPOSITORY / "tests/support/imports"
 TOOLS = REPOSITORY / ".cache/tools"
 
 running_tier = None  # tests/tiers.py sets this before each test.
@@ -35,9 +36,9 @@ def need_programs(packages):
 
 
 def unpacked(program, package):
-    """A command for a program that is installed, or that tests/lab/fetch-tools has unpacked."""
+    """A command for a program that is installed, or that tests/system/lab/fetch-tools has unpacked."""
     found = shutil.which(program, path=f"{TOOLS}/usr/bin:{TOOLS}/usr/sbin:{os.environ['PATH']}")
-    need(found, f"{program} (Debian package {package}, or run tests/lab/fetch-tools)")
+    need(found, f"{program} (Debian package {package}, or run tests/system/lab/fetch-tools)")
     return ["env", f"PYTHONPATH={TOOLS}/usr/lib/python3/dist-packages", found]
 
 
