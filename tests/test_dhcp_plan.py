@@ -10,7 +10,7 @@ from booter.model.addresses import Ip
 from booter.model.lease import AddressState, Assignment
 from booter.model.nic_tag import NicTag
 from booter.model.node import Node
-from booter.model.refusal import Reason, Refusal
+from booter.model.refusal import Reason, Refusal, Trouble
 from booter.relay82.locate import locate
 from booter.sockets import Arrival
 from tests.support.head import RACK_100
@@ -127,8 +127,8 @@ def test_a_refused_action_is_a_nak_only_on_certain_knowledge(planned, fields, re
 
 def test_a_client_that_is_served_gets_a_remark_on_what_is_amiss(planned):
     assert f"is also given to {mac(2)}" in planned(DISCOVER, Client(relay_holder=mac(2))).remark
-    clash = planned(DISCOVER, Client(clash="it is on the port of cn1", relay_holder=mac(2)))
-    assert (clash.remark, clash.is_clash) == ("it is on the port of cn1", True)
+    clash = planned(DISCOVER, Client(clash=Trouble("it is on the port of cn1"), relay_holder=mac(2)))
+    assert clash.remark == clash.clash.message == "it is on the port of cn1"
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,14 @@ def find_file(name: str, site: Site) -> Path | Denied:
     if arch := _LOADER_ARCHS.get(name):
         loader = find_loader(name, site.loader_dirs)
         if loader is None:
-            return Denied(Denial.NOT_FOUND, missing_loader_advice(arch))
+            return Denied(Denial.NOT_FOUND, *missing_loader_advice(arch))
         return _if_readable(loader)
     if len(name) > MAX_NAME_LENGTH or "\0" in name:
         return Denied(Denial.NOT_FOUND, f"a file name has no NUL, and at most {MAX_NAME_LENGTH} characters")
     root = os.path.realpath(site.server.root)
     path = Path(os.path.realpath(f"{root}/{name}"))
     if not path.is_relative_to(root):
-        return Denied(Denial.FORBIDDEN, f"this leads outside server.root ({root}); copy the file there")
+        return Denied(Denial.FORBIDDEN, f"this leads outside server.root ({root})", "copy the file there")
     if _is_within(path, site.server.state_dir, root) or str(path) in site.private_files:
         return Denied(Denial.FORBIDDEN, "booter's state, site files and templates are never served")
     if site.cnapi and _is_left_by_sdc_booter(path, root, site.cnapi):
@@ -57,7 +57,7 @@ def _if_readable(path: Path) -> Path | Denied:
             return Denied(Denial.NOT_FOUND, f"{path} is not a regular file")
         path.open("rb").close()
     except PermissionError:
-        return Denied(Denial.FORBIDDEN, f"booter may not read {path}; correct its permissions")
+        return Denied(Denial.FORBIDDEN, f"booter may not read {path}", "correct its permissions")
     except OSError as error:
         return Denied(Denial.NOT_FOUND, f"{path}: {error.strerror}")
     return path

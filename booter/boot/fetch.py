@@ -5,6 +5,7 @@ from enum import Enum
 from msgspec import Struct
 
 from booter.model.addresses import Ip
+from booter.model.refusal import Trouble
 
 MAX_NAME_LENGTH = 1024
 
@@ -31,4 +32,9 @@ class Denial(Enum):
 
 class Denied(Struct, frozen=True):
     kind: Denial
-    message: str  # for the log: it may name paths that the client has no business knowing
+    cause: str  # for the log: it may name paths that the client has no business knowing
+    fix: str | None = None
+
+    @property
+    def message(self) -> str:
+        return Trouble(self.cause, self.fix).message

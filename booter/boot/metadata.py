@@ -46,7 +46,7 @@ async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> 
         return _FOR_ALL[path.name].encode()
     site, asker = inventory.site, inventory.holder(client)
     if (mac := path.mac or asker) is None:
-        return Denied(Denial.FORBIDDEN, f"no node has the address {client}; behind NAT, use {{metadata_url}}")
+        return Denied(Denial.FORBIDDEN, f"no node has the address {client}", "behind NAT, use {metadata_url}")
     if site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
         return not_its_own(mac, "metadata")
     if isinstance(host := await host_for(mac, inventory), Refusal):
@@ -64,6 +64,6 @@ def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
 def not_its_own(mac: Mac, what: str) -> Denied:
     return Denied(
         Denial.FORBIDDEN,
-        f"only its own address gets the {what} of {mac}; "
+        f"only its own address gets the {what} of {mac}",
         'if there is NAT between the two, set server.node_files = "anyone"',
     )

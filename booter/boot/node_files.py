@@ -13,7 +13,7 @@ from booter.boot.templates import TemplateFault
 from booter.hostnet.host import Host
 from booter.inventory.protocol import Edits, Inventory
 from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script
-from booter.journal.event import Event
+from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.lease import AddressState
@@ -45,7 +45,9 @@ async def context_of(mac: Mac, client: Ip | None, inventory: Inventory) -> BootC
 
 async def script_of(context: BootContext, inventory: Inventory) -> str | Denied:
     if (name := context.next_platform) is None:
-        return Denied(Denial.NOT_FOUND, f"{context.mac} has no platform; set boot.platform in the site file")
+        return Denied(
+            Denial.NOT_FOUND, f"{context.mac} has no platform", "set boot.platform in the site file"
+        )
     if (platform := context.site.platforms.get(name)) is None:
         return LOCAL_SCRIPT
     if platform.script:
@@ -85,7 +87,8 @@ def _if_unordered_installer(platform: Platform | None, script: str | Denied) -> 
     return Denied(
         Denial.FORBIDDEN,
         f"it would start an unattended installer, but platform {platform.name} is not known as one and "
-        "so has no order; give it installer = true, or false if it wipes no disk",
+        "so has no order",
+        "give it installer = true, or false if it wipes no disk",
     )
 
 
@@ -206,6 +209,6 @@ async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal
     details = {"ip": client, "installed": machine.installed, "next": upcoming}
     rack = context.rack.id if context.rack else None
     journal.record(
-        Event(kind="done", mac=site.primary_mac(mac), rack=rack, details=details, is_from_network=True)
+        Event(EventKind.DONE, mac=site.primary_mac(mac), rack=rack, details=details, is_from_network=True)
     )
     return f"its next boot is {upcoming}\n"

@@ -21,7 +21,7 @@ from booter.inventory.protocol import BootSource, Inventory
 from booter.ipxe import triton_paths
 from booter.ipxe.script import is_url
 from booter.ipxe.triton_files import node_files
-from booter.journal.event import Event, Level, Stage, dropped
+from booter.journal.event import Event, EventKind, Level, Stage, dropped
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.machine import Machine, State
@@ -82,21 +82,22 @@ class BootFiles:
     def report(
         self,
         fetch: Fetch,
-        outcome: str,
+        outcome: EventKind,
         problem: str | None = None,
         *,
         size: int = 0,
         is_last_part: bool = False,
     ) -> None:
-        """The outcome "sent", or the last part of a download in ranges, moves the node on a stage."""
+        """A whole file, or the last part of a download in ranges, moves the node on a stage."""
         self._journal.meters.transports[fetch.transport].bytes_sent += size
-        has_it = outcome == "sent" or is_last_part
+        has_it = outcome in (EventKind.TFTP_SENT, EventKind.HTTP_SENT) or is_last_part
         self._main_loop.call_soon_threadsafe(self._record, fetch, outcome, problem, has_it, None)
 
     @contextmanager
     def sending(self, fetch: Fetch) -> Iterator[None]:
         """Tells a long download from a node that has stopped."""
-        timer = asyncio.get_running_loop().call_later(LONG_DOWNLOAD_SECONDS, self.report, fetch, "sending")
+        kind = EventKind.TFTP_SENDING if fetch.transport == "tftp" else EventKind.HTTP_SENDING
+        timer = asyncio.get_running_loop().call_later(LONG_DOWNLOAD_SECONDS, self.report, fetch, kind)
         traffic = self._journal.meters.transports[fetch.transport]
         traffic.in_progress += 1
         try:
@@ -117,9 +118,8 @@ class BootFiles:
         except InventoryUnavailable as error:
             found = Denied(Denial.UNAVAILABLE, str(error))
         if isinstance(found, Denied):
-            self._main_loop.call_soon_threadsafe(
-                self._record, fetch, "denied", found.message, False, found.kind
-            )
+            kind = EventKind.TFTP_DENIED if fetch.transport == "tftp" else EventKind.HTTP_DENIED
+            self._main_loop.call_soon_threadsafe(self._record, fetch, kind, found.message, False, found)
             return found.kind
         return found.encode() if isinstance(found, str) else found
 
@@ -169,7 +169,9 @@ class BootFiles:
         rack = site.topology.rack_of(network)
         platform = await self._on_main_loop(self._next_platform(mac, rack))
         if platform is None:
-            return Denied(Denial.NOT_FOUND, f"{network} has no platform; set boot.platform in the site file")
+            return Denied(
+                Denial.NOT_FOUND, f"{network} has no platform", "set boot.platform in the site file"
+            )
         return render_sheet(platform, rack, site)
 
     async def _next_platform(self, mac: Mac, rack: Rack | None) -> str | None:
@@ -183,9 +185,9 @@ class BootFiles:
         return awaited if is_waiting else platform_of(mac, rack, self._inventory)
 
     def _record(
-        self, fetch: Fetch, outcome: str, problem: str | None, has_it: bool, denial: Denial | None
+        self, fetch: Fetch, outcome: EventKind, problem: str | None, has_it: bool, denied: Denied | None
     ) -> None:
-        site = self._inventory.site
+        site, denial = self._inventory.site, denied.kind if denied else None
         # Behind NAT a node is a stranger, and its denied script is all that tells who it is.
         mac = self._inventory.holder(fetch.client) or (script_owner(fetch.path) if denial else None)
         mac = None if fetch.is_probe or mac is None else site.primary_mac(mac)
@@ -200,13 +202,14 @@ class BootFiles:
         if mac and stage in (Stage.KERNEL, Stage.INITRD) and then is NextFetch.NOTHING:
             self._end_once(mac)
         event = Event(
-            kind=f"{fetch.transport}-{outcome}",
+            kind=outcome,
             level=Level.WARNING if problem else Level.INFO,
             mac=mac,
             rack=rack.id if rack else None,
             details={"ip": fetch.client, "file": fetch.name[:MAX_NAME_LENGTH], "stage": stage},
             evidence={"wanted": wanted, "denial": denial and denial.value, "then": then},
             message=problem,
+            fix=denied.fix if denied else None,
             stage=stage,
             is_incidental=wanted is None,
             is_from_network=True,

@@ -135,7 +135,7 @@ def _relay_in(network: Network) -> Ip:
 def _file_warnings(site: Site) -> Iterator[str]:
     for arch in PACKAGED:
         if arch not in site.loaders_found:
-            yield missing_loader_advice(arch)
+            yield missing_loader_advice(arch).message
     root = site.server.root
     for name, platform in site.platforms.items():
         if any(each.resolve().is_relative_to(root.resolve()) for each in platform.templates):
@@ -145,7 +145,7 @@ def _file_warnings(site: Site) -> Iterator[str]:
         for cpu, kernel in platform.kernels.items():
             place = key_path("platforms", name) if cpu == USUAL_CPU else key_path("platforms", name, cpu)
             if cpu != USUAL_CPU and Arch(cpu) not in site.loaders_found:
-                yield f"{place}: {missing_loader_advice(Arch(cpu))}"
+                yield f"{place}: {missing_loader_advice(Arch(cpu)).message}"
             yield from _image_warnings(place, kernel, site)
 
 

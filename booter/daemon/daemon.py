@@ -16,7 +16,7 @@ from booter.daemon import state_dir
 from booter.daemon.backends import open_inventory
 from booter.daemon.transfers import Transfers
 from booter.dhcp.server import DhcpServer
-from booter.journal.event import Event, Level
+from booter.journal.event import Event, EventKind, Level
 from booter.journal.journal import Journal
 from booter.model.refusal import BooterError
 from booter.model.site import Site
@@ -111,7 +111,9 @@ class Daemon:
         stack.callback(asyncio.create_task(_stay_reachable(server.state_dir, token, api_url)).cancel)
         ports = {"dhcp_port": server.dhcp_port, "tftp_port": server.tftp_port, "http_port": server.http_port}
         journal.record(
-            Event(kind="ready", details={"address": server.address, **ports, "api": api_url, **self._size()})
+            Event(
+                EventKind.READY, details={"address": server.address, **ports, "api": api_url, **self._size()}
+            )
         )
 
     async def ping(self) -> None:
@@ -126,13 +128,13 @@ class Daemon:
                     site, warnings = await asyncio.to_thread(self._read_again)
             except ConfigError as error:
                 for fault in error.faults:
-                    self._journal.record(Event(kind="reload-refused", level=Level.ERROR, message=fault))
+                    self._journal.record(Event(EventKind.RELOAD_REFUSED, level=Level.ERROR, message=fault))
                 raise
             warnings += await self._inventory.apply(site)
             self._keep_own_addresses_out()
             for warning in warnings:
                 self._journal.warn(warning)
-            self._journal.record(Event(kind="reloaded", details=self._size()))
+            self._journal.record(Event(EventKind.RELOADED, details=self._size()))
             return warnings
 
     def _read_again(self) -> tuple[Site, list[str]]:

@@ -12,7 +12,7 @@ from booter.config.warnings import need_driver
 from booter.daemon import state_dir
 from booter.daemon.backends import open_inventory
 from booter.inventory.protocol import Inventory
-from booter.journal.event import Event
+from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal
 from booter.journal.progress import Progress
 from booter.journal.store import JournalStore, JournalUnavailable
@@ -87,7 +87,7 @@ def stand_in(
     warnings: list[str] = []
 
     def log(event: Event, _: bool) -> None:
-        if event.kind == "warning" and event.message:
+        if event.kind is EventKind.WARNING and event.message:
             warnings.append(event.message)
 
     def drop_mended(archive: Archive, losses: list[str]) -> None:

@@ -16,7 +16,7 @@ from aiohttp.http import HttpProcessingError
 
 from booter.config.table import ConfigError
 from booter.daemon.daemon import Daemon
-from booter.journal.event import Event, Level, dropped
+from booter.journal.event import Event, EventKind, Level, dropped
 from booter.journal.journal import Journal
 from booter.journal.log import Log
 from booter.model.refusal import Reason, Refusal
@@ -65,7 +65,7 @@ async def _run(site: Site, load: Callable[[], Site], log: Log) -> None:
         notify("STOPPING=1")
         for chore in chores:
             chore.cancel()
-    journal.record(Event(kind="stopped"))
+    journal.record(Event(EventKind.STOPPED))
 
 
 async def _reload_on(hangup: asyncio.Event, daemon: Daemon) -> None:
@@ -103,7 +103,7 @@ class _LibraryLog(logging.Handler):
         else:
             trace = "".join(traceback.format_exception(error, limit=-3, chain=False)) if error else None
             event = Event(
-                kind="error", level=Level.ERROR, details={"trace": trace}, message=record.getMessage()
+                kind=EventKind.ERROR, level=Level.ERROR, details={"trace": trace}, message=record.getMessage()
             )
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._journal.record, event)

@@ -13,7 +13,7 @@ from booter.model.lease import ClientLink
 from booter.model.network import Network
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node
-from booter.model.refusal import Refusal
+from booter.model.refusal import Refusal, Trouble
 from booter.model.site import Arch, Site
 from booter.pxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, BootClient, Firmware, user_classes
 from booter.pxe.placeholders import fill, node_values
@@ -65,9 +65,11 @@ class Boot(Struct, frozen=True):
     options: dict[int, bytes] = {}
     warning: str | None = None
     is_given: bool = False  # the file is the site file's boot_file, and booter does not follow that boot
+    fix: str | None = None  # the part of the warning that says what to do
 
 
 NO_BOOT = Boot()
+_NO_PLATFORM = Trouble("this node has no platform to boot", "set boot.platform in the site file")
 
 _ILLUMOS_CLASS = b"SUNW"
 
@@ -142,7 +144,7 @@ def boot_for(
     if given.boot_file and given.is_for_firmware and not _gets_script(firmware, site):
         return _given_boot(given.boot_file, firmware, site)
     if site.cnapi is None and platform is None:
-        return Boot(warning="this node has no platform to boot; set boot.platform in the site file")
+        return Boot(warning=_NO_PLATFORM.message, fix=_NO_PLATFORM.fix)
     if request.is_probe and firmware.is_ipxe:
         return Boot(_probe_sheet(sheet_path(ip, request.mac), site))
     if _gets_script(firmware, site):
@@ -154,13 +156,13 @@ def boot_for(
     arch = firmware.arch
     if arch is None:
         return Boot(warning=f"booter has no loader for architecture {firmware.arch_code} (option 93)")
-    warning = None if arch in site.loaders_found else missing_loader_advice(arch)
-    # A packaged loader is named even so: once it is installed it is served, with no reload.
-    has_loader = not warning or arch in PACKAGED
+    missing = None if arch in site.loaders_found else missing_loader_advice(arch)
+    warning = missing.message if missing else None
     if refusal := lacking_kernel(firmware, platform, site):  # its iPXE will be refused
         warning = "; ".join(filter(None, [warning, str(refusal)]))
-    if not has_loader:
-        return Boot(warning=warning)
+    # A packaged loader is named even so: once it is installed it is served, with no reload.
+    if missing and arch not in PACKAGED:
+        return Boot(warning=warning, fix=missing.fix)
     if firmware.client is BootClient.UEFI_HTTP:  # which ignores an offer without its class
         return Boot(f"{site.server.url}/{LOADER_NAMES[arch]}", {Option.VENDOR_CLASS: HTTP_CLASS}, warning)
     # No option 60 for PXE: with it, EDK2 goes on to ask port 4011, and stalls.

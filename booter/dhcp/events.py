@@ -6,38 +6,42 @@ from booter.dhcp.plan import Decision
 from booter.dhcp.reply import Reply
 from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import COOKIE, COOKIE_AT, MessageType, Option, relay_of, sender_of
-from booter.journal.event import Event, Level, Stage, dropped
+from booter.journal.event import Event, EventKind, Level, Stage, dropped
 from booter.model.addresses import Ip
 from booter.model.network import Rack
 from booter.model.redaction import without_credentials
-from booter.model.refusal import Malformed, Reason, Refusal, Unserved
+from booter.model.refusal import Malformed, Reason, Refusal, Trouble, Unserved
 from booter.model.site import Site
 from booter.pxe.firmware import PROBE
 from booter.relay82.suboptions import show_id
 
 _STAGES = {MessageType.OFFER: Stage.OFFERED, MessageType.ACK: Stage.LEASED}
-_KINDS = {each: each.name.lower() for each in MessageType}
+_KINDS = {MessageType.OFFER: EventKind.OFFER, MessageType.ACK: EventKind.ACK, MessageType.NAK: EventKind.NAK}
+# These are counted apart (RFC 3046 §2.2).
+_KINDS_WITHOUT_82 = {
+    MessageType.OFFER: EventKind.OFFER_WITHOUT_82,
+    MessageType.ACK: EventKind.ACK_WITHOUT_82,
+    MessageType.NAK: EventKind.NAK_WITHOUT_82,
+}
 _NO_BOOT_STEP = (RequestKind.INFORM, RequestKind.DECLINE, RequestKind.RELEASE)
 
 
-def report(request: Request, decision: Decision, reply: Reply | None, send_error: str | None) -> Event:
+def report(request: Request, decision: Decision, reply: Reply | None, send_error: Trouble | None) -> Event:
     refusal, link, info = decision.refusal, decision.link, request.relay_info
     giaddr, own_name = request.evidence.giaddr, request.own_name
     rack = link.rack if link else _likely_rack(request.evidence.link, giaddr, decision.site)
     link_rack = link.link_rack.id if link and link.link_rack else None
     is_fault = refusal is not None and refusal.reason is not Reason.OTHER_SERVER
     file, boot_warning = _shown_boot(reply)
-    warnings = [decision.remark, boot_warning, send_error]
+    warnings = [decision.remark, boot_warning, send_error.message if send_error else None]
     if is_fault and link_rack:
         warnings.append(f"but its link is in rack {link_rack}, so first check the id that its switch sends")
     if reply and reply.left_out:
         warnings.append(f"no room in the reply for option {', '.join(map(str, reply.left_out))}")
 
-    kind = _KINDS[decision.reply] if decision.reply else "refused" if refusal else request.kind.value
-    if decision.peer:
-        kind = "left-to-peer"
-    if reply and Option.RELAY_INFO in reply.left_out:
-        kind += "-without-82"  # counted apart, RFC 3046 §2.2
+    kinds = _KINDS_WITHOUT_82 if reply and Option.RELAY_INFO in reply.left_out else _KINDS
+    kind = kinds[decision.reply] if decision.reply else _silent_kind(request, decision)
+    trouble = refusal or send_error or decision.clash or (reply.boot if reply else None)
     stage = Stage.REFUSED if is_fault else _STAGES.get(decision.reply) if decision.reply else None
     mac = decision.site.primary_mac(request.mac)  # a bond has one address, and so one timeline
     return Event(
@@ -62,6 +66,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
         },
         evidence=_evidence(request, decision, reply, send_error),
         message="; ".join(filter(None, [refusal.message if refusal else None, *warnings])) or None,
+        fix=trouble.fix if trouble else None,
         stage=None if request.kind in _NO_BOOT_STEP or request.is_probe else stage,
         starts_boot=request.firmware is not None,
         relay=None if request.is_probe or own_name == PROBE else giaddr or None,
@@ -69,6 +74,14 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
         xid=request.message.xid,
         is_from_network=True,
     )
+
+
+def _silent_kind(request: Request, decision: Decision) -> EventKind:
+    if decision.peer:
+        return EventKind.LEFT_TO_PEER
+    if decision.refusal:
+        return EventKind.REFUSED
+    return EventKind.DECLINE if request.kind is RequestKind.DECLINE else EventKind.RELEASE
 
 
 def report_malformed(data: bytes, source: str, error: Malformed, site: Site) -> Event:
@@ -100,7 +113,7 @@ def _likely_rack(link: Ip, giaddr: Ip, site: Site) -> Rack | None:
 
 
 def _evidence(
-    request: Request, decision: Decision, reply: Reply | None, send_error: str | None
+    request: Request, decision: Decision, reply: Reply | None, send_error: Trouble | None
 ) -> dict[str, object]:
     link = decision.link
     network = link and (link.network_of(decision.ip) or link.networks[0])
@@ -110,8 +123,8 @@ def _evidence(
         "network": network and network.name,
         "rule": f"{link.rule.place}: {link.rule}" if link and link.rule else None,
         "arch": request.firmware and request.firmware.arch,
-        "unsent": send_error,
-        "clash": decision.remark if decision.is_clash else None,
+        "unsent": send_error.message if send_error else None,
+        "clash": decision.remark if decision.clash else None,
         "file_by": "boot_file" if reply and reply.boot.is_given else None,
     }
     if info := request.relay_info:

@@ -15,7 +15,7 @@ from booter.model.lease import AddressState, Assignment, ClientLink
 from booter.model.machine import Machine, State
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node, is_placeholder, placeholder_mac
-from booter.model.refusal import Refusal
+from booter.model.refusal import Refusal, Trouble
 from booter.relay82.locate import names_count
 from booter.relay82.ports import identity_at
 
@@ -29,7 +29,7 @@ class Candidate(Struct, frozen=True):
     assigned: Sequence[Assignment]
     machine: Machine | None = None  # None if that is the one on record.
     change: IdentityChange | None = None
-    clash: str | None = None  # Why it is not the node of its port.
+    clash: Trouble | None = None  # Why it is not the node of its port.
     may_replace: Mac | None = None  # That node's machine, unless a ping has shown that this is another.
 
 
@@ -62,16 +62,16 @@ async def identify(
         may_replace = node.mac if node and is_stranger else None
         return replace(as_it_is, clash=_clash(identity, obstacle), may_replace=may_replace)
     if node and node.mac != request.mac and await identities.is_still_there(node.mac):
-        obstacle = "that node still answers pings, so this is taken for a VM or a neighbour"
-        return replace(as_it_is, clash=_clash(identity, f"{obstacle}; {_by_hand(node, request.mac)}"))
+        cause = "that node still answers pings, so this is taken for a VM or a neighbour"
+        return replace(as_it_is, clash=_clash(identity, Trouble(cause, _by_hand(node, request.mac))))
     unpinned = [address for address in assigned if address.state is not AddressState.PIN]
     if refusal := barred_move(unpinned, link, site):
         return refusal
     return _after(IdentityChange(identity, node.mac if node else None), request, inventory, identities)
 
 
-def _clash(identity: NodeIdentity, obstacle: str) -> str:
-    return f"it is on the port of {identity.hostname}, but {obstacle}"
+def _clash(identity: NodeIdentity, obstacle: Trouble) -> Trouble:
+    return Trouble(f"it is on the port of {identity.hostname}, but {obstacle.cause}", obstacle.fix)
 
 
 def _by_hand(node: Node, mac: Mac) -> str:
@@ -187,34 +187,36 @@ def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, i
 
 def _obstacle(
     identity: NodeIdentity, node: Node | None, request: Request, link: ClientLink, inventory: Inventory
-) -> str | None:
+) -> Trouble | None:
     """Says why the machine may not become the node of its port, if there is a reason."""
     site, mac = inventory.site, request.mac
     own, machine = site.node_of(mac), inventory.machines.get(mac)
     if own and site.node_index.is_declared(mac):
-        return f"its MAC is {own.hostname}'s; correct one of them"
+        return Trouble(f"its MAC is {own.hostname}'s", "correct one of them")
     if node and node.mac == mac:
         return None
     if own and machine.is_locked:
-        return f"it is {own.hostname}, which is locked; run 'booter unlock {own.hostname}' if it has moved"
+        fix = f"run 'booter unlock {own.hostname}' if it has moved"
+        return Trouble(f"it is {own.hostname}, which is locked", fix)
     if node is None:
         return None
     if away := left_elsewhere(inventory.known(node.mac), link):
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
-        return f"that node has {away[0].ip} in {away[0].tag}; {remedy}"
+        return Trouble(f"that node has {away[0].ip} in {away[0].tag}", remedy)
 
     holder, held_by = inventory.machines.get(node.mac), site.node_index.identity_of(node.mac)
     is_same_machine = held_by is not None and is_same_uuid(identity.uuid, held_by.uuid)
     if holder.is_locked and not is_same_machine:
-        return f"that node is locked; run 'booter unlock {node.hostname}' if this machine is to replace it"
+        fix = f"run 'booter unlock {node.hostname}' if this machine is to replace it"
+        return Trouble("that node is locked", fix)
     by_hand = _by_hand(node, mac)
     if held_by and _is_neighbour(identity, held_by, holder):
-        return (
-            f"{node.mac} has that name from the same port of another switch; put the switch in the "
-            f"rule's hostname, or {by_hand}"
+        return Trouble(
+            f"{node.mac} has that name from the same port of another switch",
+            f"put the switch in the rule's hostname, or {by_hand}",
         )
     if machine.yields_to == node.mac:
-        return f"{node.mac} shares that port, and keeps it; {by_hand}"
+        return Trouble(f"{node.mac} shares that port, and keeps it", by_hand)
     return None
 
 

@@ -17,7 +17,7 @@ from booter.model.addresses import NO_IP, Ip, Mac
 from booter.model.identity import Replacement
 from booter.model.lease import AddressState, Assignment, ClientLink, held_back, moved_rack
 from booter.model.node import Node
-from booter.model.refusal import Reason, Refusal
+from booter.model.refusal import Reason, Refusal, Trouble
 from booter.model.site import Site
 from booter.pxe.firmware import PROBE_MAC
 
@@ -29,7 +29,7 @@ class Client(Struct, frozen=True):
     node: Node | None = None
     platform: str | None = None  # What its firmware is to boot.
     cannot_boot: Refusal | None = None  # Why it cannot have that platform.
-    clash: str | None = None  # Why it is not the node of its port.
+    clash: Trouble | None = None  # Why it is not the node of its port.
     relay_holder: Mac | None = None  # The NIC that has been given its relay's address.
 
 
@@ -55,7 +55,7 @@ class Decision(Struct, frozen=True):
     node: Node | None = None  # The node that the client is, or will be with its ACK.
     platform: str | None = None
     remark: str | None = None  # Something that the operator should look into.
-    is_clash: bool = False  # The remark says why the client is not the node of its port.
+    clash: Trouble | None = None  # Why the client is not the node of its port. The remark says so too.
     replacement: Replacement | None = None
     peer: Ip | None = None  # The other head node that the client has chosen.
 
@@ -68,7 +68,7 @@ def distrust(request: Request, site: Site) -> Refusal | None:
     source = Ip.parse(request.arrival.source[0])
     if any(source in subnet for subnet in site.relay.trusted):
         return None
-    return Refusal(Reason.UNTRUSTED_RELAY, f"{source} is not in relay.trusted; add it if it is a relay")
+    return Refusal(Reason.UNTRUSTED_RELAY, f"{source} is not in relay.trusted", "add it if it is a relay")
 
 
 def screen(
@@ -99,14 +99,17 @@ def plan(request: Request, link: ClientLink, client: Client, site: Site) -> Deci
     if refusal is None:
         answer = _offer if request.kind is RequestKind.DISCOVER else _confirmation
         reply, ip, refusal, action = answer(request, link, client.assigned, current, site)
-    remark = client.clash or (None if refusal else _remark(request, link, client))
-    is_clash = client.clash is not None
-    return Decision(site, link, reply, ip, refusal, action, client.node, client.platform, remark, is_clash)
+    remark = None
+    if clash := client.clash:
+        remark = clash.message
+    elif refusal is None:
+        remark = _remark(request, link, client)
+    return Decision(site, link, reply, ip, refusal, action, client.node, client.platform, remark, clash)
 
 
 def refused(request: Request, decision: Decision, refusal: Refusal) -> Decision:
     """Returns what a decision becomes when the inventory refuses its action."""
-    remark = decision.remark if decision.is_clash else None
+    remark = decision.remark if decision.clash else None
     return replace(decision, reply=_nak_for(request, refusal), ip=NO_IP, refusal=refusal, remark=remark)
 
 
@@ -125,8 +128,10 @@ def _unwelcome(
         return moved_rack(away[0], link, "'booter probe --lease' moves no node, so probe with another MAC")
     is_only_a_probe = request.is_probe and request.mac == PROBE_MAC
     if not (site.leases.enroll or client.assigned or client.node or is_only_a_probe):
-        message = f'leases.enroll is off; add [nodes.NAME] with mac = "{request.mac}" to the site file'
-        return Refusal(Reason.UNKNOWN_NODE, message)
+        cause = "leases.enroll is off"
+        return Refusal(
+            Reason.UNKNOWN_NODE, cause, f'add [nodes.NAME] with mac = "{request.mac}" to the site file'
+        )
     if current and not current.was_acked:  # A new pin moves a node no more than a new lease does.
         return held_back(client.assigned, link, site.topology)
     return None

@@ -74,8 +74,8 @@ def out_of_range(
         return None
     if link.network_of(request.evidence.link) and not link.network_of(own.ip):
         return None  # The link itself shows that the rack was renumbered.
-    message = f"its address {own.ip} no longer fits the site file; restore the range, or let it ask anew"
-    return Refusal(Reason.WRONG_ADDRESS, message)
+    cause = f"its address {own.ip} no longer fits the site file"
+    return Refusal(Reason.WRONG_ADDRESS, cause, "restore the range, or let it ask anew")
 
 
 def off_link(ip: Ip, assigned: Sequence[Assignment], link: ClientLink) -> Refusal:

@@ -17,7 +17,7 @@ from booter.inventory.protocol import Inventory
 from booter.journal.event import dropped
 from booter.journal.journal import Journal, record_replacement
 from booter.model.addresses import BROADCAST_IP
-from booter.model.refusal import Malformed, Reason, Refusal
+from booter.model.refusal import Malformed, Reason, Refusal, Trouble
 from booter.sockets import Arrival, UdpListener
 
 MAX_WAITING_REQUESTS = 10_000
@@ -25,7 +25,7 @@ STOP_GRACE_SECONDS = 2.0
 REQUESTS_PER_TURN = 32  # between two reads of the socket
 
 _BEHIND = Refusal(
-    Reason.OVERLOADED, "requests come faster than this host can answer them; look for a flood or a loop"
+    Reason.OVERLOADED, "requests come faster than this host can answer them", "look for a flood or a loop"
 )
 
 
@@ -42,7 +42,7 @@ class DhcpServer:
         self._backlog = Backlog(lambda late: journal.record(dropped(late.arrival.source[0], _BEHIND)))
         self._next_worker: asyncio.Task[None] | None = None
         self._left_this_turn = 0
-        self._answered: list[tuple[Request, Decision, Reply | None, str | None]] = []
+        self._answered: list[tuple[Request, Decision, Reply | None, Trouble | None]] = []
         self._listener = UdpListener(sock, self._receive)
 
     async def close(self) -> None:
@@ -95,8 +95,9 @@ class DhcpServer:
         """Not the newest, which may be from a known node that has nothing to wait for."""
         task, arrival = self._waiting.popitem(last=False)
         if task.cancel():
-            message = f"{MAX_WAITING_REQUESTS} requests are waiting for the inventory; check the disk or NAPI"
-            self._journal.record(dropped(arrival.source[0], Refusal(Reason.OVERLOADED, message)))
+            cause = f"{MAX_WAITING_REQUESTS} requests are waiting for the inventory"
+            refusal = Refusal(Reason.OVERLOADED, cause, "check the disk or NAPI")
+            self._journal.record(dropped(arrival.source[0], refusal))
 
     async def _answer(self, request: Request, read_at: float) -> None:
         decision, reply = await self._responder.answer(request)
@@ -121,7 +122,7 @@ class DhcpServer:
                 record_replacement(self._journal, decision.replacement, rack.id if rack else None)
             self._journal.record(report(request, decision, reply, send_error))
 
-    def _send(self, reply: Reply, arrival: Arrival) -> str | None:
+    def _send(self, reply: Reply, arrival: Arrival) -> Trouble | None:
         try:
             self._listener.reply(
                 encode(reply.message),
@@ -130,5 +131,6 @@ class DhcpServer:
                 same_link=reply.to == BROADCAST_IP,
             )
         except OSError as error:
-            return f"the reply to {reply.to} was not sent: {error.strerror}; check this host's route to it"
+            cause = f"the reply to {reply.to} was not sent: {error.strerror}"
+            return Trouble(cause, "check this host's route to it")
         return None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from booter.explain.causes import Cause, Context, Verdict, verdict_after
 from booter.explain.steps import is_plain_dhcp, reach, story_of, tells
 from booter.ipxe.script import is_url
-from booter.journal.event import Stage
+from booter.journal.event import TRANSPORTS, Stage
 from booter.journal.journal import TRY_SECONDS
 from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Step
@@ -22,7 +22,7 @@ _OF_A_WRONG_ADDRESS = (*_UNFETCHED, Cause.OFFER_NOT_TAKEN, Reason.MOVED_RACK)
 
 
 def judge(steps: Sequence[Step], context: Context, now: float) -> Verdict | None:
-    """None if the timeline has nothing to go by."""
+    """Returns the verdict on a timeline, or None if that has nothing to go by."""
     if not (story := story_of(steps)):
         return None
     verdict = _latest(story, context, now)
@@ -32,7 +32,7 @@ def judge(steps: Sequence[Step], context: Context, now: float) -> Verdict | None
         _in_wrong_rack(verdict) or _not_blocked(verdict, steps) or _left_to_peer(verdict, steps) or verdict
     )
     sequel = ". Then another system on it took a lease, most likely the one on its disk"
-    return replace(verdict, message=verdict.message + sequel) if failure else verdict
+    return replace(verdict, sequel=sequel) if failure else verdict
 
 
 def _latest(story: Sequence[Step], context: Context, now: float) -> Verdict:
@@ -45,9 +45,9 @@ def _latest(story: Sequence[Step], context: Context, now: float) -> Verdict:
 def _is_stuck(story: Sequence[Step], now: float) -> bool:
     """It has been at its last step for long, or has come to it again and again and no further."""
     last = story[-1]
-    no_further = takewhile(lambda each: reach(each) <= reach(last), reversed(story))
-    tries = [each for each in no_further if each.facts == last.facts and last.last - each.last < TRY_SECONDS]
-    return sum(each.count for each in tries) >= STALL_TRIES or now - tries[-1].first > STALL_SECONDS
+    no_further = takewhile(lambda step: reach(step) <= reach(last), reversed(story))
+    tries = [step for step in no_further if step.facts == last.facts and last.last - step.last < TRY_SECONDS]
+    return sum(step.count for step in tries) >= STALL_TRIES or now - tries[-1].first > STALL_SECONDS
 
 
 def _failed_try(story: Sequence[Step], context: Context, now: float) -> Verdict | None:
@@ -65,7 +65,7 @@ def _failed_try(story: Sequence[Step], context: Context, now: float) -> Verdict 
 
 def _fallen_back(story: Sequence[Step], context: Context) -> Verdict | None:
     """Firmware that gives up on the network boots from disk, and that system asks for a lease too."""
-    end = len(story) - len(list(takewhile(lambda each: is_plain_dhcp(each.facts), reversed(story))))
+    end = len(story) - len(list(takewhile(lambda step: is_plain_dhcp(step.facts), reversed(story))))
     if end in (0, len(story)) or story[end].first - story[end - 1].last > TRY_SECONDS:
         return None
     verdict = _latest(story[:end], context, story[end - 1].last)
@@ -78,11 +78,11 @@ def _in_wrong_rack(verdict: Verdict) -> Verdict | None:
     facts = verdict.step.facts if verdict.step else {}
     if "link_rack" not in facts or verdict.cause not in _OF_A_WRONG_ADDRESS:
         return None
-    message = (
+    why = (
         f"option 82 names rack {facts['rack']}, which relay.on_conflict believes, but link address "
-        f"{facts['link']} is in rack {facts['link_rack']}; correct the id that its switch sends"
+        f"{facts['link']} is in rack {facts['link_rack']}"
     )
-    return replace(verdict, cause=Cause.WRONG_RACK, message=message)
+    return replace(verdict, cause=Cause.WRONG_RACK, why=why, fix="correct the id that its switch sends")
 
 
 def _left_to_peer(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
@@ -90,13 +90,11 @@ def _left_to_peer(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
     if verdict.step is None or verdict.cause is not Cause.OFFER_NOT_TAKEN:
         return None
     since = verdict.step.last - LAG_SECONDS
-    if not (peers := [each.facts["peer"] for each in steps if "peer" in each.facts and each.last > since]):
+    if not (peers := [step.facts["peer"] for step in steps if "peer" in step.facts and step.last > since]):
         return None
-    message = (
-        f"it took the offer of the head node {peers[-1]}, which has not told what came of that; see "
-        "'booter heads', and run 'booter explain' there"
-    )
-    return replace(verdict, cause=Cause.LEFT_TO_PEER, message=message)
+    why = f"it took the offer of the head node {peers[-1]}, which has not told what came of that"
+    fix = "see 'booter heads', and run 'booter explain' there"
+    return replace(verdict, cause=Cause.LEFT_TO_PEER, why=why, fix=fix)
 
 
 def _not_blocked(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
@@ -104,10 +102,10 @@ def _not_blocked(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
     if verdict.step is None or verdict.cause not in _UNFETCHED:
         return None
     told = verdict.step.facts
-    file, transport = told["file"], "http" if is_url(told["file"]) else "tftp"
-    since_last_file = takewhile(lambda each: not ("wanted" in each.facts and tells(each.facts)), steps[::-1])
-    since_told = dropwhile(lambda each: each.facts != told, list(since_last_file)[::-1])
-    contacts = [each.facts for each in since_told if each.facts["event"].startswith(f"{transport}-")]
+    file, transport = told["file"], "HTTP" if is_url(told["file"]) else "TFTP"
+    since_last_file = takewhile(lambda step: not ("wanted" in step.facts and tells(step.facts)), steps[::-1])
+    since_told = dropwhile(lambda step: step.facts != told, list(since_last_file)[::-1])
+    contacts = [step.facts for step in since_told if TRANSPORTS.get(step.facts["event"]) == transport]
     if not contacts:
         return None
     how = (
@@ -115,6 +113,5 @@ def _not_blocked(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
         if "wanted" in contacts[-1]
         else f"asked for {contacts[-1]['file']}; its firmware or another DHCP server may have set that name"
     )
-    return replace(
-        verdict, message=f"it reached booter by {transport.upper()}, but never fetched {file}: it {how}"
-    )
+    why = f"it reached booter by {transport}, but never fetched {file}: it {how}"
+    return replace(verdict, why=why)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from booter.model.machine import FailedInstall, InstallOrder, Machine, OrderEnd, ServiceReason, State
 from booter.model.platform import LOCAL_PLATFORM
+from booter.model.refusal import Trouble
 from booter.model.text import span
 
 _GROUNDS = {
@@ -42,33 +43,34 @@ def next_boot(
     return NextBoot("its disk")
 
 
-def state_in_words(machine: Machine, upcoming: NextBoot, name: str, now: float) -> str | None:
+def state_in_words(machine: Machine, upcoming: NextBoot, name: str, now: float) -> Trouble | None:
     """Says why a machine is in its state, and which command changes that. None if there is nothing to say."""
     order, failure = machine.install_order, machine.failure
     again = f"booter install {name}{' --reinstall' if machine.service else ''}"
     if order and order.has_begun:
         after = "a restart wipes it again" if order.has_starts_left else "it gets no further start"
-        return f"it is installing {order.platform}, and has yet to call its done URL; {after}"
+        return Trouble(f"it is installing {order.platform}, and has yet to call its done URL; {after}")
     if upcoming.will_be_wiped:
         within = f" within {span(order.expires - now)}" if order else ""
-        return (
-            f"it will be wiped and installed if it boots from the network{within}; "
-            f"to stop that, run 'booter install {name} --cancel'"
+        return Trouble(
+            f"it will be wiped and installed if it boots from the network{within}",
+            f"to stop that, run 'booter install {name} --cancel'",
         )
     if failure and machine.state is State.INSTALL_FAILED:
-        return (
-            f"{_what_failed(failure)}, so it boots from its disk; to try again, run '{again}', "
-            f"or if it is installed after all, 'booter mark {name} in-service'"
+        return Trouble(
+            f"{_what_failed(failure)}, so it boots from its disk",
+            f"to try again, run '{again}', or if it is installed after all, 'booter mark {name} in-service'",
         )
     if upcoming.waits_for_order:
-        return f"it is new, and boots from its disk until it has an install order; run '{again}'"
+        return Trouble("it is new, and boots from its disk until it has an install order", f"run '{again}'")
     if machine.service is None:
         return None
+    in_service = f"it is in service, since {_GROUNDS[machine.service]}"
     if failure:
-        return f"it is in service, since {_GROUNDS[machine.service]}, although {_what_failed(failure)}"
+        return Trouble(f"{in_service}, although {_what_failed(failure)}")
     if machine.install:
-        return f"it has installed {machine.installed}, and its next boot is {upcoming.words}"
-    return f"it is in service, since {_GROUNDS[machine.service]}"
+        return Trouble(f"it has installed {machine.installed}, and its next boot is {upcoming.words}")
+    return Trouble(in_service)
 
 
 def _what_failed(failure: FailedInstall) -> str:

@@ -12,13 +12,13 @@ from booter.explain.fixes import Fix, evidence_of, fixes_for
 from booter.explain.next_boot import NextBoot, state_in_words
 from booter.explain.steps import is_aside, raw_id
 from booter.inventory.protocol import Inventory
-from booter.journal.event import Stage
+from booter.journal.event import OFFERS, EventKind, Stage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.timelines import Facts, Step
 from booter.model.lease import ClientLink
 from booter.model.machine import State
 from booter.model.node import placeholder_mac
-from booter.model.refusal import Reason
+from booter.model.refusal import Reason, Trouble
 from booter.model.site import Site
 from booter.model.text import ago
 from booter.pxe.firmware import PROBE, BootClient
@@ -32,9 +32,9 @@ _SERVED = [*(each for each in Stage if each.reaches(Stage.LEASED)), "installing"
 
 
 def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Document:
-    """`node` is its entry in `booter nodes`."""
+    """Explains the node whose entry in `booter nodes` and whose timeline are given."""
     now = journal.clock()
-    verdict, fixes = _with_fixes(verdict_on(node, steps, inventory, journal), inventory, journal)
+    verdict, fixes = verdict_with_fixes(node, steps, inventory, journal)
     asked = [each for each in steps if "asked" in each.facts or "relay" in each.facts]
     asked = [each for each in asked if not is_aside(each.facts)] or asked
     requests = [each.facts for each in reversed(asked)]
@@ -47,7 +47,7 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
     return node | {
         "rack": placed.get("rack") if placed else node["rack"],
         "network": placed.get("network"),
-        "offered": requests[0].get("ip") if requests and requests[0]["event"].startswith("offer") else None,
+        "offered": requests[0].get("ip") if requests and requests[0]["event"] in OFFERS else None,
         "relays": _relays(asked),
         "found_by": placed.get("found_by"),
         "rule": placed.get("rule"),
@@ -64,31 +64,27 @@ def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, jo
 def verdict_on(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Verdict:
     verdict = _verdict_on_boot(node, steps, inventory.site, journal)
     if verdict.cause is None and (clash := clash_in(steps)):
-        verdict = Verdict(Cause.PORT_CLASH, clash, verdict.step)
+        verdict = Verdict(Cause.PORT_CLASH, *journal.trouble_in(clash), step=verdict.step)
     return _with_state(verdict, node, inventory)
 
 
 def _verdict_on_boot(node: Document, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
-    if verdict := judge(steps, Context(site, journal.started), journal.clock()):
+    if verdict := judge(steps, Context(site, journal), journal.clock()):
         return verdict
     if node["mac"] is None:
-        message = (
-            "no machine has booted from the network on its port; 'booter explain MAC' shows a machine's ids"
-        )
-        return Verdict(Cause.NEVER_HEARD, message)
+        why = "no machine has booted from the network on its port"
+        return Verdict(Cause.NEVER_HEARD, why, "'booter explain MAC' shows a machine's ids")
     if node["stage"] in _SERVED or node["installed"]:  # a backup has stages, and no steps
         return Verdict(None, "it has an address from before the journal began, and has not asked since")
-    return Verdict(Cause.NEVER_HEARD, never_heard("it", site))
+    return Verdict(Cause.NEVER_HEARD, *never_heard("it", site))
 
 
 def clash_in(steps: Sequence[Step]) -> str | None:
     """Returns why it did not become the node of its port at its last boot, unless that is settled since."""
     for step in reversed(steps):
         facts = step.facts
-        if facts["event"] in ("named", "replacement", "forgotten") or facts.get("client") not in (
-            None,
-            PROBE,
-        ):
+        is_settled = facts["event"] in (EventKind.NAMED, EventKind.REPLACEMENT, EventKind.FORGOTTEN)
+        if is_settled or facts.get("client") not in (None, PROBE):
             return facts.get("clash")
     return None
 
@@ -104,19 +100,20 @@ def _with_state(verdict: Verdict, node: Document, inventory: Inventory) -> Verdi
     if words is None:
         return verdict
     if verdict.cause is None and machine.state is State.INSTALL_FAILED:
-        return Verdict(Cause.INSTALL_FAILED, words, verdict.step)
+        return Verdict(Cause.INSTALL_FAILED, *words, step=verdict.step)
     if verdict.cause is None and upcoming.waits_for_order and machine.location:
-        return Verdict(Cause.WAITS_FOR_ORDER, words, verdict.step)
+        return Verdict(Cause.WAITS_FOR_ORDER, *words, step=verdict.step)
     if verdict.cause is None:
-        return replace(verdict, message=f"{verdict.message}; {words}")
+        return replace(verdict, why=f"{verdict.message}; {words.cause}", fix=words.fix)
     is_news = upcoming.will_be_wiped or upcoming.waits_for_order or machine.failure
-    return replace(verdict, note=words) if is_news else verdict
+    return replace(verdict, note=words.message) if is_news else verdict
 
 
-def never_heard(subject: str, site: Site) -> str:
-    return (
-        f"no request from {subject} is on record; check that it boots from the network on this NIC, and that "
-        f"its switch relays DHCP to {site.server.address}"
+def never_heard(subject: str, site: Site) -> Trouble:
+    return Trouble(
+        f"no request from {subject} is on record",
+        "check that it boots from the network on this NIC, and that "
+        f"its switch relays DHCP to {site.server.address}",
     )
 
 
@@ -163,8 +160,14 @@ def timestamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _with_fixes(verdict: Verdict, inventory: Inventory, journal: Journal) -> tuple[Verdict, list[Fix]]:
-    """The site file may have changed since the refusal."""
+def verdict_with_fixes(
+    node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal
+) -> tuple[Verdict, list[Fix]]:
+    """Returns the verdict, with the lines that the site file lacks for the node's rack.
+
+    The request is located again, since the site file may have changed after the refusal.
+    """
+    verdict = verdict_on(node, steps, inventory, journal)
     if verdict.step is None or verdict.cause not in (Reason.UNKNOWN_RACK, Reason.RACK_CONFLICT):
         return verdict, []
     evidence = evidence_of(verdict.step.facts)
@@ -177,7 +180,7 @@ def _with_fixes(verdict: Verdict, inventory: Inventory, journal: Journal) -> tup
     was_placed = verdict.cause is Reason.UNKNOWN_RACK and "network" in verdict.step.facts  # NAPI refused
     if place.conflict or was_placed:
         return verdict, []
-    return replace(verdict, message=f"that is mended: its next request goes to {place}; power-cycle it"), []
+    return replace(verdict, why=f"that is mended: its next request goes to {place}", fix="power-cycle it"), []
 
 
 def _relays(steps: Sequence[Step]) -> list[Document]:

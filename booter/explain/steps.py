@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 
-from booter.journal.event import Stage
+from booter.journal.event import DOWNLOADS_UNDER_WAY, EventKind, Stage
 from booter.journal.merging import LAG_SECONDS
 from booter.journal.timelines import Facts, Step
 from booter.model.refusal import Reason
 from booter.pxe.firmware import PROBE, BootClient
 
-_TELLING_EVENTS = ("decline", "freed", "moved", "replaced", "replacement", "done", "forgotten")
+_TELLING_EVENTS = (
+    EventKind.DECLINE,
+    EventKind.FREED,
+    EventKind.MOVED,
+    EventKind.REPLACED,
+    EventKind.REPLACEMENT,
+    EventKind.DONE,
+    EventKind.FORGOTTEN,
+)
 _COURSE = (
     Stage.OFFERED,
     Stage.LEASED,
@@ -31,7 +39,7 @@ def story_of(steps: Sequence[Step]) -> list[Step]:
         is_straggler = is_straggler or (story and _lags(step, story[-1]))
         if tells(step.facts) and not is_aside(step.facts) and not is_straggler:
             story.append(step)
-    return story or [each for each in steps if is_aside(each.facts)]
+    return story or [step for step in steps if is_aside(step.facts)]
 
 
 def _lags(step: Step, before: Step) -> bool:
@@ -44,7 +52,7 @@ def _lags(step: Step, before: Step) -> bool:
 def tells(facts: Facts) -> bool:
     """Loaders ask for optional files, and a running system for what it likes."""
     if "wanted" in facts:
-        return "stage" in facts or "message" in facts or facts["event"].endswith("-sending")
+        return "stage" in facts or "message" in facts or facts["event"] in DOWNLOADS_UNDER_WAY
     return "stage" in facts or "reason" in facts or facts["event"] in _TELLING_EVENTS
 
 

@@ -130,7 +130,8 @@ class LocalIpam:
         if interfaces.missing and problems:
             return problems[0]
         if not (host_network := interfaces.host_network()).addresses:
-            return Refusal(Reason.WRONG_ADDRESS, f"no address of {mac} fits the site file; restore its range")
+            cause = f"no address of {mac} fits the site file"
+            return Refusal(Reason.WRONG_ADDRESS, cause, "restore its range")
         return host_network
 
 
@@ -161,8 +162,8 @@ def _earlier_answer(
     if order.want == want and len(grant.addresses) == want.count:
         return grant
     gone = ", not all of which it can still use" if order.want == want else ""
-    message = f"the key {order.key!r} was used for {order.want}{gone}; give each request a key of its own"
-    return Refusal(Reason.KEY_REUSED, message)
+    cause = f"the key {order.key!r} was used for {order.want}{gone}"
+    return Refusal(Reason.KEY_REUSED, cause, "give each request a key of its own")
 
 
 def _nic_on_record(assignments: Assignments, mac: Mac) -> Nic | Refusal:
@@ -170,8 +171,8 @@ def _nic_on_record(assignments: Assignments, mac: Mac) -> Nic | Refusal:
         return nic
     if assignments.of_node(mac):
         return Nic(mac)
-    message = f"{mac} has no address, and has asked for none; run 'booter allocate {mac} --network PURPOSE'"
-    return Refusal(Reason.UNKNOWN_NODE, message)
+    cause = f"{mac} has no address, and has asked for none"
+    return Refusal(Reason.UNKNOWN_NODE, cause, f"run 'booter allocate {mac} --network PURPOSE'")
 
 
 def _over_limit(assignments: Assignments, nic: Nic, *, is_kept: bool) -> Refusal | None:
@@ -184,7 +185,7 @@ def _over_limit(assignments: Assignments, nic: Nic, *, is_kept: bool) -> Refusal
         problem = f"the site is at the limit of {MAX_NICS} NICs with allocated addresses"
     else:
         return None
-    return Refusal(Reason.OVER_LIMIT, f"{problem}; free some with 'booter release'")
+    return Refusal(Reason.OVER_LIMIT, problem, "free some with 'booter release'")
 
 
 def _fill(

@@ -6,7 +6,7 @@ from booter.inventory.assignments import Assignments
 from booter.inventory.pool import DECLINE_SECONDS, AddressPool
 from booter.model.addresses import Ip, Mac
 from booter.model.lease import ClientLink
-from booter.model.refusal import Reason, Refusal
+from booter.model.refusal import Reason, Refusal, Trouble
 from booter.store.records import OWNED, AddressKind
 
 
@@ -31,10 +31,10 @@ def choose(
         for pool in pools:
             if ip := choice(pool):
                 return ip
-    return Refusal(Reason.POOL_EXHAUSTED, _why_full(assignments, pools, now))
+    return Refusal(Reason.POOL_EXHAUSTED, *_why_full(assignments, pools, now))
 
 
-def _why_full(assignments: Assignments, pools: list[AddressPool], now: float) -> str:
+def _why_full(assignments: Assignments, pools: list[AddressPool], now: float) -> Trouble:
     uses = "; ".join(pool.describe_use() for pool in pools)
     remedy = "free one with 'booter release MAC', widen the ranges, or set leases.reclaim_after_days"
     if any(
@@ -49,7 +49,7 @@ def _why_full(assignments: Assignments, pools: list[AddressPool], now: float) ->
         )
     if any(pool.answering for pool in pools):
         remedy += "; if no hosts have the addresses that answer, look for a router that answers every ping"
-    return f"no address is free: {uses}; {remedy}"
+    return Trouble(f"no address is free: {uses}", remedy)
 
 
 def answers_pings(ip: Ip) -> Refusal:

@@ -169,23 +169,24 @@ class LocalIdentities:
         site, ledger = assignments.site, assignments.ledger
         node, other = site.node_of(old), site.node_of(new)
         if not (node or assignments.of_node(old) or old in ledger.nics or old in ledger.machines):
-            return Refusal(Reason.UNKNOWN_NODE, f"{old} has nothing to hand over; see 'booter nodes'")
+            return Refusal(Reason.UNKNOWN_NODE, f"{old} has nothing to hand over", "see 'booter nodes'")
         if node and old in node.sibling_nics:
-            return Refusal(Reason.UNKNOWN_NODE, f"{old} only shares what {node.mac} has; replace that one")
+            return Refusal(Reason.UNKNOWN_NODE, f"{old} only shares what {node.mac} has", "replace that one")
         if node and other and (site.node_index.is_declared(new) or new in site.nodes):
             return Refusal(
-                Reason.ADDRESS_TAKEN, f"{new} is a NIC of {other.hostname}; take it out of that first"
+                Reason.ADDRESS_TAKEN, f"{new} is a NIC of {other.hostname}", "take it out of that first"
             )
         for mac, its_node in ((old, node), (new, other)):
             if self._machines.get(mac).is_locked:
                 name = its_node.hostname if its_node else mac
-                return Refusal(Reason.LOCKED, f"{name} is locked; run 'booter unlock {name}' first")
+                return Refusal(Reason.LOCKED, f"{name} is locked", f"run 'booter unlock {name}' first")
         if self._is_another_server(assignments, old, new):
             name = other.hostname if other else new
             return Refusal(
                 Reason.IN_SERVICE,
                 f"{new} is {name if other else 'another machine'}, which is in use and would lose its "
-                f"address; check the MAC, or if it is to be this node now, run 'booter forget {name}' first",
+                f"address",
+                f"check the MAC, or if it is to be this node now, run 'booter forget {name}' first",
             )
         return None
 

@@ -235,7 +235,8 @@ class LocalInventory:
     async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         return Refusal(
             Reason.MOVED_RACK,
-            f"move is for a NIC in NAPI; run 'booter release {mac}', and it is readdressed when it asks",
+            "move is for a NIC in NAPI",
+            f"run 'booter release {mac}', and it is readdressed when it asks",
         )
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
@@ -251,7 +252,7 @@ class LocalInventory:
         if pins and not (freed or nic):
             return Refusal(
                 Reason.NOT_RELEASABLE,
-                f"{pins[0].ip} is pinned to {self.site.pins[pins[0].ip].hostname}; "
+                f"{pins[0].ip} is pinned to {self.site.pins[pins[0].ip].hostname}",
                 "remove its ip from the site file and run 'booter reload' first",
             )
         if nic:

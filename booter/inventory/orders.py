@@ -70,7 +70,8 @@ def refusal_if_locked(machine: Machine, inventory: Inventory) -> Refusal | None:
     if not machine.is_locked:
         return None
     name = name_of(machine, inventory)
-    return Refusal(Reason.LOCKED, f"{name} is locked, so nothing was done; run 'booter unlock {name}' first")
+    cause = f"{name} is locked, so nothing was done"
+    return Refusal(Reason.LOCKED, cause, f"run 'booter unlock {name}' first")
 
 
 def unlocked(selection: Selection, inventory: Inventory) -> tuple[list[Machine], dict[Mac, str]] | Refusal:
@@ -179,7 +180,7 @@ def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refu
         else:
             name = name_of(machine, inventory)
             return Refusal(
-                Reason.IN_SERVICE, f"{name} stays in service, since {_KEPT_ON_DISK}; change that first"
+                Reason.IN_SERVICE, f"{name} stays in service, since {_KEPT_ON_DISK}", "change that first"
             )
     return coverage
 
@@ -242,7 +243,7 @@ def _objection(
     if machine.service and not (terms.reinstall or terms.is_by_boot):
         return Refusal(
             Reason.IN_SERVICE,
-            f"{name} is in service, so nothing was ordered; "
+            f"{name} is in service, so nothing was ordered",
             f"to wipe it, run 'booter install {name} --reinstall'",
         )
     return None if platform else _no_installer(name, inventory)
@@ -253,4 +254,4 @@ def _no_installer(whom: str, inventory: Inventory) -> Refusal:
     remedy = (
         f"give --platform, as one of: {installers}" if installers else "give a platform 'installer = true'"
     )
-    return Refusal(Reason.NO_INSTALLER, f"the site file gives {whom} no installer; {remedy}")
+    return Refusal(Reason.NO_INSTALLER, f"the site file gives {whom} no installer", remedy)

@@ -35,7 +35,7 @@ class Picker:
             networks = ", ".join(dict.fromkeys(str(pool.network) for pool in pools))
             return Refusal(
                 Reason.POOL_EXHAUSTED,
-                f"{mac} needs {want}, but {networks} can give only {len(chosen)}; "
+                f"{mac} needs {want}, but {networks} can give only {len(chosen)}",
                 "free some with 'booter release', or widen the ranges",
             )
         rows = [

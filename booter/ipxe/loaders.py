@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from booter.model.refusal import Trouble
 from booter.model.site import Arch
 
 SYSTEM_LOADERS = Path("/usr/lib/ipxe")  # Debian's and Ubuntu's ipxe package
@@ -21,6 +22,6 @@ def find_loader(name: str, directories: Iterable[Path]) -> Path | None:
     return next((each / name for each in directories if os.path.isfile(each / name)), None)
 
 
-def missing_loader_advice(arch: Arch) -> str:
+def missing_loader_advice(arch: Arch) -> Trouble:
     remedy = "run 'apt install ipxe', or put" if arch in PACKAGED else "put an iPXE build for it, named"
-    return f"there is no loader for {arch} firmware; {remedy} {LOADER_NAMES[arch]} in server.root"
+    return Trouble(f"there is no loader for {arch} firmware", f"{remedy} {LOADER_NAMES[arch]} in server.root")

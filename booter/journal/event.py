@@ -36,8 +36,85 @@ class Stage(StrEnum):
 _ORDER = {stage: index for index, stage in enumerate(Stage)}
 
 
-class Event(Struct, frozen=True, kw_only=True):
-    kind: str  # the first word of the log line
+class EventKind(StrEnum):
+    """The first word of a log line. Timelines store these values, so none may change."""
+
+    # What became of a DHCP packet.
+    OFFER = "offer"
+    ACK = "ack"
+    NAK = "nak"
+    OFFER_WITHOUT_82 = "offer-without-82"
+    ACK_WITHOUT_82 = "ack-without-82"
+    NAK_WITHOUT_82 = "nak-without-82"
+    REFUSED = "refused"
+    LEFT_TO_PEER = "left-to-peer"
+    DECLINE = "decline"
+    RELEASE = "release"
+    DROPPED = "dropped"
+
+    # What became of a request for a file.
+    TFTP_SENDING = "tftp-sending"
+    TFTP_SENT = "tftp-sent"
+    TFTP_PROBE = "tftp-probe"
+    TFTP_DENIED = "tftp-denied"
+    TFTP_DEFERRED = "tftp-deferred"
+    TFTP_FAILED = "tftp-failed"
+    HTTP_SENDING = "http-sending"
+    HTTP_SENT = "http-sent"
+    HTTP_PROBE = "http-probe"
+    HTTP_DENIED = "http-denied"
+    HTTP_FAILED = "http-failed"
+    HTTP_PARTIAL = "http-status-206"
+    HTTP_NOT_MODIFIED = "http-status-304"
+    HTTP_FORBIDDEN = "http-status-403"
+    HTTP_NOT_FOUND = "http-status-404"
+    HTTP_PRECONDITION_FAILED = "http-status-412"
+    HTTP_BAD_RANGE = "http-status-416"
+
+    # What has happened to a machine.
+    DONE = "done"
+    NAMED = "named"
+    REPLACED = "replaced"
+    REPLACEMENT = "replacement"
+
+    # What a command has done.
+    ALLOCATED = "allocated"
+    DEFERRED = "deferred"
+    BOUND = "bound"
+    FREED = "freed"
+    MOVED = "moved"
+    ORDERED = "ordered"
+    ORDER_CLEARED = "order-cleared"
+    LOCKED = "locked"
+    UNLOCKED = "unlocked"
+    MARKED = "marked"
+    FORGOTTEN = "forgotten"
+    IMPORTED = "imported"
+    RESTORED = "restored"
+
+    # The daemon's own news.
+    READY = "ready"
+    RELOADED = "reloaded"
+    RELOAD_REFUSED = "reload-refused"
+    STOPPED = "stopped"
+    HEAD_UP = "head-up"
+    DATABASE_LOST = "database-lost"
+    DATABASE_BACK = "database-back"
+    LOG_LIMIT = "log-limit"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+OFFERS = frozenset({EventKind.OFFER, EventKind.OFFER_WITHOUT_82})
+DOWNLOADS_UNDER_WAY = frozenset({EventKind.TFTP_SENDING, EventKind.HTTP_SENDING})
+# The transport of each kind that tells of a request for a file.
+TRANSPORTS: Mapping[str, str] = {
+    kind: transport for transport in ("TFTP", "HTTP") for kind in EventKind if kind.name.startswith(transport)
+}
+
+
+class Event(Struct, frozen=True):
+    kind: EventKind
     level: Level = Level.INFO
     mac: Mac | None = None
     rack: str | None = None
@@ -45,6 +122,7 @@ class Event(Struct, frozen=True, kw_only=True):
     details: Mapping[str, object] = {}
     evidence: Mapping[str, object] = {}  # for the timeline, and not the log
     message: str | None = None
+    fix: str | None = None  # the part of the message that says what to do
     stage: Stage | None = None
     starts_boot: bool = False  # the stage may go backwards
     relay: Ip | None = None  # the one on whose timeline this goes too
@@ -55,14 +133,15 @@ class Event(Struct, frozen=True, kw_only=True):
 
 
 def dropped(source: str, refusal: Refusal, mac: Mac | None = None) -> Event:
-    """For a packet that never became a decision."""
+    """Returns the event for a packet that never became a decision."""
     details = {"source": source}
     return Event(
-        kind="dropped",
+        kind=EventKind.DROPPED,
         level=Level.WARNING,
         reason=refusal.reason,
         mac=mac,
         details=details,
         message=refusal.message,
+        fix=refusal.fix,
         is_from_network=True,
     )

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
-from booter.journal.event import Event, Level, Stage
+from booter.journal.event import Event, EventKind, Level, Stage
 from booter.journal.merging import merge_heard, merge_progress
 from booter.journal.progress import BoundedTable, Progress, RelayStatus
 from booter.journal.store import Batch, SubjectRow
@@ -15,11 +16,13 @@ from booter.journal.timelines import Facts, Step, Timelines
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.identity import Replacement
+from booter.model.refusal import Trouble
 from booter.turns import in_batches
 
 MAX_NODES, MAX_STRANGERS = 200_000, 10_000
 MAX_RELAYS, MAX_STRANGE_RELAYS = 20_000, 2000
 MAX_FACT_LENGTH = 600
+MAX_FIXES = 10_000
 QUIET_EVENTS_PER_MINUTE = 60  # a boot takes up to 30; a node that sends more is logged as noise
 TRY_SECONDS = 600.0  # a try at booting that ended longer ago says nothing about the one under way
 COPY_SECONDS = 30.0  # some ROMs use one xid at every boot, so an xid alone marks no copy
@@ -30,10 +33,11 @@ class Journal:
         """`write` logs an event, and is told whether it is of the kind that a flood is made of."""
         self.clock = clock
         self.started = clock()
-        self.events: Counter[str] = Counter()
+        self.events: Counter[EventKind] = Counter()
         self.refusals: Counter[str] = Counter()
         self.meters = Meters()  # for what is no event
         self._write = write
+        self._fixes: LRUCache[str, str] = LRUCache(MAX_FIXES)  # by the message that each is a part of
         self._timelines = Timelines(self.warn)
         self._nodes: BoundedTable[Progress] = BoundedTable(MAX_NODES, MAX_STRANGERS, self._timelines.delete)
         self._relays: BoundedTable[RelayStatus] = BoundedTable(
@@ -59,6 +63,8 @@ class Journal:
             if event.reason and self._is_copy(mac, event):
                 event = replace(event, stage=None)
             facts = _facts(event)
+            if event.fix:
+                self._fixes[facts["message"]] = event.fix[:MAX_FACT_LENGTH]
             progress = self._note_node(mac, event, facts)
             if event.relay:
                 self._note_relay(event.relay, event, facts, progress)
@@ -67,7 +73,18 @@ class Journal:
         self._write(event, is_noise)
 
     def warn(self, message: str) -> None:
-        self.record(Event(kind="warning", level=Level.WARNING, message=message))
+        self.record(Event(EventKind.WARNING, level=Level.WARNING, message=message))
+
+    def trouble_in(self, message: str) -> Trouble:
+        """Returns the cause and the fix that a recorded message was made of.
+
+        The stored journal has only whole messages. So one from before a restart, or from another
+        head, is all cause until this daemon has had the same trouble.
+        """
+        if (fix := self._fixes.get(message)) is None:
+            return Trouble(message)
+        cause, found, remarks = message.partition(f"; {fix}")
+        return Trouble(cause, fix + remarks if found else None)
 
     def progress(self, mac: Mac) -> Progress | None:
         return self._nodes.get(mac)
@@ -173,7 +190,7 @@ class Journal:
         heard.reason, heard.message = event.reason, facts.get("message")
         is_served = self._relays.is_served(subject) or _is_served(event)
         self._relays.put(subject, heard, is_served=is_served)
-        brief = {"event": event.kind, "mac": str(event.mac)}
+        brief: Facts = {"event": event.kind, "mac": str(event.mac)}
         if event.reason:
             brief["reason"] = event.reason
         self._timelines.add(SubjectRow(subject, is_served, heard), node.since, brief)
@@ -220,11 +237,11 @@ def record_replacement(journal: Journal, replacement: Replacement, rack: str | N
     new, old, name = replacement.mac, replacement.old_mac, replacement.hostname
     if old is None:
         journal.record(
-            Event(kind="named", mac=new, rack=rack, details={"hostname": name}, is_from_network=True)
+            Event(EventKind.NAMED, mac=new, rack=rack, details={"hostname": name}, is_from_network=True)
         )
         return
     journal.start_over(old)
-    for kind, mac in (("replaced", old), ("replacement", new)):
+    for kind, mac in ((EventKind.REPLACED, old), (EventKind.REPLACEMENT, new)):
         details = {"hostname": name, "old_mac": old, "new_mac": new}
         journal.record(
             Event(

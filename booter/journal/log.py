@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from booter.journal.event import Event, Level
+from booter.journal.event import Event, EventKind, Level
 from booter.model.refusal import Reason
 
 MAX_LINES_PER_SECOND = 5000
@@ -91,7 +91,7 @@ class Log:
 
     def _report_skipped(self) -> None:
         if self._skipped and len(self._waiting) < MAX_WAITING_LINES:
-            self._append(Event(kind="log-limit", level=Level.WARNING, details={"skipped": self._skipped}))
+            self._append(Event(EventKind.LOG_LIMIT, level=Level.WARNING, details={"skipped": self._skipped}))
             self._skipped = 0
 
     def _append(self, event: Event) -> int:

@@ -15,21 +15,21 @@ from prometheus_client.utils import floatToGoString
 
 from booter.dhcp.request import RequestKind
 from booter.dhcp.wire import MessageType
-from booter.journal.event import Stage
+from booter.journal.event import EventKind, Stage
 from booter.journal.journal import Journal
 from booter.meters import LATENCY_BOUNDS, Calls, DhcpTraffic, Freshness, Latency, SharedDatabase
 from booter.model.refusal import Reason
 
 _REPLIES = (MessageType.OFFER, MessageType.ACK, MessageType.NAK)
 _FILE_STAGES = [stage for stage in Stage if stage.reaches(Stage.LOADER)]
-# Each with the log's word for it.
+# The event that each outcome counts, for each transport that can have it.
 _OUTCOMES = {
-    "sent": "sent",
-    "partial": "status-206",
-    "probe": "probe",
-    "denied": "denied",
-    "deferred": "deferred",
-    "failed": "failed",
+    "sent": {"tftp": EventKind.TFTP_SENT, "http": EventKind.HTTP_SENT},
+    "partial": {"http": EventKind.HTTP_PARTIAL},
+    "probe": {"tftp": EventKind.TFTP_PROBE, "http": EventKind.HTTP_PROBE},
+    "denied": {"tftp": EventKind.TFTP_DENIED, "http": EventKind.HTTP_DENIED},
+    "deferred": {"tftp": EventKind.TFTP_DEFERRED},
+    "failed": {"tftp": EventKind.TFTP_FAILED, "http": EventKind.HTTP_FAILED},
 }
 _BUCKETS = [*map(floatToGoString, LATENCY_BOUNDS), "+Inf"]
 
@@ -40,7 +40,9 @@ def fixed_families(journal: Journal, losses: int) -> Iterator[Metric]:
     meters = journal.meters
     yield _gauges("booter_build_info", "Always 1.", "version", {_version("booter"): 1})
     yield GaugeMetricFamily("booter_start_time_seconds", "When booter started.", journal.started)
-    yield CounterMetricFamily("booter_errors", "Faults in booter or a library.", journal.events["error"])
+    yield CounterMetricFamily(
+        "booter_errors", "Faults in booter or a library.", journal.events[EventKind.ERROR]
+    )
     yield GaugeMetricFamily("booter_state_losses", "Losses of state that are not mended or accepted.", losses)
     refusals = {reason.value: journal.refusals[reason] for reason in Reason}
     yield _counters("booter_refusals", "Requests that were refused or dropped.", "reason", refusals)
@@ -75,8 +77,9 @@ def _transfers(journal: Journal) -> Iterator[Metric]:
     transports = journal.meters.transports
     ended = CounterMetricFamily("booter_transfers", "Requests for a file.", labels=["transport", "outcome"])
     for transport in transports:
-        for outcome, word in _OUTCOMES.items():
-            ended.add_metric([transport, outcome], journal.events[f"{transport}-{word}"])
+        for outcome, kinds in _OUTCOMES.items():
+            count = journal.events[kinds[transport]] if transport in kinds else 0
+            ended.add_metric([transport, outcome], count)
     yield ended
     sent = {name: each.bytes_sent for name, each in transports.items()}
     yield _counters("booter_transfer_bytes", "Content of the transfers that ended well.", "transport", sent)

@@ -75,7 +75,8 @@ def no_such_network(want: AddressRequest, placement: Placement) -> Refusal:
     ranges = f"a range tagged {want.tag}" if want.tag else "a range without tags"
     return Refusal(
         Reason.UNKNOWN_NETWORK,
-        f"no network in {placement} gives {want}; add an IPv{want.family} {tag} with {ranges}",
+        f"no network in {placement} gives {want}",
+        f"add an IPv{want.family} {tag} with {ranges}",
     )
 
 
@@ -88,6 +89,6 @@ def no_host(host: Mac) -> Refusal:
 def segment_mismatch(mac: Mac, ip: Ip, tag: NicTag, placement: Placement) -> Refusal:
     return Refusal(
         Reason.SEGMENT_MISMATCH,
-        f"{mac} has {ip} in {tag}, which cannot work in {placement}; choose a host from "
-        f"'booter nodes --can-host {mac}', or release its addresses first",
+        f"{mac} has {ip} in {tag}, which cannot work in {placement}",
+        f"choose a host from 'booter nodes --can-host {mac}', or release its addresses first",
     )

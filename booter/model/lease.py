@@ -81,7 +81,7 @@ def former_addresses(held: Sequence[Assignment], place: ClientLink) -> list[Assi
 
 
 def moved_rack(old: Assignment, place: ClientLink, remedy: str) -> Refusal:
-    return Refusal(Reason.MOVED_RACK, f"it has {old.ip} in {old.tag}, but turned up in {place}; {remedy}")
+    return Refusal(Reason.MOVED_RACK, f"it has {old.ip} in {old.tag}, but turned up in {place}", remedy)
 
 
 def held_back(held: Sequence[Assignment], place: ClientLink, topology: Topology) -> Refusal | None:

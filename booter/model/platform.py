@@ -51,7 +51,7 @@ class Platform:
         add = f'add {cpu} = {{ kernel = "..." }} to it' if cpu in CPUS else "make it a script of your own"
         return Refusal(
             Reason.NO_KERNEL_FOR_ARCH,
-            f"platform {self.name} has no kernel for {cpu}, only for {' and '.join(self.kernels)}; "
+            f"platform {self.name} has no kernel for {cpu}, only for {' and '.join(self.kernels)}",
             f"{add}, or give this node another platform",
         )
 

@@ -1,6 +1,7 @@
 """The two ways to say no: a Refusal is policy, a BooterError is a fault."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -35,9 +36,27 @@ class Reason(StrEnum):
     NO_INSTALLER = "no-installer"
 
 
+class Trouble(NamedTuple):
+    """What is wrong and, if booter knows, what to do about it."""
+
+    cause: str
+    fix: str | None = None
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause}; {self.fix}" if self.fix else self.cause
+
+
 class Refusal(Struct, frozen=True):
+    """Why booter says no: a name for programs, a cause for people, and what they can do about it."""
+
     reason: Reason
-    message: str  # the cause, then what to do about it
+    cause: str
+    fix: str | None = None
+
+    @property
+    def message(self) -> str:
+        return Trouble(self.cause, self.fix).message
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"

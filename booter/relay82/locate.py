@@ -97,7 +97,7 @@ def locate(evidence: RelayEvidence, site: Site) -> ClientLink | Refusal:
     namer = named.rule.place if named.rule else f"the {named.found_by}"
     conflict = Refusal(
         Reason.RACK_CONFLICT,
-        f"{namer} names rack {named.rack.id}, but link address {evidence.link} belongs to {linked}; "
+        f"{namer} names rack {named.rack.id}, but link address {evidence.link} belongs to {linked}",
         f"correct the relay at {evidence.giaddr}, or set relay.on_conflict",
     )
     return replace(linked, conflict=conflict)
@@ -124,7 +124,7 @@ def _link_place(network: Network, link: Ip, topology: Topology) -> ClientLink | 
         return ClientLink(tuple(usable), rack, "link")
     return Refusal(
         Reason.WRONG_SUBNET,
-        f"link address {link} is in {network}, which gives no leases; "
+        f"link address {link} is in {network}, which gives no leases",
         f"put the port on the admin VLAN, or set dhcp = true in [networks.{network.name}]",
     )
 
@@ -135,7 +135,8 @@ def _admin_place(named: Named, topology: Topology) -> ClientLink | Refusal:
         return ClientLink(tuple(networks), rack, named.found_by, rule=named.rule)
     return Refusal(
         Reason.UNKNOWN_RACK,
-        f"rack {rack.id} has no admin network that gives leases; add one tagged {admin_tag(rack.id)}",
+        f"rack {rack.id} has no admin network that gives leases",
+        f"add one tagged {admin_tag(rack.id)}",
     )
 
 
@@ -144,7 +145,7 @@ def _unknown_rack(evidence: RelayEvidence, site: Site) -> Refusal:
         where = f"address {evidence.link}" if evidence.link else "an interface without an address"
         return Refusal(
             Reason.UNKNOWN_RACK,
-            f"no relay forwarded this, and its link ({where}) is in no known network; "
+            f"no relay forwarded this, and its link ({where}) is in no known network",
             "add an admin network for that link if booter should serve it",
         )
     info = evidence.relay_info
@@ -155,6 +156,6 @@ def _unknown_rack(evidence: RelayEvidence, site: Site) -> Refusal:
         unnamed += f" ({rule.place} gives '{name}', which is no rack)"
     return Refusal(
         Reason.UNKNOWN_RACK,
-        f"{unnamed}, and link address {evidence.link} is in no known network; "
+        f"{unnamed}, and link address {evidence.link} is in no known network",
         f"add the rack's admin network, or list {evidence.giaddr} in that rack's relays",
     )

@@ -66,7 +66,7 @@ class LedgerArchive:
             if count := sum(old is not None for old, _ in clashes):
                 return Refusal(
                     Reason.NOT_EMPTY,
-                    f"the database and the backup differ in {count} records of NICs and machines; "
+                    f"the database and the backup differ in {count} records of NICs and machines",
                     "give --force to take the backup's",
                 )
         older, newer = (stored, current) if is_put_back else (current, _in_doubt(stored, current))
@@ -95,7 +95,7 @@ class LedgerArchive:
         if (given or old.records) and not force:
             return Refusal(
                 Reason.NOT_EMPTY,
-                f"the database has {given} addresses and {len(old.records)} records of NICs and machines; "
+                f"the database has {given} addresses and {len(old.records)} records of NICs and machines",
                 "save them with 'booter backup', then give --force to replace them",
             )
         rows: dict[int, AddressRecord] = {

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from booter.boot.fetch import Denial, Fetch
 from booter.boot.resolver import BootFiles
+from booter.journal.event import EventKind
 from booter.model.addresses import Ip
 from booter.model.refusal import Malformed
 from booter.pxe.firmware import PROBE
@@ -33,7 +34,7 @@ _DENIALS = {
 class TftpServer:
     def __init__(self, sock: socket.socket, files: BootFiles) -> None:
         self._files = files
-        self._transfers: dict[_Key, asyncio.Task[str]] = {}
+        self._transfers: dict[_Key, asyncio.Task[EventKind]] = {}
         self._asked_again: set[_Key] = set()
         self._per_client: Counter[str] = Counter()
         self._listener = UdpListener(sock, self._receive)
@@ -53,7 +54,9 @@ class TftpServer:
             self._asked_again.add(key)
             return
         if wire.opcode_of(packet) == Opcode.WRITE:
-            self._files.report(Fetch("tftp", Ip.parse(host), ""), "denied", "booter takes no uploads")
+            self._files.report(
+                Fetch("tftp", Ip.parse(host), ""), EventKind.TFTP_DENIED, "booter takes no uploads"
+            )
             self._refuse(arrival, ErrorCode.ACCESS_VIOLATION, "this server is read-only")
             return
         try:
@@ -67,7 +70,9 @@ class TftpServer:
         if len(self._transfers) >= MAX_TRANSFERS or self._per_client[host] >= MAX_TRANSFERS_PER_CLIENT:
             # Firmware retries after silence, but gives up for good after an error.
             limits = f"{MAX_TRANSFERS} transfers in all and {MAX_TRANSFERS_PER_CLIENT} per client"
-            self._files.report(fetch, "deferred", f"at the limit of {limits}; the client will ask again")
+            self._files.report(
+                fetch, EventKind.TFTP_DEFERRED, f"at the limit of {limits}; the client will ask again"
+            )
             return
         self._per_client[host] += 1
         self._transfers[key] = asyncio.create_task(self._serve(request, fetch, arrival))
@@ -81,27 +86,27 @@ class TftpServer:
             del self._per_client[host]
         if key in self._asked_again:
             self._asked_again.remove(key)
-            if not transfer.cancelled() and transfer.result() == "probe":
+            if not transfer.cancelled() and transfer.result() is EventKind.TFTP_PROBE:
                 self._receive(packet, arrival)
 
     def _refuse(self, arrival: Arrival, code: ErrorCode, message: str) -> None:
         with suppress(OSError):
             self._listener.reply(wire.error_packet(code, message), arrival.source, arrival)
 
-    async def _serve(self, request: ReadRequest, fetch: Fetch, arrival: Arrival) -> str:
+    async def _serve(self, request: ReadRequest, fetch: Fetch, arrival: Arrival) -> EventKind:
         """Returns the outcome, as the log names it."""
         content = await self._files.find(fetch)
         if isinstance(content, Denial):
             self._refuse(arrival, *_DENIALS[content])
-            return "denied"
-        outcome, problem, size = "sent", None, 0
+            return EventKind.TFTP_DENIED
+        outcome, problem, size = EventKind.TFTP_SENT, None, 0
         try:
             with _connect(arrival) as client, self._files.sending(fetch):
                 size = await send_file(client, request, content, self._max_block_size(client, fetch.client))
         except SizeProbe:
-            outcome = "probe"
+            outcome = EventKind.TFTP_PROBE
         except (TransferFailed, OSError) as error:
-            outcome, problem = "failed", str(error)
+            outcome, problem = EventKind.TFTP_FAILED, str(error)
         self._files.report(fetch, outcome, problem, size=size)
         return outcome
 

@@ -142,7 +142,9 @@ class NapiIpam:
         if want.count > 1 or want.family != 4:
             return _unsafe("NAPI gives a NIC one IPv4 address, and cannot make several calls all or none")
         if where is None:
-            return _unsafe("NAPI cannot record what a NIC will need once it is placed; give --host or --rack")
+            return _unsafe(
+                "NAPI cannot record what a NIC will need once it is placed", "give --host or --rack"
+            )
         async with self._one_allocation:
             with asking():
                 networks = await self._networks()
@@ -169,8 +171,8 @@ class NapiIpam:
             )
         if (address := networks.address_of(nic)) and address.network in fitting and may_have_one:
             return Allocation(mac, placement, (address,))
-        why = f"{mac} has {nic.ip} in NAPI, which gives a NIC one address; use another MAC"
-        return _mismatch(nic, placement, networks) or _unsafe(why)
+        why = f"{mac} has {nic.ip} in NAPI, which gives a NIC one address"
+        return _mismatch(nic, placement, networks) or _unsafe(why, "use another MAC")
 
     async def bind(self, mac: Mac, host: Mac) -> Allocation | Refusal:
         with asking():
@@ -248,8 +250,8 @@ def _mismatch(nic: NicRecord, placement: Placement, networks: Networks) -> Refus
     return None
 
 
-def _unsafe(why: str) -> Refusal:
-    return Refusal(Reason.UNSAFE_WITH_NAPI, why)
+def _unsafe(cause: str, fix: str | None = None) -> Refusal:
+    return Refusal(Reason.UNSAFE_WITH_NAPI, cause, fix)
 
 
 def _no_nic(mac: Mac) -> Refusal:

@@ -7,7 +7,7 @@ from functools import partial
 from booter.model.addresses import Ip, Mac
 from booter.model.lease import ClientLink
 from booter.model.nic_tag import ADMIN, is_admin_tag
-from booter.model.refusal import Reason, Refusal
+from booter.model.refusal import Reason, Refusal, Trouble
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
@@ -19,13 +19,14 @@ from booter.triton.fetch import hardware_of
 from booter.triton.nics import NEW_NODE_PATIENCE_SECONDS, Nics
 
 
-async def obstacle_to_move(nic: NicRecord, new_tag: str, napi: NapiClient) -> str | None:
-    """A sentence that says what to do first."""
+async def obstacle_to_move(nic: NicRecord, new_tag: str, napi: NapiClient) -> Trouble | None:
+    """Says why the NIC cannot be moved, and what to do first."""
     old_tag = nic.nic_tag or ADMIN
     if nic.belongs_to_type == "zone" or not is_admin_tag(old_tag):
-        return (
+        return Trouble(
             f"NAPI has this NIC on {old_tag} for {nic.belongs_to_type} {nic.belongs_to_uuid}, and "
-            "booter moves only a server's admin NIC; boot from that port, or change this NIC in NAPI"
+            "booter moves only a server's admin NIC",
+            "boot from that port, or change this NIC in NAPI",
         )
     if (server := napi.server_of(nic)) is None or old_tag == new_tag:
         return None
@@ -37,9 +38,9 @@ async def obstacle_to_move(nic: NicRecord, new_tag: str, napi: NapiClient) -> st
             change = json.dumps(
                 {"nic_tags_provided": [new_tag if tag == old_tag else tag for tag in provided]}
             )
-            return (
-                f"another link of this server provides {old_tag}, so it would come up without {new_tag}; "
-                f"first run: sdc-napi {path} -X PUT -d '{change}'"
+            return Trouble(
+                f"another link of this server provides {old_tag}, so it would come up without {new_tag}",
+                f"first run: sdc-napi {path} -X PUT -d '{change}'",
             )
     return None
 
@@ -47,12 +48,12 @@ async def obstacle_to_move(nic: NicRecord, new_tag: str, napi: NapiClient) -> st
 class _Refused(Exception):
     """Carries a refusal out of a write to every request that shares it."""
 
-    def __init__(self, reason: Reason, message: str) -> None:
-        self.refusal = Refusal(reason, message)
+    def __init__(self, reason: Reason, cause: str, fix: str | None) -> None:
+        self.refusal = Refusal(reason, cause, fix)
 
 
 def pool_exhausted(place: ClientLink) -> Refusal:
-    return Refusal(Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}; free one or add a network")
+    return Refusal(Reason.POOL_EXHAUSTED, f"NAPI has no free address in {place}", "free one or add a network")
 
 
 class Enrolment:
@@ -85,7 +86,8 @@ class Enrolment:
             return address
         return Refusal(
             Reason.MOVED_RACK,
-            f"NAPI has it at {address}, which cannot work on {place}; run 'booter move {mac} {place.tag}'",
+            f"NAPI has it at {address}, which cannot work on {place}",
+            f"run 'booter move {mac} {place.tag}'",
         )
 
     async def _write_address(
@@ -104,7 +106,7 @@ class Enrolment:
             nic = await _in_first_with_room(targets, provision)
         elif not place.network_of(address):
             if obstacle := await obstacle_to_move(nic, tag, self._client):
-                raise _Refused(Reason.MOVED_RACK, obstacle)
+                raise _Refused(Reason.MOVED_RACK, *obstacle)
             nic = await _in_first_with_room(targets, partial(self._provisioner.move, nic, nic_tag=tag))
             self._warn(
                 f"{mac} has moved from {address} to {nic.ip} in {tag}; its other NICs keep their addresses"
@@ -122,7 +124,8 @@ class Enrolment:
             raise UpstreamError(self._pool.failure)
         raise _Refused(
             Reason.UNKNOWN_RACK,
-            f"{place} is not in NAPI's pool named admin, so it takes no new node; add it there or, once "
+            f"{place} is not in NAPI's pool named admin, so it takes no new node",
+            "add it there or, once "
             "that has NAPI's limit of 64 networks, to a pool named admin_2, admin_3 and so on",
         )
 

@@ -160,7 +160,8 @@ class TritonInventory:
             return Refusal(
                 Reason.UNKNOWN_NODE,
                 f"NAPI has no address for this MAC in {place}, and only a client that boots from the network "
-                "gets a new one; boot it by PXE, or provision its NIC in NAPI",
+                "gets a new one",
+                "boot it by PXE, or provision its NIC in NAPI",
             )
         may_move = self.site.leases.on_move is OnMove.READDRESS
         if not self.known(mac):
@@ -211,7 +212,8 @@ class TritonInventory:
             if not self._client.is_unclaimed(nic):
                 return Refusal(
                     Reason.NOT_RELEASABLE,
-                    f"{mac} belongs to {nic.belongs_to_type} {nic.belongs_to_uuid}; if it is in another rack "
+                    f"{mac} belongs to {nic.belongs_to_type} {nic.belongs_to_uuid}",
+                    f"if it is in another rack "
                     f"now, run 'booter move {mac} RACK', or else change that NIC in NAPI",
                 )
             await self._client.delete_nic(mac)

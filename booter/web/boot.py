@@ -8,6 +8,7 @@ from aiohttp.abc import AbstractStreamWriter
 
 from booter.boot.fetch import Denial, Fetch
 from booter.boot.resolver import BootFiles
+from booter.journal.event import EventKind
 from booter.model.addresses import Ip
 from booter.pxe.firmware import PROBE
 from booter.pxe.urls import done_owner
@@ -19,6 +20,16 @@ _DENIALS: dict[Denial, type[web.HTTPException]] = {
     Denial.FORBIDDEN: web.HTTPForbidden,
     Denial.UNAVAILABLE: web.HTTPServiceUnavailable,
     Denial.FAILED: web.HTTPInternalServerError,
+}
+# Every status that aiohttp gives a file.
+_OUTCOMES = {
+    200: EventKind.HTTP_SENT,
+    206: EventKind.HTTP_PARTIAL,
+    304: EventKind.HTTP_NOT_MODIFIED,
+    403: EventKind.HTTP_FORBIDDEN,
+    404: EventKind.HTTP_NOT_FOUND,
+    412: EventKind.HTTP_PRECONDITION_FAILED,
+    416: EventKind.HTTP_BAD_RANGE,
 }
 
 
@@ -40,7 +51,7 @@ class _ReportedFile(web.FileResponse):
             with self._files.sending(self._fetch):
                 writer = await super().prepare(request.clone(headers=headers))
         except OSError as error:
-            self._files.report(self._fetch, "failed", f"the download broke off: {error}")
+            self._files.report(self._fetch, EventKind.HTTP_FAILED, f"the download broke off: {error}")
             raise ConnectionResetError from error
         span = re.fullmatch(r"bytes \d+-(\d+)/(\d+)", self.headers.get(hdrs.CONTENT_RANGE, ""))
         is_last_part = bool(span and int(span[1]) + 1 == int(span[2]) and request.method == hdrs.METH_GET)
@@ -50,10 +61,10 @@ class _ReportedFile(web.FileResponse):
         return writer
 
 
-def _outcome(request: web.BaseRequest, response: web.StreamResponse) -> str:
+def _outcome(request: web.BaseRequest, response: web.StreamResponse) -> EventKind:
     if request.method == hdrs.METH_HEAD:
-        return "probe"
-    return "sent" if response.status == web.HTTPOk.status_code else f"status-{response.status}"
+        return EventKind.HTTP_PROBE
+    return _OUTCOMES.get(response.status, EventKind.HTTP_FAILED)
 
 
 def _size(request: web.BaseRequest, response: web.StreamResponse) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from booter.journal.event import Event, Level
+from booter.journal.event import Event, EventKind, Level
 from booter.journal.journal import Journal
 from booter.meters import SharedDatabase
 from booter.model.addresses import Ip
@@ -123,18 +123,18 @@ class HeadNodes:
             self._twin_at = time.monotonic()
         if self.failure:
             self.failure = None
-            self._record(Event(kind="database-back"))
+            self._record(Event(EventKind.DATABASE_BACK))
         for ip, head in self._others.items():
             if head.state == "up" and (ip not in before or before[ip].state != "up"):
-                self._record(Event(kind="head-up", details={"address": ip, "version": head.release}))
+                self._record(Event(EventKind.HEAD_UP, details={"address": ip, "version": head.release}))
         troubles = self._troubles()
         for key in troubles.keys() - self._told if self._is_one else ():
-            self._record(Event(kind="warning", level=Level.WARNING, message=troubles[key]))
+            self._record(Event(EventKind.WARNING, level=Level.WARNING, message=troubles[key]))
         self._told = set(troubles)
 
     def lose(self, error: InventoryUnavailable) -> None:
         if self.failure is None:
-            self._record(Event(kind="database-lost", level=Level.ERROR, message=str(error)))
+            self._record(Event(EventKind.DATABASE_LOST, level=Level.ERROR, message=str(error)))
         self.failure = str(error)
 
     def notices(self) -> list[str]:
@@ -164,7 +164,7 @@ class HeadNodes:
             others = choices(map(str, self._others))
             return Refusal(Reason.UNKNOWN_HOST, f"{ip} is no other head node; those are: {others}")
         if head.state == "up":
-            return Refusal(Reason.NOT_RELEASABLE, f"the head node {ip} is up; stop it first")
+            return Refusal(Reason.NOT_RELEASABLE, f"the head node {ip} is up", "stop it first")
         link = Connection(self._url)
         try:
             await link.connect()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from booter.explain.pings import running_leases
 from booter.inventory.orders import name_of, refusal_if_locked
 from booter.inventory.protocol import Inventory
-from booter.journal.event import Event
+from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal
 from booter.model.addresses import NO_NICS, Ip, Mac
 from booter.model.allocation import MAX_COUNT, MAX_KEY_LENGTH, Allocation
@@ -85,14 +85,14 @@ class AddressRoutes:
             raise NotFound(Reason.UNKNOWN_NETWORK, message)
         where: Mac | Rack | None = None if body.host is None else mac_of(body.host, self._inventory)
         where = where if body.rack is None else find_rack(body.rack, topology)
-        return await self._answer("allocated", await ipam.allocate(mac, want, where, body.key))
+        return await self._answer(EventKind.ALLOCATED, await ipam.allocate(mac, want, where, body.key))
 
     async def _bind(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Bind)
         mac, host = mac_of(body.mac, self._inventory), mac_of(body.host, self._inventory)
-        return await self._answer("bound", await self._inventory.ipam.bind(mac, host))
+        return await self._answer(EventKind.BOUND, await self._inventory.ipam.bind(mac, host))
 
-    async def _answer(self, kind: str, result: Allocation | Refusal) -> web.Response:
+    async def _answer(self, kind: EventKind, result: Allocation | Refusal) -> web.Response:
         if isinstance(result, Refusal) and result.reason is Reason.UNKNOWN_HOST:
             hosts = await host_documents(self._inventory, self._journal, most=MAX_CHOICES_SHOWN + 1)
             names = choices(each["hostname"] or each["mac"] for each in hosts)
@@ -102,8 +102,8 @@ class AddressRoutes:
             "ip": choices(document["addresses"]) if grant.addresses else None,
             "host": document["host"],
         }
-        kind = kind if grant.placement else "deferred"
-        self._journal.record(Event(kind=kind, mac=grant.mac, details=details, is_incidental=True))
+        kind = kind if grant.placement else EventKind.DEFERRED
+        self._journal.record(Event(kind, mac=grant.mac, details=details, is_incidental=True))
         return json_response(document)
 
     async def _release(self, request: web.Request) -> web.Response:
@@ -124,10 +124,12 @@ class AddressRoutes:
                 addresses += map(str, freed)
                 if not await inventory.find(mac):
                     self._journal.start_over(mac)
-                self._journal.record(Event(kind="freed", mac=mac, details={"ip": ",".join(map(str, freed))}))
+                self._journal.record(
+                    Event(EventKind.FREED, mac=mac, details={"ip": ",".join(map(str, freed))})
+                )
         if not (addresses or was_on_record):
-            message = f"{macs[0]} does not hold {ip or 'an address'}; see 'booter nodes'"
-            granted(refusals[0] if refusals else Refusal(Reason.UNKNOWN_NODE, message))
+            cause = f"{macs[0]} does not hold {ip or 'an address'}"
+            granted(refusals[0] if refusals else Refusal(Reason.UNKNOWN_NODE, cause, "see 'booter nodes'"))
         released = {assignment.ip: assignment for assignment in held if str(assignment.ip) in addresses}
         notices = [
             *running_leases(released.values(), inventory.site, self._journal.clock()),
@@ -179,7 +181,7 @@ class AddressRoutes:
         place = ClientLink(networks, rack, "command")
         ip = granted(await self._inventory.move(mac, place))
         self._journal.start_over(mac)
-        self._journal.record(Event(kind="moved", mac=mac, rack=place.tag.rack, details={"ip": ip}))
+        self._journal.record(Event(EventKind.MOVED, mac=mac, rack=place.tag.rack, details={"ip": ip}))
         return json_response({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})
 
 

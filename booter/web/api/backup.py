@@ -6,7 +6,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from booter.inventory.protocol import Inventory
-from booter.journal.event import Event, Level
+from booter.journal.event import Event, EventKind, Level
 from booter.journal.journal import Journal
 from booter.model.backup import ONLY_A_CACHE, BadBackup
 from booter.model.importing import MAX_ENTRIES, Entry
@@ -34,7 +34,9 @@ def import_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
             body.entries, dry_run=body.dry_run, skip_other_networks=body.skip_other_networks
         )
         if (outcome.added or outcome.named) and not (body.dry_run or outcome.conflicts):
-            journal.record(Event(kind="imported", details={"added": outcome.added, "named": outcome.named}))
+            journal.record(
+                Event(EventKind.IMPORTED, details={"added": outcome.added, "named": outcome.named})
+            )
         return json_response(outcome)
 
     return [web.post(IMPORT_PATH, take_over)]
@@ -60,7 +62,7 @@ def backup_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
         except BadBackup as error:
             raise Failure(422, "bad-backup", f"{error}; nothing has changed") from error
         details = {"addresses": restored.addresses, "nics": restored.nics}
-        journal.record(Event(kind="restored", level=Level.WARNING, details=details))
+        journal.record(Event(EventKind.RESTORED, level=Level.WARNING, details=details))
         return json_response(restored)
 
     return [web.get("/v1/backup", backup), web.post("/v1/restore", restore)]

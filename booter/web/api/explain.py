@@ -23,7 +23,7 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         if not (steps or held):  # NAPI may have it, though it has not booted from here
             held = [each for each in await inventory.assignments() if each.mac == mac]
         if not (steps or held or site.node_of(mac) or inventory.machines.get(mac).id):
-            message = "; ".join([never_heard(mac, site), *_head_warnings(inventory)])
+            message = "; ".join([never_heard(mac, site).message, *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
         explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
         networks = [network for network in site.networks if network.name == explained["network"]]

@@ -22,7 +22,7 @@ from booter.inventory.orders import (
     unlocked,
 )
 from booter.inventory.protocol import Edits, Identities, Inventory
-from booter.journal.event import Event
+from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal, record_replacement
 from booter.model.addresses import NO_NICS, Mac, parse_mac
 from booter.model.lookup import find_platform, natural_order
@@ -181,14 +181,14 @@ class MachineRoutes:
         selection = await select(body, inventory, self._journal)
         if body.cancel:
             coverage = await self._carry_out(selection, plan_cancel, dry_run=body.dry_run)
-            return self._answer(coverage, "order-cleared", dry_run=body.dry_run)
+            return self._answer(coverage, EventKind.ORDER_CLEARED, dry_run=body.dry_run)
         platform = None if body.platform is None else self._installer(body.platform)
         terms = InstallTerms(platform, body.seconds, body.reinstall, body.include_unheard)
         coverage = await self._carry_out(
             selection, lambda whom: plan_install(whom, terms, inventory), body, dry_run=body.dry_run
         )
         later = coverage.awaited and coverage.awaited.install_order is not None
-        return self._answer(coverage, "ordered", dry_run=body.dry_run, covers_unheard=later)
+        return self._answer(coverage, EventKind.ORDERED, dry_run=body.dry_run, covers_unheard=later)
 
     def _installer(self, name: str) -> str:
         site = self._inventory.site
@@ -202,7 +202,7 @@ class MachineRoutes:
         selection = await select(body, inventory, self._journal)
         platform = None if body.platform is None else find_platform(body.platform, inventory.site.platforms)
         if platform is None:
-            return self._answer(await self._carry_out(selection, plan_clear), "order-cleared")
+            return self._answer(await self._carry_out(selection, plan_clear), EventKind.ORDER_CLEARED)
         if (whom := selection()).rack and not whom.machines:
             rack = whom.rack.id
             advice = f"run 'booter install --rack {rack}', or set platform in [racks.{rack}]"
@@ -213,21 +213,21 @@ class MachineRoutes:
             coverage = await self._carry_out(
                 selection, lambda whom: plan_install(whom, terms, inventory), consent
             )
-            return self._answer(coverage, "ordered")
+            return self._answer(coverage, EventKind.ORDERED)
         order = BootOrder(platform, body.once)
         coverage = await self._carry_out(selection, lambda whom: plan_boot(whom, order, inventory))
-        return self._answer(coverage, "ordered", order)
+        return self._answer(coverage, EventKind.ORDERED, order)
 
     async def _lock(self, request: web.Request) -> web.Response:
         selection = await select(await read_body(request, Whom), self._inventory, self._journal)
         return self._answer(
-            await self._carry_out(selection, lambda whom: plan_lock(whom, self._inventory)), "locked"
+            await self._carry_out(selection, lambda whom: plan_lock(whom, self._inventory)), EventKind.LOCKED
         )
 
     async def _unlock(self, request: web.Request) -> web.Response:
         selection = await select(await read_body(request, Whom), self._inventory, self._journal)
         coverage = await self._carry_out(selection, lambda whom: plan_unlock(whom, self._inventory))
-        return self._answer(coverage, "unlocked")
+        return self._answer(coverage, EventKind.UNLOCKED)
 
     async def _mark(self, request: web.Request) -> web.Response:
         body, inventory = await read_body(request, _Mark), self._inventory
@@ -236,7 +236,7 @@ class MachineRoutes:
             coverage = await self._carry_out(selection, lambda whom: plan_mark_new(whom, inventory))
         else:
             coverage = await self._carry_out(selection, plan_mark_in_service)
-        return self._answer(coverage, "marked")
+        return self._answer(coverage, EventKind.MARKED)
 
     async def _forget(self, request: web.Request) -> web.Response:
         body, inventory = await read_body(request, Consent), self._inventory
@@ -262,7 +262,7 @@ class MachineRoutes:
         freed = await identities.forget(choose)
         for mac in (mac for mac in nics if not is_placeholder(mac)):
             self._journal.start_over(mac)
-            self._journal.record(Event(kind="forgotten", mac=mac))
+            self._journal.record(Event(EventKind.FORGOTTEN, mac=mac))
         return json_response(listing | {"released": list(map(str, freed)), "warnings": notices_of(inventory)})
 
     async def _replace(self, request: web.Request) -> web.Response:
@@ -323,17 +323,17 @@ class MachineRoutes:
         return {"nodes": nodes, "spared": spared}
 
     def _answer(
-        self, coverage: Coverage, event: str, boot_order: BootOrder | None = None, **more: object
+        self, coverage: Coverage, event: EventKind, boot_order: BootOrder | None = None, **more: object
     ) -> web.Response:
         """Logs what was done, unless that was a dry run, and lists it."""
         platforms, warnings = self._inventory.site.platforms, dict[str, None]()
         for machine in coverage.changed:
-            order = (boot_order or machine.install_order) if event == "ordered" else None
-            details: dict[str, object] = {"state": machine.state} if event == "marked" else {}
+            order = (boot_order or machine.install_order) if event is EventKind.ORDERED else None
+            details: dict[str, object] = {"state": machine.state} if event is EventKind.MARKED else {}
             if order:
                 details = {"platform": order.platform, "once": order.once or None}
             if not more.get("dry_run"):
-                self._journal.record(Event(kind=event, mac=machine.mac, details=details))
+                self._journal.record(Event(event, mac=machine.mac, details=details))
             platform = platforms.get(order.platform or "") if order else None
             if platform and (refusal := platform.refusal_for(machine.cpu)):
                 warnings[str(refusal)] = None

@@ -1,7 +1,5 @@
 """A cause as the page tells it: what is wrong, why, and the fix."""
 
-import re
-
 from msgspec import Struct
 
 from booter.explain.causes import Cause
@@ -11,29 +9,29 @@ SILENT_RELAY = "silent-relay"
 
 _SEE_CONSOLE = "read the error on the node's console"
 
-# Each cause's title, and the fix for when its message names none.
-WORDING: dict[str, tuple[str, str | None]] = {
-    Reason.UNKNOWN_RACK: ("Requests from an unknown rack", None),
-    Reason.RACK_CONFLICT: ("The relay names another rack", None),
-    Reason.MOVED_RACK: ("Turned up in another rack", None),
-    Reason.POOL_EXHAUSTED: ("The pool is full", None),
-    Reason.WRONG_SUBNET: ("On the wrong subnet", None),
+# Each cause's title, and the fix for when its verdict has none of its own.
+WORDING: dict[str, tuple[str, str]] = {
+    Reason.UNKNOWN_RACK: ("Requests from an unknown rack", "add the rack's admin network to the site file"),
+    Reason.RACK_CONFLICT: ("The relay names another rack", "correct the id that its switch sends"),
+    Reason.MOVED_RACK: ("Turned up in another rack", "move it back, or run 'booter release' for it"),
+    Reason.POOL_EXHAUSTED: ("The pool is full", "free an address, or widen the ranges"),
+    Reason.WRONG_SUBNET: ("On the wrong subnet", "check its port's VLAN, and let it ask anew"),
     Reason.WRONG_ADDRESS: ("Asked for an address that it cannot have", "let it ask anew"),
     Reason.ADDRESS_TAKEN: ("Asked for an address that is taken", "let it ask anew"),
-    Reason.UNKNOWN_NODE: ("Not a known node", None),
-    Reason.UNTRUSTED_RELAY: ("The relay is not trusted", None),
+    Reason.UNKNOWN_NODE: ("Not a known node", "declare it, or let it ask anew"),
+    Reason.UNTRUSTED_RELAY: ("The relay is not trusted", "add it to relay.trusted if it is a relay"),
     Reason.OTHER_SERVER: ("Chose another DHCP server", "stop that server, unless it belongs there"),
     Reason.INVENTORY_UNAVAILABLE: ("The inventory is unavailable", "mend that service, or free the disk"),
     Reason.OVERLOADED: ("booter is overloaded", "stop the flood at the source that the log names"),
-    Reason.NO_KERNEL_FOR_ARCH: ("No kernel for this architecture", None),
+    Reason.NO_KERNEL_FOR_ARCH: ("No kernel for this architecture", "give its platform a kernel for it"),
     Reason.MALFORMED: ("Damaged requests", "capture the relay's packets, and read them with 'booter replay'"),
-    Cause.NEVER_HEARD: ("No request has arrived", None),
-    Cause.WRONG_RACK: ("Placed in the wrong rack", None),
-    Cause.NO_ROUTE_BACK: ("No route back to the relay", None),
+    Cause.NEVER_HEARD: ("No request has arrived", "check that its switch relays DHCP to booter"),
+    Cause.WRONG_RACK: ("Placed in the wrong rack", "correct the id that its switch sends"),
+    Cause.NO_ROUTE_BACK: ("No route back to the relay", "check this host's route to the relay"),
     Cause.OFFER_NOT_TAKEN: ("Offers are not taken up", "check the way back to the node"),
-    Cause.LEFT_TO_PEER: ("Another head has not told the outcome", None),
+    Cause.LEFT_TO_PEER: ("Another head has not told the outcome", "see 'booter heads'"),
     Cause.NOTHING_TO_BOOT: ("Nothing to boot", "check boot.platform and the loaders with 'booter check'"),
-    Cause.NO_GATEWAY: ("The network has no gateway", None),
+    Cause.NO_GATEWAY: ("The network has no gateway", "give the network a gateway"),
     Cause.LOADER_NOT_FETCHED: (
         "The loader is not fetched",
         "open that port towards the head node, and check the network's gateway",
@@ -49,18 +47,12 @@ WORDING: dict[str, tuple[str, str | None]] = {
     Cause.FILE_DENIED: ("A boot file was denied", "check its permissions, and server.node_files"),
     Cause.TEMPLATE_FAILED: ("A template failed", "mend that line, and try it with 'booter check'"),
     Cause.TRANSFER_FAILED: ("A transfer broke off", "check the firewalls and the MTU on the way"),
-    Cause.PORT_CLASH: ("Another machine has its port's name", None),
-    Cause.WAITS_FOR_ORDER: ("Waits for an install order", None),
-    Cause.INSTALL_FAILED: ("The install has failed", None),
+    Cause.PORT_CLASH: ("Another machine has its port's name", "run 'booter replace' if it is that node now"),
+    Cause.WAITS_FOR_ORDER: ("Waits for an install order", "run 'booter install' for it"),
+    Cause.INSTALL_FAILED: ("The install has failed", "run 'booter install' for it again"),
     Cause.ADDRESS_IN_USE: ("Its address is in use", "find what else answers ARP for that address"),
-    SILENT_RELAY: ("A relay is silent", None),
+    SILENT_RELAY: ("A relay is silent", "check that this switch relays DHCP to booter"),
 }
-
-# booter's messages give the cause, a semicolon, and then what to do.
-_FIX_BEGINS = re.compile(
-    r"; (?=(?:add|boot|check|correct|declare|free|give|if|install|power-cycle|put|restore|run|see|set"
-    r"|shorten|to try) )"
-)
 
 
 class Advice(Struct, frozen=True):
@@ -70,7 +62,6 @@ class Advice(Struct, frozen=True):
     fix: str | None
 
 
-def advice_on(cause: str, message: str) -> Advice:
+def advice_on(cause: str, why: str, fix: str | None) -> Advice:
     title, usual_fix = WORDING.get(cause, (cause, None))
-    why, *fix = _FIX_BEGINS.split(message, maxsplit=1)
-    return Advice(cause, title, why, fix[0] if fix else usual_fix)
+    return Advice(cause, title, why, fix or usual_fix)

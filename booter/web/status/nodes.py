@@ -14,7 +14,7 @@ from booter.explain.causes import Cause, Context
 from booter.explain.diagnose import STALL_SECONDS, judge
 from booter.explain.node import clash_in
 from booter.explain.steps import tells
-from booter.journal.event import Stage
+from booter.journal.event import DOWNLOADS_UNDER_WAY, Stage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.progress import Progress
 from booter.journal.timelines import Step
@@ -48,9 +48,9 @@ def seems_booted(progress: Progress) -> bool:
 
 
 def finding_in(steps: Sequence[Step], as_of: float, site: Site, journal: Journal) -> Finding:
-    verdict = judge(steps, Context(site, journal.started), journal.clock())
+    verdict = judge(steps, Context(site, journal), journal.clock())
     newest = [each.facts for each in reversed(steps)]
-    is_downloading = next(filter(tells, newest), {}).get("event", "").endswith("-sending")
+    is_downloading = next(filter(tells, newest), {}).get("event") in DOWNLOADS_UNDER_WAY
     cause = verdict.cause if verdict and not verdict.is_tentative else None
     if verdict and verdict.cause is None and clash_in(steps):
         cause = Cause.PORT_CLASH

@@ -9,13 +9,13 @@ from msgspec import Struct
 from booter.explain.causes import Cause
 from booter.explain.fixes import Fix
 from booter.explain.next_boot import NextBoot, state_in_words
-from booter.explain.node import explain_node
+from booter.explain.node import verdict_with_fixes
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.model.addresses import Mac
 from booter.model.machine import State
 from booter.model.node import placeholder_mac
-from booter.model.refusal import Reason
+from booter.model.refusal import Reason, Trouble
 from booter.model.site import Site
 from booter.turns import in_batches
 from booter.web.status.advice import SILENT_RELAY, Advice, advice_on
@@ -51,7 +51,7 @@ class _Case(Struct, frozen=True, gc=False):
     heard: float | None
     relay: str | None
     tile: NodeSummary | None = None
-    message: str = ""  # a node's comes from its timeline
+    trouble: Trouble | None = None  # A node's comes from its timeline.
 
 
 async def find_problems(
@@ -75,7 +75,7 @@ async def find_problems(
                 add(_Case(tile.condition, tile.cause, tile.rack, tile.heard, relay, tile))
     async for some in in_batches(rows):
         for row in some:
-            for case in _relay_cases(row, inventory.site, now):
+            for case in _relay_cases(row, inventory.site, journal):
                 add(case)
     groups = [group for places in by_cause.values() for group in _merged(list(places.values()))]
     groups.sort(key=lambda group: (group[0].tile is None, -len(group), group[0].cause, group[0].rack))
@@ -86,17 +86,19 @@ def _merged(groups: list[list[_Case]]) -> list[list[_Case]]:
     return groups if len(groups) <= MAX_PLACES_APART else [[case for group in groups for case in group]]
 
 
-def _relay_cases(row: RackSummary, site: Site, now: float) -> list[_Case]:
-    cases = [_silence_case(each, row, site) for each in silences_in(row, now) if each.is_suspect]
+def _relay_cases(row: RackSummary, site: Site, journal: Journal) -> list[_Case]:
+    now = journal.clock()
+    cases = [_silence_case(silence, row, site) for silence in silences_in(row, now) if silence.is_suspect]
     for relay in row.relays:
         is_refused = (
             relay.reason not in (None, Reason.OTHER_SERVER) and now - (relay.heard or 0) < TRY_SECONDS
         )
         # No node shows the refusal when the other switch of a pair got its request through.
-        if is_refused and relay.reason and all(each.cause != relay.reason for each in row.troubled):
-            message = f"the latest request through {relay.address} was refused: {relay.message}"
+        if is_refused and relay.reason and all(tile.cause != relay.reason for tile in row.troubled):
+            why, fix = journal.trouble_in(relay.message or "")
+            trouble = Trouble(f"the latest request through {relay.address} was refused: {why}", fix)
             cases.append(
-                _Case(Condition.REFUSED, relay.reason, row.rack, relay.heard, relay.address, message=message)
+                _Case(Condition.REFUSED, relay.reason, row.rack, relay.heard, relay.address, trouble=trouble)
             )
     return cases
 
@@ -106,49 +108,57 @@ def _silence_case(silence: RelaySilence, row: RackSummary, site: Site) -> _Case:
     relays = f"relays DHCP to {server.address}, and that UDP port {server.dhcp_port} is open on the way"
     if row.heard is None:
         cause: str = Cause.NEVER_HEARD
-        message = (
-            f"rack {row.rack} has declared nodes, but nothing has come from its relay; "
-            f"if they are powered on, check that its switch {relays}"
+        trouble = Trouble(
+            f"rack {row.rack} has declared nodes, but nothing has come from its relay",
+            f"if they are powered on, check that its switch {relays}",
         )
     else:
         cause = SILENT_RELAY
-        message = (
-            f"another relay forwards the requests of rack {row.rack}, but {silence.address} does not; "
-            f"check that this switch {relays}"
+        trouble = Trouble(
+            f"another relay forwards the requests of rack {row.rack}, but {silence.address} does not",
+            f"check that this switch {relays}",
         )
-    return _Case(SILENT, cause, row.rack, silence.heard, silence.address, message=message)
+    return _Case(SILENT, cause, row.rack, silence.heard, silence.address, trouble=trouble)
 
 
-def _failure_of(tile: NodeSummary, inventory: Inventory, journal: Journal) -> str:
+def _failure_of(tile: NodeSummary, inventory: Inventory, journal: Journal) -> Trouble:
     """Words a failed install from the machine's record, since its timeline may be gone or tell of more."""
     mac, machines = tile.mac or placeholder_mac(tile.name or ""), inventory.machines
     machine, name = machines.get(mac), known_document(inventory, journal, mac)["hostname"] or mac
     words = state_in_words(machine, NextBoot(None), name, machines.clock())
-    return words if words and machine.state is State.INSTALL_FAILED else "its state has changed since"
+    return (
+        words if words and machine.state is State.INSTALL_FAILED else Trouble("its state has changed since")
+    )
+
+
+async def _trouble_of(case: _Case, inventory: Inventory, journal: Journal) -> tuple[Trouble, list[Fix]]:
+    """Returns what is wrong in one case, and any lines that the site file lacks."""
+    if case.tile and case.cause == Cause.INSTALL_FAILED:
+        return _failure_of(case.tile, inventory, journal), []
+    if case.tile and (mac := case.tile.mac):
+        steps = (await redacted_timelines(journal, [mac]))[mac]
+        node = known_document(inventory, journal, mac)
+        verdict, fixes = verdict_with_fixes(node, steps, inventory, journal)
+        if verdict.cause == case.cause:
+            return Trouble(verdict.why + verdict.sequel, verdict.fix), fixes
+        # The node has moved on, or its timeline cannot be read.
+        progress = journal.progress(mac)
+        if progress and progress.reason == case.cause and progress.message:
+            return journal.trouble_in(redact_message(progress.message, case.cause)), []
+    return case.trouble or Trouble("its timeline has the steps"), []
 
 
 async def _problem(cases: list[_Case], inventory: Inventory, journal: Journal) -> Problem:
     await asyncio.sleep(0)
-    first, tiles = cases[0], [each.tile for each in cases if each.tile]
-    message, fixes = first.message, []
-    if first.tile and first.cause == Cause.INSTALL_FAILED:
-        message = _failure_of(first.tile, inventory, journal)
-    elif first.tile and (mac := first.tile.mac):
-        steps = (await redacted_timelines(journal, [mac]))[mac]
-        explained = explain_node(known_document(inventory, journal, mac), steps, inventory, journal)
-        message, fixes = explained["message"], explained["fixes"]
-        if explained["cause"] != first.cause:  # it has moved on, or its timeline cannot be read
-            progress = journal.progress(mac)
-            is_refused = progress is not None and progress.reason == first.cause
-            told = progress.message if progress and is_refused else None
-            message, fixes = redact_message(told, first.cause) if told else "its timeline has the steps", []
-    racks = list(dict.fromkeys(each.rack for each in cases))
+    first, tiles = cases[0], [case.tile for case in cases if case.tile]
+    trouble, fixes = await _trouble_of(first, inventory, journal)
+    racks = list(dict.fromkeys(case.rack for case in cases))
     return Problem(
         kind=first.kind,
-        advice=advice_on(first.cause, message),
+        advice=advice_on(first.cause, *trouble),
         racks=racks[:MAX_NAMED],
         rack_count=len(racks),
-        heard=max((each.heard for each in cases if each.heard), default=None),
+        heard=max((case.heard for case in cases if case.heard), default=None),
         nodes=tiles[:MAX_NAMED],
         node_count=len(tiles),
         fixes=fixes,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from booter.explain.causes import Cause
-from booter.explain.node import explain_node
+from booter.explain.node import explain_node, verdict_with_fixes
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
@@ -50,12 +50,13 @@ async def node_story(
         raise NotFound(Reason.UNKNOWN_NODE, message)
     finding = finding_in(steps, progress.at, site, journal) if progress else None
     is_trouble = explained["stalled"] and cause != Cause.WAITS_FOR_ORDER
+    verdict, _ = verdict_with_fixes(node, steps, inventory, journal)
     pending = pending_of(node)
     return {
         "tile": tile_of(node, progress, finding, journal.clock()),
         **{key: explained[key] for key in _NODE_FACTS},
         "relays": [{key: each[key] for key in _RELAY_FACTS} for each in explained["relays"]],
-        "advice": advice_on(cause, message) if is_trouble else None,
+        "advice": advice_on(cause, verdict.why + verdict.sequel, verdict.fix) if is_trouble else None,
         "installs": install_notes(node["rack"] or NO_RACK, [pending], None) if pending else [],
         "message": None if cause else message,
         "steps": [

@@ -8,6 +8,7 @@ import time
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from msgspec.structs import replace
 
 from booter.explain.causes import Cause
 from booter.journal.event import Event, Stage
@@ -18,7 +19,7 @@ from booter.web.api.common import guard
 from booter.web.status import nodes as status_nodes
 from booter.web.status import racks as status_racks
 from booter.web.status import routes
-from booter.web.status.advice import WORDING
+from booter.web.status.advice import WORDING, advice_on
 from booter.web.status.cached import Cached
 from tests.support.daemon import http, wait_for
 from tests.support.machines import ANSWERS, INSTALLER, Machine
@@ -323,5 +324,34 @@ async def test_viewers_share_a_value_that_rests_longer_the_more_it_costs():
     assert (await cached.get(0), await cached.get(10)) == (2, 3)
 
 
-def test_every_cause_has_its_wording():
+def test_every_cause_has_its_wording_and_a_fix():
     assert set(Cause) <= set(WORDING)
+    for cause in WORDING:
+        assert advice_on(cause, "its verdict names no fix", None).fix, cause
+
+
+async def test_a_pinned_node_in_the_wrong_rack_has_its_fix_on_the_page(head, page):
+    await head.start(two_racks(node("cn1", mac(1), 'ip = "192.168.100.12"')))
+    await page.ask("discover", mac(1), giaddr="192.168.222.1")
+    (problem,) = (await page.census())["problems"]
+    for advice in (problem["advice"], (await page.get("nodes/cn1"))["advice"]):
+        assert advice["cause"] == "moved-rack"
+        assert advice["fix"] == "change its ip in the site file and run 'booter reload'"
+        assert f"{advice['why']}; {advice['fix']}" == head.event.message
+
+
+async def test_a_refusal_from_before_a_restart_is_shown_whole_with_the_usual_fix(head, page):
+    await head.start(two_racks(node("cn1", mac(1), 'ip = "192.168.100.12"')))
+    await head.ask("discover", mac(1), options=UEFI, giaddr="192.168.222.1")
+    page.journal.record(replace(head.event, fix=None))  # The stored journal has the message alone.
+    (problem,) = (await page.census())["problems"]
+    assert problem["advice"]["why"] == head.event.message
+    assert problem["advice"]["fix"] == WORDING[Reason.MOVED_RACK][1]
+
+
+async def test_what_a_relay_sends_is_never_taken_for_the_fix(head, page):
+    await head.start(two_racks())
+    await page.ask("discover", mac(1), giaddr="10.9.9.1", circuit="a; run this")
+    (problem,) = (await page.census())["problems"]
+    assert "a; run this" in problem["advice"]["why"]
+    assert problem["advice"]["fix"].startswith("add the rack's admin network")
