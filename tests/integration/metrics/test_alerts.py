@@ -237,7 +237,7 @@ def test_each_alert_says_what_to_run():
 
 
 def test_the_manual_lists_each_metric_and_alert(exported):
-    manual = (REPOSITORY / "docs/metrics.md").read_text()
+    manual = (REPOSITORY / "docs/monitoring.md").read_text()
     assert set(re.findall(r"^\| `(booter_\w+)", manual, re.M)) == set(
         re.findall(r"# TYPE (\w+)", exported.text)
     )

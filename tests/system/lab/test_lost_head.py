@@ -1,4 +1,4 @@
-"""The runbook for a lost head node in docs/operations.md, under the shipped unit."""
+"""The runbook for a lost head node in docs/recovery.md, under the shipped unit."""
 
 import json
 import re
@@ -16,8 +16,8 @@ from tests.support.sites import with_database
 pytestmark = pytest.mark.timeout(600)
 
 SITE = (REPOSITORY / "examples/racks.toml").read_text()
-OPERATIONS = (REPOSITORY / "docs/operations.md").read_text()
-RUNBOOK = OPERATIONS.partition("\n## A lost head node\n")[2].partition("\n## ")[0]
+PAGE = (REPOSITORY / "docs/recovery.md").read_text()
+RUNBOOK = PAGE.partition("\n## A lost head node\n")[2].partition("\n## ")[0]
 SAVE, SITE_BACK, OLD_DISK, RESTORE, START, FORGET = re.findall(r"```sh\n(.*?)```", RUNBOOK, re.DOTALL)
 
 

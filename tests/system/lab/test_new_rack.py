@@ -1,4 +1,4 @@
-"""docs/new-rack.md, command by command, with the real Debian installer under BIOS and UEFI."""
+"""docs/tutorial.md, command by command, with the real Debian installer under BIOS and UEFI."""
 
 import re
 import shutil
@@ -16,7 +16,7 @@ from tests.support.packets import mac
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 IMAGES = Path("/usr/lib/debian-installer/images/12/amd64/text/debian-installer/amd64")
-PAGE = (REPOSITORY / "docs/new-rack.md").read_text()
+PAGE = (REPOSITORY / "docs/tutorial.md").read_text()
 BLOCKS = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 SAMPLES = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
 SERVERS = {7: "bios", 8: "uefi-pxe", 9: "bios"}

@@ -20,7 +20,7 @@ from tests.support.triton import script_name
 pytestmark = pytest.mark.timeout(600)
 
 SITE = (REPOSITORY / "examples/racks.toml").read_text()
-OPERATIONS = (REPOSITORY / "docs/operations.md").read_text()
+PAGES = "".join((REPOSITORY / "docs" / page).read_text() for page in ("high-availability.md", "recovery.md"))
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_service_reads_config_json_and_with_a_drop_in_writes_for_other_servers(
 
 def test_the_service_moves_to_postgresql_as_the_docs_say(lab, inside, tmp_path, cleanup):
     def follow(start):
-        (block,) = re.findall(rf"```sh\n\s*({re.escape(start)}.*?)```", OPERATIONS, re.DOTALL)
+        (block,) = re.findall(rf"```sh\n\s*({re.escape(start)}.*?)```", PAGES, re.DOTALL)
         script = block.replace("/root/", "/var/tmp/").replace("10.64.0.5/booter", url.rpartition("@")[2])
         result = inside(f"set -e; PATH=/opt/booter/bin:$PATH; PASSWORD={PASSWORD}\n{script}")
         assert (result.returncode, result.stderr) == (0, ""), inside("cat /run/booter.log").stdout
