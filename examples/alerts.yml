@@ -34,7 +34,7 @@ groups:
           summary: booter on {{ $labels.instance }} found its database missing, damaged or rolled back
           description: >-
             Run `booter heads` on that head node, for what happened and the command that mends it.
-            See docs/operations.md.
+            See docs/recovery.md.
 
   - name: booter-dhcp
     rules:
@@ -195,7 +195,7 @@ groups:
           summary: "{{ $labels.instance }} cannot reach PostgreSQL, so it serves only known nodes"
           description: >-
             Run `booter heads` on each head node, to tell a stopped database from one head that is cut
-            off. docs/heads.md says what still works meanwhile.
+            off. docs/high-availability.md says what still works meanwhile.
 
       - alert: BooterDatabaseUnheard
         expr: booter_cache_age_seconds{cache="database"} > 60 and ignoring (cache) booter_database_up == 1
@@ -203,7 +203,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is connected to PostgreSQL, but may lack the other heads' changes"
-          description: Run `booter heads` and `journalctl -u booter -p warning -n 50`. See docs/heads.md.
+          description: Run `booter heads` and `journalctl -u booter -p warning -n 50`. See docs/high-availability.md.
 
       # A head that has lost the database hears no other, whether they run or not.
       - alert: BooterHeadSilent
@@ -214,7 +214,7 @@ groups:
           summary: "{{ $labels.instance }} no longer hears {{ $value }} of the other head nodes"
           description: >-
             Run `booter heads` to see which, then `systemctl status booter` there. See
-            docs/heads.md.
+            docs/high-availability.md.
 
       - alert: BooterSiteFilesDiffer
         expr: booter_heads_with_other_site > 0
@@ -224,4 +224,4 @@ groups:
           summary: The site file of {{ $labels.instance }} differs from another head's
           description: >-
             Run `booter heads` to see which. Give each the same file, and run `booter reload` there.
-            See docs/heads.md.
+            See docs/high-availability.md.

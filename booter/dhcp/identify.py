@@ -1,4 +1,4 @@
-"""Which node a request's machine is, or will become by its port. docs/ports.md has the rules."""
+"""Which node a request's machine is, or will become by its port. docs/installing.md has the rules."""
 
 from collections.abc import Sequence
 

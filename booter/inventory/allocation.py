@@ -1,4 +1,4 @@
-"""allocate and bind, and what else is asked about every purpose's addresses. See docs/allocating.md."""
+"""allocate and bind, and what else is asked about every purpose's addresses. See docs/networks.md."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence

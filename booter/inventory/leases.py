@@ -1,4 +1,4 @@
-"""The rules for local addresses. docs/addresses.md gives them in prose."""
+"""The rules for local addresses. docs/dhcp.md gives them in prose."""
 
 import dataclasses
 import time

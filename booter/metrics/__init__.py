@@ -1,1 +1,1 @@
-"""What Prometheus scrapes. docs/metrics.md lists it."""
+"""What Prometheus scrapes. docs/monitoring.md lists it."""

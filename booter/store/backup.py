@@ -1,4 +1,4 @@
-"""The backup file: one JSON document. docs/operations.md describes it."""
+"""The backup file: one JSON document. docs/recovery.md describes it."""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""The Inventory whose addresses live in NAPI. docs/napi.md gives its rules in prose."""
+"""The Inventory whose addresses live in NAPI. docs/triton.md gives its rules in prose."""
 
 import asyncio
 import time
