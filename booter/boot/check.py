@@ -27,11 +27,11 @@ MAX_LISTED = 100
 
 class Findings(NamedTuple):
     faults: list[str]
-    warnings: list[str]  # of failures that no real node need meet
+    warnings: list[str]  # These are failures that a real node may never meet.
 
 
 def try_templates(site: Site, *, every_node: bool) -> Findings:
-    """Without `every_node`, one of each kind stands for the rest."""
+    """Renders every template. Without `every_node`, one node of each kind stands for the rest."""
     findings, networks = Findings([], []), boot_networks(site)
     for platform in site.platforms.values():
         for template in dict.fromkeys(platform.templates):
@@ -58,25 +58,31 @@ def _try(
             if isinstance(fault.__cause__, TimeoutError | OverflowError) or len(failures) == MAX_LISTED:
                 break
     for message, failed in failures.items():
-        context, is_certain = max(failed, key=lambda each: each[1])
+        context, is_certain = max(failed, key=lambda failure: failure[1])
         whom = f"an undeclared node in {context.network.name}"
         whom = context.node.hostname if context.node and context.mac != ANY_MAC else whom
         whom += "" if context.machine.cpu == USUAL_CPU else f" on {context.machine.cpu}"
         others = f" and {len(failed) - 1} more" if failed[1:] else ""
         line = f"{message} ({key_path('platforms', platform.name)}, for {whom}{others})"
-        is_fault = is_certain or not (has_worked or context.site.napi)  # NAPI's networks are not known here
+        # A template may work on a network that the site file does not list, and so was not tried.
+        is_fault = is_certain or (not has_worked and context.site.lists_networks)
         (findings.faults if is_fault else findings.warnings).append(line)
 
 
 def _subjects(
     platform: Platform, networks: dict[str | None, Network], site: Site, every_node: bool
 ) -> Iterator[tuple[BootContext, bool]]:
-    """Each with whether it is certain to be rendered so. Any node may be ordered to boot any platform."""
+    """Yields the nodes to render a platform for, each with whether it is certain to be rendered so.
+
+    The nodes of other platforms are tried too, since any node may be ordered to boot any platform.
+    """
     rack_of, leads_here = site.topology.rack_of, _leading_to(platform, site)
-    own = [each for each in networks.values() if site.platform_name(None, rack_of(each)) in leads_here]
+    own = [
+        network for network in networks.values() if site.platform_name(None, rack_of(network)) in leads_here
+    ]
     likely, kinds = (own or list(networks.values()))[0], set[object]()
-    racks_differ = any(each.vars or each.layout for each in site.topology.racks.values())
-    is_alike = not site.napi and (len(networks) == 1 or not racks_differ)
+    racks_differ = any(rack.vars or rack.layout for rack in site.topology.racks.values())
+    is_alike = site.lists_networks and (len(networks) == 1 or not racks_differ)
     for node in site.nodes.values():
         network = known_network(site, node, networks)
         is_own = site.platform_name(node, rack_of(network or likely)) in leads_here
@@ -91,15 +97,15 @@ def _subjects(
             yield sample_context(site, node, network or likely), is_own and (is_alike or network is not None)
     if site.nodes and not site.leases.enroll:
         return
-    name = next((HOSTNAME_FIELD.sub("1", each.hostname) for each in site.rules.all if each.hostname), None)
+    name = next((HOSTNAME_FIELD.sub("1", rule.hostname) for rule in site.rules.all if rule.hostname), None)
     stranger = Node(name, ANY_MAC) if name else None
-    yield from ((sample_context(site, stranger, each), False) for each in own or [likely])
+    yield from ((sample_context(site, stranger, network), False) for network in own or [likely])
 
 
 def _on_each_cpu(
     subjects: Iterator[tuple[BootContext, bool]], platform: Platform
 ) -> Iterator[tuple[BootContext, bool]]:
-    """The first stands for the other architectures too."""
+    """Yields each node on the platform's first architecture, and the first node on the others too."""
     usual, *others = platform.kernels or [USUAL_CPU]
     for context, is_certain in subjects:
         for cpu in (usual, *others):
@@ -108,8 +114,8 @@ def _on_each_cpu(
 
 
 def _leading_to(platform: Platform, site: Site) -> set[str | None]:
-    """It, and the platforms whose `then` ends up there."""
+    """Returns this platform's name, and those of the platforms whose `then` leads to it."""
     names: set[str | None] = {platform.name}
-    while more := {name for name, each in site.platforms.items() if each.then in names} - names:
+    while more := {name for name, other in site.platforms.items() if other.then in names} - names:
         names |= more
     return names

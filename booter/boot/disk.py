@@ -4,16 +4,15 @@ import os
 import stat
 from pathlib import Path
 
-from booter.boot.fetch import MAX_NAME_LENGTH, Denial, Denied
-from booter.ipxe import triton_paths
 from booter.ipxe.loaders import LOADER_NAMES, find_loader, missing_loader_advice
 from booter.model.site import Site
-from booter.model.triton import Cnapi
+from booter.pxe.fetch import MAX_NAME_LENGTH, Denial, Denied
+from booter.pxe.source import BootSource
 
 _LOADER_ARCHS = {name: arch for arch, name in LOADER_NAMES.items()}
 
 
-def find_file(name: str, site: Site) -> Path | Denied:
+def find_file(name: str, site: Site, boots: BootSource) -> Path | Denied:
     if arch := _LOADER_ARCHS.get(name):
         loader = find_loader(name, site.loader_dirs)
         if loader is None:
@@ -25,30 +24,17 @@ def find_file(name: str, site: Site) -> Path | Denied:
     path = Path(os.path.realpath(f"{root}/{name}"))
     if not path.is_relative_to(root):
         return Denied(Denial.FORBIDDEN, f"this leads outside server.root ({root})", "copy the file there")
-    if _is_within(path, site.server.state_dir, root) or str(path) in site.private_files:
+    if is_within(path, site.server.state_dir, root) or str(path) in site.private_files:
         return Denied(Denial.FORBIDDEN, "booter's state, site files and templates are never served")
-    if site.cnapi and _is_left_by_sdc_booter(path, root, site.cnapi):
-        return Denied(
-            Denial.FORBIDDEN, "sdc-booter's caches and old scripts hold passwords, and are never served"
-        )
+    if why := boots.why_hidden(path, root):
+        return Denied(Denial.FORBIDDEN, why)
     return _if_readable(path)
 
 
-def _is_within(path: Path, directory: Path, root: str) -> bool:
-    """Not if root itself lies within the directory, which would leave nothing to serve."""
+def is_within(path: Path, directory: Path, root: str) -> bool:
+    """Whether a path is in a directory below root. A directory that holds all of root hides nothing."""
     real = Path(os.path.realpath(directory))
     return path.is_relative_to(real) and real.is_relative_to(root) and str(real) != root
-
-
-def _is_left_by_sdc_booter(path: Path, root: str, cnapi: Cnapi) -> bool:
-    """Also by name alone, for a copy of its cache, or a script that is asked for through a link."""
-    return bool(
-        any(_is_within(path, each, root) for each in (cnapi.cache.old_dir, cnapi.cache.old_pool_dir))
-        or triton_paths.NODE_CACHE.match(path.name)
-        or path.name == triton_paths.POOL_CACHE
-        or triton_paths.is_script(path.name)
-        or triton_paths.owner(str(path.relative_to(root)))
-    )
 
 
 def _if_readable(path: Path) -> Path | Denied:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from booter.boot.fetch import Denial, Denied
 from booter.hostnet import nocloud, openstack
 from booter.hostnet.fuel import network_scheme
 from booter.hostnet.host import Host, host_of
@@ -11,6 +10,7 @@ from booter.inventory.protocol import Inventory
 from booter.model.addresses import Ip, Mac
 from booter.model.refusal import Reason, Refusal
 from booter.model.site import NodeFiles, Site
+from booter.pxe.fetch import Denial, Denied, not_its_own
 from booter.pxe.urls import VERSION_LIST, MetadataPath
 
 # Each takes the host, the site and OpenStack's version.
@@ -33,9 +33,10 @@ _FOR_ALL = {VERSION_LIST: "\n".join(openstack.VERSIONS)} | dict.fromkeys(
 
 
 async def host_for(mac: Mac, inventory: Inventory) -> Host | Refusal:
+    """Returns a node's name, interfaces and addresses, from which its network documents are made."""
     if isinstance(host_network := await inventory.ipam.host_network(mac), Refusal):
         return host_network
-    site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
+    site, boot = inventory.site, inventory.boots.summaries.get(mac)
     node = site.node_of(mac)
     hostname = node.hostname if node else (boot and boot.hostname) or mac.replace(":", "-")
     return host_of(host_network, hostname, site.server.address)
@@ -57,13 +58,5 @@ async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> 
 
 
 def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
-    """From any address of the node that this NIC is in."""
+    """Whether a request comes from an address of the node that this NIC is in."""
     return inventory.holder(client) in inventory.site.macs_of(mac)
-
-
-def not_its_own(mac: Mac, what: str) -> Denied:
-    return Denied(
-        Denial.FORBIDDEN,
-        f"only its own address gets the {what} of {mac}",
-        'if there is NAT between the two, set server.node_files = "anyone"',
-    )

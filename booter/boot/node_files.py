@@ -6,41 +6,47 @@ from contextlib import suppress
 from pathlib import Path
 
 from booter.boot.context import BootContext, sample_host
-from booter.boot.fetch import Denial, Denied, Fetch
-from booter.boot.metadata import host_for, is_from, not_its_own
-from booter.boot.stages import platform_images
+from booter.boot.metadata import host_for, is_from
 from booter.boot.templates import TemplateFault
 from booter.hostnet.host import Host
 from booter.inventory.protocol import Edits, Inventory
-from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script
+from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script, platform_images
 from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
 from booter.model.lease import AddressState
 from booter.model.machine import Machine, State
 from booter.model.platform import Platform, has_installer_args
-from booter.model.refusal import Refusal
+from booter.model.refusal import NotFound, Reason, Refusal
 from booter.model.site import NodeFiles, Site
 from booter.model.text import choices
+from booter.pxe.fetch import Denial, Denied, Fetch, not_its_own
 from booter.store.errors import InventoryUnavailable
 
 CATCH_UP_SECONDS = 0.5
 
 
 async def context_of(mac: Mac, client: Ip | None, inventory: Inventory) -> BootContext | Denied:
-    """On the address that it asks from, else its pin. Raises InventoryUnavailable."""
-    with suppress(InventoryUnavailable, TimeoutError):  # a known node boots from what this head last heard
+    """Looks a node up, on the address that it asks from, or else on its pin. Raises InventoryUnavailable."""
+    with suppress(InventoryUnavailable, TimeoutError):  # A known node boots from what this head last heard.
         async with asyncio.timeout(CATCH_UP_SECONDS):
             await inventory.catch_up()
     found = await inventory.find(mac)
-    held = sorted(found, key=lambda each: (each.ip != client, each.state is not AddressState.PIN))
+    held = sorted(found, key=lambda own: (own.ip != client, own.state is not AddressState.PIN))
     site = inventory.site
     if client and site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
         return not_its_own(mac, "script and files")
-    machine = await inventory.machines.change(mac, lambda each: each)  # waits for a change on its way
+    machine = await inventory.machines.change(mac, lambda same: same)  # This waits for a pending write.
     name = node.hostname if (node := site.node_of(mac)) else mac
     no_address = Denied(Denial.NOT_FOUND, f"{name} has no admin address yet, and so no script or files")
     return BootContext.among(held, mac, machine, site) or no_address
+
+
+async def known_context(mac: Mac, inventory: Inventory) -> BootContext:
+    """Looks a node up for the operator. Raises NotFound."""
+    if isinstance(context := await context_of(mac, None, inventory), Denied):
+        raise NotFound(Reason.UNKNOWN_NODE, context.message)
+    return context
 
 
 async def script_of(context: BootContext, inventory: Inventory) -> str | Denied:
@@ -111,7 +117,7 @@ async def _start_installer(context: BootContext, platform: Platform, inventory: 
 
 async def _note_boot(context: BootContext, platform: Platform | None, inventory: Inventory) -> None:
     machines, before = inventory.machines, context.machine
-    images = platform_images(context.next_platform, context.site, before.cpu)
+    images = platform_images(context.next_platform, before.cpu, context.site)
     last = [*images.kernels, *images.initrds][-1:]
     is_followed = bool(last) and not is_url(last[0])
 
@@ -197,9 +203,9 @@ async def _render(
 
 
 async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal) -> str | Denied:
-    """It is on disk before it is answered, and a second call changes nothing."""
+    """Stores that an install has ended, and only then answers. A second call changes nothing."""
     context = await context_of(mac, client, inventory)
-    if not is_from(mac, client, inventory):  # whatever server.node_files says
+    if not is_from(mac, client, inventory):  # This holds whatever server.node_files says.
         return Denied(Denial.FORBIDDEN, f"only {mac} may call its done URL, from an address of its own")
     if isinstance(context, Denied):
         return context

@@ -13,51 +13,27 @@ from typing import Any, TypeVar
 import msgspec
 
 from booter.boot.disk import find_file
-from booter.boot.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
-from booter.boot.metadata import CLOUD_CONFIGS, metadata_for, not_its_own
-from booter.boot.node_files import call_done, fetch_file, fetch_script
-from booter.boot.stages import NextFetch, platform_images, platform_of, step_of
-from booter.inventory.protocol import BootSource, Inventory
-from booter.ipxe import triton_paths
+from booter.boot.metadata import CLOUD_CONFIGS, metadata_for
+from booter.boot.node_files import call_done, fetch_file
+from booter.boot.stages import NextFetch, step_of
+from booter.inventory.protocol import Inventory
 from booter.ipxe.script import is_url
-from booter.ipxe.triton_files import node_files
 from booter.journal.event import Event, EventKind, Level, Stage, dropped
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip, Mac
-from booter.model.machine import Machine, State
-from booter.model.network import Rack
+from booter.model.machine import Machine
+from booter.model.platform import USUAL_CPU
 from booter.model.refusal import Reason, Refusal
-from booter.model.site import NodeFiles, Site
-from booter.model.triton import BootPlan, Cnapi
+from booter.model.site import Site
+from booter.pxe.fetch import MAX_NAME_LENGTH, Denial, Denied, Fetch
 from booter.pxe.urls import MetadataPath, ProbeSheet, file_owner, metadata_path, script_owner, sheet_subject
 from booter.store.errors import InventoryUnavailable
-
-
-def render_sheet(platform: str, rack: Rack | None, site: Site) -> bytes:
-    images = platform_images(platform, site)
-
-    def is_missing(image: str) -> bool:
-        return not is_url(image) and not isinstance(find_file(image, site), Path)
-
-    kernel, initrds = next(iter(images.kernels), None), images.initrds
-    if site.cnapi:  # the kernel on disk tells which of the two systems this is
-        kernel, initrd = min(zip(images.kernels, initrds, strict=True), key=lambda pair: is_missing(pair[0]))
-        initrds = (initrd,)
-    return msgspec.json.encode(
-        ProbeSheet(
-            platform=platform,
-            rack=rack.id if rack else None,
-            kernel=None if kernel is None or is_url(kernel) else kernel,  # a URL may hold a password
-            missing_initrds=sum(map(is_missing, initrds)),
-        )
-    )
-
 
 T = TypeVar("T")
 
 LONG_DOWNLOAD_SECONDS = 2.0
 
-_OPTIONAL_FILES = ("/vendor-data", "/network-config")  # cloud-init asks for these, and does without
+_OPTIONAL_FILES = ("/vendor-data", "/network-config")  # cloud-init asks for these, but can do without.
 
 
 class BootFiles:
@@ -72,7 +48,7 @@ class BootFiles:
         return self._inventory.site
 
     async def find(self, fetch: Fetch) -> Path | bytes | Denial:
-        """A denial is logged here; for the rest, the transport calls `report` when it is done."""
+        """Returns what to send. A denial is logged here; otherwise the transport calls `report` later."""
         return await self._answer(fetch, self._look_up(fetch))
 
     async def done(self, mac: Mac, fetch: Fetch) -> Path | bytes | Denial:
@@ -88,14 +64,14 @@ class BootFiles:
         size: int = 0,
         is_last_part: bool = False,
     ) -> None:
-        """A whole file, or the last part of a download in ranges, moves the node on a stage."""
+        """Records a transfer. A whole file, or the last part of one in ranges, moves its node on a stage."""
         self._journal.meters.transports[fetch.transport].bytes_sent += size
         has_it = outcome in (EventKind.TFTP_SENT, EventKind.HTTP_SENT) or is_last_part
         self._main_loop.call_soon_threadsafe(self._record, fetch, outcome, problem, has_it, None)
 
     @contextmanager
     def sending(self, fetch: Fetch) -> Iterator[None]:
-        """Tells a long download from a node that has stopped."""
+        """Reports a download that takes long, so that its node does not seem to have stopped."""
         kind = EventKind.TFTP_SENDING if fetch.transport == "tftp" else EventKind.HTTP_SENDING
         timer = asyncio.get_running_loop().call_later(LONG_DOWNLOAD_SECONDS, self.report, fetch, kind)
         traffic = self._journal.meters.transports[fetch.transport]
@@ -124,16 +100,13 @@ class BootFiles:
         return found.encode() if isinstance(found, str) else found
 
     async def _look_up(self, fetch: Fetch) -> Path | bytes | str | Denied:
-        site, boots = self._inventory.site, self._inventory.boots
-        if site.cnapi and boots and (mac := triton_paths.owner(fetch.path)):
-            return await self._triton_file(mac, fetch, boots, site.cnapi)
-        if not site.cnapi and (mac := script_owner(fetch.path)):
-            return await self._on_main_loop(fetch_script(mac, fetch, self._inventory))
+        if (made := await self._inventory.boots.node_file(fetch, self._on_main_loop)) is not None:
+            return made
         if file := file_owner(fetch.path):
             return await self._on_main_loop(fetch_file(*file, fetch, self._inventory))
-        if context := sheet_subject(fetch.path):
-            return await self._probe_sheet(*context)
-        found = find_file(fetch.path, site)
+        if probe := sheet_subject(fetch.path):
+            return await self._probe_sheet(*probe)
+        found = self._on_disk(fetch.path)
         if isinstance(found, Denied) and (path := metadata_path(fetch.path)):
             return await self._metadata(path, fetch.client)
         return found
@@ -142,47 +115,39 @@ class BootFiles:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._main_loop))
 
     async def _metadata(self, path: MetadataPath, client: Ip) -> Path | bytes | Denied:
-        if path.name in CLOUD_CONFIGS and isinstance(
-            own := find_file(f"nocloud/{path.name}", self.site), Path
-        ):
+        if path.name in CLOUD_CONFIGS and isinstance(own := self._on_disk(f"nocloud/{path.name}"), Path):
             return own
         return await self._on_main_loop(metadata_for(path, client, self._inventory))
 
-    async def _triton_file(self, mac: Mac, fetch: Fetch, boots: BootSource, cnapi: Cnapi) -> bytes | Denied:
-        plan = await self._on_main_loop(self._plan(mac, fetch, boots))
-        if isinstance(plan, Denied):
-            return plan
-        files = node_files(plan, self._inventory.site.server, cnapi)
-        return files.get(fetch.path, Denied(Denial.NOT_FOUND, f"CNAPI gives {mac} no such boot module"))
-
-    async def _plan(self, mac: Mac, fetch: Fetch, boots: BootSource) -> BootPlan | Denied:
-        is_for_owner = self._inventory.site.server.node_files is NodeFiles.OWNER
-        if is_for_owner and self._inventory.holder(fetch.client) != mac:
-            return not_its_own(mac, "script")
-        plan = await boots.plan(mac, for_script=triton_paths.is_script(fetch.path))
-        return plan or Denied(Denial.NOT_FOUND, f"{mac} has no admin address in NAPI, and so no files")
+    def _on_disk(self, name: str) -> Path | Denied:
+        return find_file(name, self.site, self._inventory.boots)
 
     async def _probe_sheet(self, offered: Ip, mac: Mac) -> bytes | Denied:
-        site = self._inventory.site
-        if (network := site.topology.network_at(offered)) is None:
+        """Tells a probe which platform it would boot, and which of its files to check."""
+        topology, boots = self.site.topology, self._inventory.boots
+        if (network := topology.network_at(offered)) is None:
             return Denied(Denial.NOT_FOUND, f"{offered} is in no known network")
-        rack = site.topology.rack_of(network)
-        platform = await self._on_main_loop(self._next_platform(mac, rack))
+        rack = topology.rack_of(network)
+        platform = await self._on_main_loop(boots.platform_to_probe(mac, rack))
         if platform is None:
             return Denied(
                 Denial.NOT_FOUND, f"{network} has no platform", "set boot.platform in the site file"
             )
-        return render_sheet(platform, rack, site)
+        images = boots.images(platform, USUAL_CPU)
+        kernel, initrds = next(iter(images.kernels), None), images.initrds
+        if images.are_paired:  # The kernel that is on disk tells which pair this platform uses.
+            kernel = min(images.kernels, key=self._is_missing)
+            initrds = (initrds[images.kernels.index(kernel)],)
+        sheet = ProbeSheet(
+            platform=platform,
+            rack=rack.id if rack else None,
+            kernel=None if kernel is None or is_url(kernel) else kernel,  # A URL may hold a password.
+            missing_initrds=sum(map(self._is_missing, initrds)),
+        )
+        return msgspec.json.encode(sheet)
 
-    async def _next_platform(self, mac: Mac, rack: Rack | None) -> str | None:
-        boots = self._inventory.boots
-        if boots and mac not in boots.summaries:
-            return await boots.default_platform()
-        site, machine = self._inventory.site, self._inventory.machines.get(mac)
-        # A machine that waits for an order is probed for the installer that it will get.
-        awaited = site.installer_for(site.node_of(mac), rack) if machine.state is State.NEW else None
-        is_waiting = awaited and not machine.boot_order
-        return awaited if is_waiting else platform_of(mac, rack, self._inventory)
+    def _is_missing(self, image: str) -> bool:
+        return not is_url(image) and isinstance(self._on_disk(image), Denied)
 
     def _record(
         self, fetch: Fetch, outcome: EventKind, problem: str | None, has_it: bool, denied: Denied | None

@@ -59,8 +59,8 @@ def export(
     """
     site = options.load_site()
     topology = site.topology
-    if site.napi:
-        from booter.tools.triton import every_network  # loads aiohttp
+    if not site.lists_networks:
+        from booter.triton.verbs import every_network  # loads aiohttp
 
         topology = asyncio.run(every_network(site))
     _print(

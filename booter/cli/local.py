@@ -57,8 +57,10 @@ def check(options: Options, no_files: bool) -> None:
         output.count(len(site.networks), "network"),
     )
     contents = [
-        "networks from NAPI" if site.napi else f"{racks}, {networks}",
-        "boot parameters from CNAPI" if site.cnapi else output.count(len(site.platforms), "platform"),
+        f"{racks}, {networks}" if site.lists_networks else "networks from NAPI",
+        output.count(len(site.platforms), "platform")
+        if site.lists_platforms
+        else "boot parameters from CNAPI",
         output.count(len(site.nodes), "declared node"),
     ]
     verdict = f"no faults, {output.count(len(warnings), 'warning')}"

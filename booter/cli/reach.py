@@ -25,8 +25,8 @@ def post_file(options: Options, path: str, body: bytes, *, is_rehearsal: bool = 
     """Without a daemon the database is opened as a start would open it, or for a rehearsal only read."""
     if daemon := daemon_of(options):
         return daemon("POST", path, body)
+    from booter.daemon.backends import rehearsal_inventory
     from booter.daemon.offline import stand_in  # loads aiohttp
-    from booter.tools.replay.rehearsal import rehearsal_inventory
 
     return stand_in(
         options.load_site(),

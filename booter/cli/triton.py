@@ -49,22 +49,22 @@ def _mac(text: str) -> Mac:
 @_verb("ping-napi")
 def ping_napi(options: Options) -> None:
     """Print NAPI's health, and check that its admin networks can be read."""
-    from booter.tools import triton
+    from booter.triton import verbs
 
     site = options.load_site()
-    answer = asyncio.run(triton.ping_napi(site))
+    answer = asyncio.run(verbs.ping_napi(site))
     output.print_json(answer)
     if not answer.get("healthy"):
         raise BooterError("NAPI is not healthy")
-    asyncio.run(triton.check_admin_networks(site, lambda text: output.print_warnings([text])))
+    asyncio.run(verbs.check_admin_networks(site, lambda text: output.print_warnings([text])))
 
 
 @_verb("get-nic", "mac")
 def get_nic(options: Options, mac: str) -> None:
     """Print a NIC as NAPI has it."""
-    from booter.tools import triton
+    from booter.triton import verbs
 
-    output.print_json(asyncio.run(triton.get_nic(options.load_site(), _mac(mac))))
+    output.print_json(asyncio.run(verbs.get_nic(options.load_site(), _mac(mac))))
 
 
 @_verb("bootparams-cnapi", "uuid")
@@ -73,9 +73,9 @@ def bootparams_cnapi(options: Options, uuid: str) -> None:
 
     UUID may be "default".
     """
-    from booter.tools import triton
+    from booter.triton import verbs
 
-    output.print_json(asyncio.run(triton.cnapi_boot_params(options.load_site(), uuid.strip().lower())))
+    output.print_json(asyncio.run(verbs.cnapi_boot_params(options.load_site(), uuid.strip().lower())))
 
 
 def _describe(options: Options, mac: str, part: str) -> Any:
@@ -83,9 +83,9 @@ def _describe(options: Options, mac: str, part: str) -> Any:
     try:
         boot = ask(find_state_dir(options), "GET", f"/v1/nodes/{_mac(mac)}/boot")
     except NoDaemon:
-        from booter.tools import triton
+        from booter.daemon.backends import describe_boot
 
-        boot = asyncio.run(triton.describe_boot(options.load_site(), _mac(mac)))
+        boot = asyncio.run(describe_boot(options.load_site(), _mac(mac)))
     output.print_warnings(boot["warnings"])
     return boot[part]
 
@@ -127,9 +127,9 @@ def full_cache_refresh(options: Options) -> None:
     try:
         result = ask(find_state_dir(options), "POST", "/v1/refresh", seconds=REFRESH_TIMEOUT_SECONDS)
     except NoDaemon:
-        from booter.tools import triton
+        from booter.daemon.backends import refresh_boots
 
-        nics = asyncio.run(triton.refresh(options.load_site(), lambda text: output.print_warnings([text])))
+        nics = asyncio.run(refresh_boots(options.load_site(), lambda text: output.print_warnings([text])))
         result = {"nics": nics}
     if options.json:
         output.print_json(result)
@@ -156,7 +156,7 @@ def hn_netfile(options: Options, server: str | None, verbose: bool) -> None:
 
     Without an argument, that of the server that this zone runs on.
     """
-    from booter.tools import triton
+    from booter.triton import verbs
 
     def trace(text: str) -> None:
         if verbose:
@@ -164,7 +164,7 @@ def hn_netfile(options: Options, server: str | None, verbose: bool) -> None:
 
     site = options.load_site()
     output.print_document(
-        asyncio.run(triton.server_networking(site, (server or _own_server()).strip(), trace))
+        asyncio.run(verbs.server_networking(site, (server or _own_server()).strip(), trace))
     )
 
 

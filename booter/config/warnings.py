@@ -10,7 +10,6 @@ from booter.config.ports import unknown_switches
 from booter.config.table import key_path
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, SYSTEM_LOADERS, find_loader, missing_loader_advice
 from booter.ipxe.script import is_url, own_path
-from booter.ipxe.triton_paths import GRUB_LOADER
 from booter.model.addresses import NO_IP, Ip
 from booter.model.layout import MAX_NAME
 from booter.model.network import Network
@@ -18,7 +17,7 @@ from booter.model.nic_tag import ADMIN, admin_tag
 from booter.model.platform import USUAL_CPU, Kernel
 from booter.model.refusal import BooterError
 from booter.model.site import Arch, ReplyTo, Site
-from booter.model.triton import Cnapi
+from booter.model.triton import GRUB_LOADER, Cnapi
 from booter.sockets import address_towards
 
 MAX_ROUTES_LISTED = 20

@@ -6,7 +6,6 @@ from booter.dhcp.request import Request
 from booter.dhcp.wire import Option
 from booter.ipxe.loaders import LOADER_NAMES, PACKAGED, missing_loader_advice
 from booter.ipxe.script import is_url
-from booter.ipxe.triton_paths import GRUB_LOADER, ipxe_script
 from booter.model.addresses import Ip
 from booter.model.dhcp_options import MAX_BOOT_FILE, CustomOptions, layered
 from booter.model.lease import ClientLink
@@ -14,10 +13,11 @@ from booter.model.network import Network
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node
 from booter.model.refusal import Refusal, Trouble
-from booter.model.site import Arch, Site
+from booter.model.site import Arch, Server, Site
 from booter.pxe.firmware import HTTP_CLASS, IPXE_REPLY_OPTIONS, BootClient, Firmware, user_classes
 from booter.pxe.placeholders import fill, node_values
-from booter.pxe.urls import script_path, sheet_path
+from booter.pxe.source import BootTerms
+from booter.pxe.urls import sheet_path
 
 MAX_USER_CLASSES = 8  # of one request: each is tried against every class
 
@@ -54,9 +54,9 @@ def _of_classes(request: Request, network: Network, site: Site) -> list[CustomOp
     options = request.message.options
     vendor = options.get(Option.VENDOR_CLASS, b"").rstrip(b"\0").decode(errors="replace")
     listed = user_classes(options[Option.USER_CLASS]) if Option.USER_CLASS in options else []
-    users = [each.decode(errors="replace") for each in listed[:MAX_USER_CLASSES]]
+    users = [name.decode(errors="replace") for name in listed[:MAX_USER_CLASSES]]
     return [
-        each.extras for each in site.classes if each.matches(vendor, users, request.mac, network.tag.purpose)
+        kind.extras for kind in site.classes if kind.matches(vendor, users, request.mac, network.tag.purpose)
     ]
 
 
@@ -71,52 +71,50 @@ class Boot(Struct, frozen=True):
 NO_BOOT = Boot()
 _NO_PLATFORM = Trouble("this node has no platform to boot", "set boot.platform in the site file")
 
-_ILLUMOS_CLASS = b"SUNW"
 
-
-def boot_client(request: Request, site: Site) -> Firmware | None:
-    """sdc-booter also takes illumos for firmware and, when told to, any client at all."""
-    if request.firmware or site.cnapi is None:
+def boot_client(request: Request, terms: BootTerms) -> Firmware | None:
+    """Returns the client's firmware, or what the boot source takes it for. None if it is not booting."""
+    if request.firmware or not terms.boot_classes:
         return request.firmware
     options = request.message.options
-    if site.cnapi.allow_missing_class_id or options.get(Option.VENDOR_CLASS, b"").startswith(_ILLUMOS_CLASS):
+    if options.get(Option.VENDOR_CLASS, b"").startswith(terms.boot_classes):
         return Firmware(BootClient.PXE, int.from_bytes(options.get(Option.CLIENT_ARCH, b"")[:2]))
     return None
 
 
-def needs_its_files(request: Request, site: Site) -> bool:
-    """A client that may only be a running system gets them unasked only if it could not ask later."""
-    client = boot_client(request, site) if site.server.shares_root else request.firmware
-    return client is not None and not request.is_probe
-
-
-def is_told_script(request: Request, site: Site) -> bool:
-    return request.firmware is not None and _gets_script(request.firmware, site)
-
-
-def is_last_heard(request: Request, site: Site) -> bool:
-    """True of the exchange after which a node fetches its script from another server than booter."""
-    firmware = request.firmware
-    if site.server.tftp or site.cnapi is None:
+def should_prepare_files(request: Request, terms: BootTerms, site: Site) -> bool:
+    """Whether to make the node's boot files before answering."""
+    if request.is_probe:
         return False
-    return firmware is None or _gets_script(firmware, site) or _gets_grub(firmware, site)
+    if site.server.shares_root:
+        # Another server hands out the files, so we never see the fetch. Prepare for any likely client.
+        return boot_client(request, terms) is not None
+    return request.firmware is not None
 
 
-def _gets_script(firmware: Firmware, site: Site) -> bool:
-    needs_no_http = site.cnapi is not None and not site.cnapi.ipxe_http
-    return firmware.client is BootClient.IPXE or (firmware.is_ipxe and needs_no_http)
+def is_last_heard(request: Request, terms: BootTerms) -> bool:
+    """Whether this is the exchange after which a node fetches its script from another server."""
+    if terms.serves_script:
+        return False
+    firmware = request.firmware
+    return firmware is None or gets_script(firmware, terms) or _own_loader(firmware, terms) is not None
 
 
-def _probe_sheet(path: str, site: Site) -> str | None:
-    """By the transport that a kernel comes by, if booter serves that one."""
-    server = site.server
-    if site.cnapi is None or site.cnapi.ipxe_http:
+def gets_script(firmware: Firmware, terms: BootTerms) -> bool:
+    """Whether a client is sent straight to its script, since it is an iPXE that can fetch it."""
+    return firmware.client is BootClient.IPXE or (firmware.is_ipxe and not terms.uses_http)
+
+
+def _own_loader(firmware: Firmware, terms: BootTerms) -> str | None:
+    """Returns the loader that the boot source gives this firmware in place of iPXE, if it has one."""
+    return terms.bios_loader if terms.bios_loader and firmware.arch is Arch.BIOS else None
+
+
+def _probe_sheet(path: str, terms: BootTerms, server: Server) -> str | None:
+    """Names a probe's sheet on the transport that a kernel comes by, if booter serves that one."""
+    if terms.uses_http:
         return f"{server.url}/{path}" if server.http else None
     return path if server.tftp else None
-
-
-def _gets_grub(firmware: Firmware, site: Site) -> bool:
-    return site.cnapi is not None and site.cnapi.chainload_grub and firmware.arch is Arch.BIOS
 
 
 def _given_boot(file: str, firmware: Firmware | None, site: Site) -> Boot:
@@ -135,23 +133,29 @@ def lacking_kernel(firmware: Firmware, platform: str | None, site: Site) -> Refu
 
 
 def boot_for(
-    request: Request, link: ClientLink, ip: Ip, given: ResolvedOptions, platform: str | None, site: Site
+    request: Request,
+    link: ClientLink,
+    ip: Ip,
+    given: ResolvedOptions,
+    platform: str | None,
+    terms: BootTerms,
+    site: Site,
 ) -> Boot:
-    firmware = boot_client(request, site)
+    """Chooses the file that a client is told to boot."""
+    firmware = boot_client(request, terms)
     if firmware is None or link.tag.purpose != ADMIN:
         return _given_boot(given.boot_file, firmware, site) if given.boot_file else NO_BOOT
     # Never to iPXE: if that file is its own loader, it would be handed itself for ever.
-    if given.boot_file and given.is_for_firmware and not _gets_script(firmware, site):
+    if given.boot_file and given.is_for_firmware and not gets_script(firmware, terms):
         return _given_boot(given.boot_file, firmware, site)
-    if site.cnapi is None and platform is None:
+    if terms.keeps_machines and platform is None:
         return Boot(warning=_NO_PLATFORM.message, fix=_NO_PLATFORM.fix)
     if request.is_probe and firmware.is_ipxe:
-        return Boot(_probe_sheet(sheet_path(ip, request.mac), site))
-    if _gets_script(firmware, site):
-        script = ipxe_script(request.mac) if site.cnapi else f"{site.server.url}/{script_path(request.mac)}"
-        return Boot(script, {Option.IPXE: IPXE_REPLY_OPTIONS})
-    if _gets_grub(firmware, site):
-        return Boot(GRUB_LOADER)
+        return Boot(_probe_sheet(sheet_path(ip, request.mac), terms, site.server))
+    if gets_script(firmware, terms):
+        return Boot(terms.script_location(request.mac, site.server), {Option.IPXE: IPXE_REPLY_OPTIONS})
+    if loader := _own_loader(firmware, terms):
+        return Boot(loader)
 
     arch = firmware.arch
     if arch is None:

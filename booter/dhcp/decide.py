@@ -1,8 +1,16 @@
 """Takes a request through its steps: locate its link, look its client up, plan, and commit once."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from booter.dhcp.boot_file import boot_client, is_last_heard, is_told_script, lacking_kernel, needs_its_files
+from booter.dhcp.boot_file import (
+    boot_client,
+    gets_script,
+    is_last_heard,
+    lacking_kernel,
+    should_prepare_files,
+)
 from booter.dhcp.identify import Candidate, identify
 from booter.dhcp.plan import Action, Client, Decision, distrust, plan, refused, screen
 from booter.dhcp.request import Request, RequestKind
@@ -13,6 +21,7 @@ from booter.model.lease import AddressState, ClientLink
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Sighting
+from booter.pxe.source import BootTracker
 from booter.relay82.locate import locate
 from booter.relay82.ports import location_of
 from booter.store.errors import MAX_TRIES, InventoryUnavailable, WriteConflict
@@ -29,8 +38,9 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
     """
     heads, conflicts = inventory.heads, 0
     has_caught_up = heads is None
-    if inventory.boots and request.kind is RequestKind.DISCOVER and needs_its_files(request, inventory.site):
-        inventory.boots.begin(request.mac)
+    if inventory.boot_trackers and request.kind is RequestKind.DISCOVER:
+        for tracker in _trackers(request, inventory):
+            tracker.begin(request.mac)
     while True:
         site, link, decision = inventory.site, None, None
         if refusal := distrust(request, site):
@@ -77,7 +87,7 @@ async def _serve(request: Request, link: ClientLink, inventory: Inventory) -> De
     if isinstance(candidate, Refusal):
         return Decision(site, link, refusal=candidate)
 
-    keeps_machines = is_admin and site.cnapi is None
+    keeps_machines = is_admin and inventory.boots.terms.keeps_machines
     decision = plan(request, link, _client(request, link, candidate, inventory, keeps_machines), site)
     if decision.action is Action.LEASE:
         sighting = _sighting(request, link, candidate, inventory) if keeps_machines else None
@@ -98,7 +108,7 @@ def _client(
             sighting = _sighting(request, link, candidate, inventory)
             machine = learn_from(sighting, machine, candidate.node, inventory.machines, site).machine
         platform = site.next_platform(machine, candidate.node, link.rack)
-        if is_told_script(request, site):
+        if gets_script(request.firmware, inventory.boots.terms):
             cannot_boot = lacking_kernel(request.firmware, platform, site)
     relay_holder = inventory.holder(request.evidence.giaddr)
     return Client(candidate.assigned, candidate.node, platform, cannot_boot, candidate.clash, relay_holder)
@@ -124,19 +134,20 @@ def _sighting(request: Request, link: ClientLink, candidate: Candidate, inventor
 
 async def _offer(request: Request, link: ClientLink, decision: Decision, inventory: Inventory) -> Decision:
     """Finds the address to offer, if the plan has none yet, and has the node's boot files made."""
-    site, mac = decision.site, request.mac
+    terms, mac = inventory.boots.terms, request.mac
     if decision.action is not None:
         if decision.action is Action.PREVIEW:
             offer = inventory.preview(mac, link)
         else:
-            offer = await inventory.offer(mac, link, request.address, boot_client(request, site) is not None)
+            offer = await inventory.offer(mac, link, request.address, boot_client(request, terms) is not None)
         decision = (
             refused(request, decision, offer) if isinstance(offer, Refusal) else replace(decision, ip=offer)
         )
     if decision.refusal and decision.refusal.reason is Reason.MOVED_RACK:
         inventory.end_boot(mac)  # Its next try must see what the operator has done.
-    elif decision.reply is MessageType.OFFER and inventory.boots and needs_its_files(request, site):
-        await inventory.boots.prepare(mac)
+    elif decision.reply is MessageType.OFFER and inventory.boot_trackers:
+        for tracker in _trackers(request, inventory):
+            await tracker.prepare(mac)
     return decision
 
 
@@ -144,18 +155,26 @@ async def _lease(
     request: Request, link: ClientLink, decision: Decision, sighting: Sighting | None, inventory: Inventory
 ) -> Decision:
     """Stores the lease, which the inventory may yet refuse."""
-    site, mac = decision.site, request.mac
+    terms, mac = inventory.boots.terms, request.mac
     lease = LeaseRequest(mac, link, decision.ip, request.evidence.link, request.is_renewal, sighting)
     if isinstance(committed := await inventory.commit(lease), Refusal):
         return refused(request, decision, committed)
-    if is_last_heard(request, site):
+    if is_last_heard(request, terms):
         inventory.end_boot(mac)
-    elif inventory.boots and needs_its_files(request, site):
-        inventory.boots.leased(mac, names_script=is_told_script(request, site))
+    elif inventory.boot_trackers:
+        names_script = request.firmware is not None and gets_script(request.firmware, terms)
+        for tracker in _trackers(request, inventory):
+            tracker.leased(mac, names_script=names_script)
     if not (committed.remark or committed.replacement):
         return decision
     remark = "; ".join(filter(None, [decision.remark, committed.remark])) or None
     return replace(decision, remark=remark, replacement=committed.replacement)
+
+
+def _trackers(request: Request, inventory: Inventory) -> Sequence[BootTracker]:
+    """Returns those who must hear of this request, since its client will go on to fetch boot files."""
+    will_fetch = should_prepare_files(request, inventory.boots.terms, inventory.site)
+    return inventory.boot_trackers if will_fetch else ()
 
 
 async def _carry_out_screened(request: Request, decision: Decision, inventory: Inventory) -> Decision:

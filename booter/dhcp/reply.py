@@ -23,19 +23,25 @@ from booter.model.addresses import BROADCAST_IP, NO_IP, Ip
 from booter.model.memo import per_site
 from booter.model.network import Network
 from booter.model.site import ReplyTo, Site
+from booter.pxe.source import BootTerms
 from booter.relay82.suboptions import with_vrf_confirmed
 
 
 def parameters(
-    request: Request, decision: Decision, network: Network, given: ResolvedOptions, boot: Boot
+    request: Request,
+    decision: Decision,
+    network: Network,
+    given: ResolvedOptions,
+    boot: Boot,
+    terms: BootTerms,
 ) -> dict[int, bytes]:
     asked_for = request.message.options.get(Option.PARAMETER_LIST, b"")
     site, node = decision.site, decision.node
     routers = network.routers(decision.ip, site.server.address)
-    if site.cnapi and site.cnapi.default_gateways is not None:
+    if terms.own_link_routers is not None:
         is_own_link = not request.message.giaddr and request.arrival.local in network.subnet
-        routers = site.cnapi.default_gateways if is_own_link else routers
-    values = _of_network(site, network, routers, asked_for).copy()
+        routers = terms.own_link_routers if is_own_link else routers
+    values = _of_network(site, network, routers, terms.resolvers, asked_for).copy()
     if node:
         values[Option.HOSTNAME] = node.hostname.encode()
     else:
@@ -46,9 +52,17 @@ def parameters(
 
 
 @per_site
-def _of_network(site: Site, network: Network, routers: tuple[Ip, ...], asked_for: bytes) -> dict[int, bytes]:
-    """With a place for the hostname."""
-    resolvers = dict.fromkeys(network.resolvers + site.cnapi.resolvers) if site.cnapi else network.resolvers
+def _of_network(
+    site: Site,
+    network: Network,
+    routers: tuple[Ip, ...],
+    more_resolvers: tuple[Ip, ...] | None,
+    asked_for: bytes,
+) -> dict[int, bytes]:
+    """Returns the options that a network gives every client, with a place kept for the hostname."""
+    resolvers = network.resolvers
+    if more_resolvers is not None:
+        resolvers = tuple(dict.fromkeys(resolvers + more_resolvers))
     values = {
         Option.ROUTERS: _addresses(routers) or None,
         Option.RESOLVERS: _addresses(resolvers) or None,
@@ -103,7 +117,7 @@ class Reply(Struct, frozen=True):
     left_out: list[int]  # options for which there was no room
 
 
-def build_reply(request: Request, decision: Decision) -> Reply | None:
+def build_reply(request: Request, decision: Decision, terms: BootTerms) -> Reply | None:
     site, kind, asked = decision.site, decision.reply, request.message
     if kind is None:
         return None
@@ -112,7 +126,7 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     given = options_for(request, decision.node, decision.ip, network, site) if network else NO_OPTIONS
     boot = NO_BOOT
     if decision.link and leases:
-        boot = boot_for(request, decision.link, decision.ip, given, decision.platform, site)
+        boot = boot_for(request, decision.link, decision.ip, given, decision.platform, terms, site)
 
     essential: dict[int, bytes] = {
         Option.MESSAGE_TYPE: kind.to_bytes(),
@@ -125,7 +139,7 @@ def build_reply(request: Request, decision: Decision) -> Reply | None:
     if network and Option.SUBNET_SELECTION in asked.options:  # or the client drops it, RFC 3011 §2
         essential[Option.SUBNET_SELECTION] = asked.options[Option.SUBNET_SELECTION]
     essential |= boot.options
-    optional = parameters(request, decision, network, given, boot) if network else {}
+    optional = parameters(request, decision, network, given, boot, terms) if network else {}
     if decision.refusal:
         optional[Option.MESSAGE] = decision.refusal.reason.encode()
     options, left_out = _fit(request, essential, optional, site)

@@ -45,6 +45,6 @@ class Responder:
         refusal = decision.refusal
         if request.is_probe and refusal and refusal.reason is not Reason.UNTRUSTED_RELAY:
             decision = replace(decision, reply=MessageType.NAK)  # That tells it why, and silence would not.
-        if reply := build_reply(request, decision):
+        if reply := build_reply(request, decision, self._inventory.boots.terms):
             self._server_ids.remember(request)
         return decision, reply

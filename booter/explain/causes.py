@@ -6,7 +6,6 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from booter.boot.fetch import Denial
 from booter.boot.stages import NextFetch
 from booter.ipxe.script import is_url
 from booter.journal.event import DOWNLOADS_UNDER_WAY, TRANSPORTS, EventKind, Stage
@@ -15,6 +14,7 @@ from booter.journal.timelines import Facts, Step
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason, Trouble
 from booter.model.site import ReplyTo, Site
+from booter.pxe.fetch import Denial
 from booter.pxe.firmware import PROBE, BootClient
 
 _ENDINGS: dict[str, str] = {

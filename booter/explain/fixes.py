@@ -78,7 +78,7 @@ def _resembled_rack(info: RelayInfo, site: Site) -> Rack | None:
 
 
 def _new_network(tag: str, evidence: RelayEvidence, site: Site, condition: str) -> Fix:
-    if site.napi:
+    if not site.lists_networks:
         return Fix(
             f"{condition}, give NAPI a network with the nic tag {tag}, and put it in the admin pool.", []
         )

@@ -15,7 +15,7 @@ from booter.inventory.interfaces import InterfaceReconciler
 from booter.inventory.lease_clock import LeaseClock
 from booter.inventory.machines import StoredMachines
 from booter.inventory.ping_check import PingCheck
-from booter.inventory.protocol import LeaseRequest, Usage
+from booter.inventory.protocol import NOT_TRITON, LeaseRequest, Usage
 from booter.inventory.reservations import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
@@ -27,6 +27,7 @@ from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Committed
 from booter.model.site import Site
 from booter.ping import Pinger
+from booter.pxe.source import BootSource
 from booter.store.archive import LedgerArchive
 from booter.store.errors import InventoryUnavailable, WriteConflict, retry_on_conflict
 from booter.store.own_ledger import ledger_on
@@ -39,7 +40,10 @@ MIN_INFRASTRUCTURE = 4  # a network keeps this many out, or an eighth of its add
 
 
 class LocalInventory:
-    boots = None  # the site file says what each node boots
+    boots: BootSource  # The daemon sets it.
+    boot_trackers = ()
+    boot_cache = NOT_TRITON
+    is_remote = False
     network_trouble = None  # the networks come from the site file
 
     _assignments: Assignments  # once it is open

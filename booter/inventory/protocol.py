@@ -1,7 +1,7 @@
 """What the rest of booter may ask of an inventory."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ from booter.model.refusal import Refusal
 from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
 from booter.model.topology import Topology
-from booter.model.triton import BootPlan
+from booter.pxe.source import BootCache, BootSource, BootTracker
 from booter.store.protocol import Archive, Heads
 
 T = TypeVar("T")
@@ -40,39 +40,14 @@ class Usage(Struct, frozen=True):
     answers_every_ping: bool = False
 
 
-class BootSummary(Struct, frozen=True, gc=False):
-    platform: str
-    hostname: str | None
-    at: float  # when the services last confirmed it, in Unix time
+class Unsupported(Struct, frozen=True):
+    """Stands in for a part that this site's backend does not have, and tells the operator why."""
+
+    reason: str
+    message: str
 
 
-class BootSource(Protocol):
-    """What nodes boot, where that is not in the site file. Its coroutines may raise InventoryUnavailable."""
-
-    @property
-    def summaries(self) -> Mapping[Mac, BootSummary]:
-        """What is known without asking anyone."""
-
-    def begin(self, mac: Mac) -> None:
-        """A DISCOVER from firmware: unless a boot is under way, all about this node is asked anew."""
-
-    def leased(self, mac: Mac, *, names_script: bool) -> None:
-        """An ACK to firmware, by which `begin` tells a retransmit from a node that has started over."""
-
-    async def prepare(self, mac: Mac) -> None:
-        """Before an offer. Once this returns, the node's files can be fetched."""
-
-    async def plan(self, mac: Mac, *, for_script: bool) -> BootPlan | None:
-        """None without an admin address. A script ends the boot; other files go with the last script."""
-
-    async def describe(self, mac: Mac) -> dict[str, Any]:
-        """{ipxe, menu_lst, networking, bootparams, warnings}. Changes nothing. Raises NotFound."""
-
-    async def default_platform(self) -> str:
-        """What a new node boots."""
-
-    async def refresh(self) -> int:
-        """Bring what is kept for an outage up to date. Returns the number of NICs."""
+NOT_TRITON = Unsupported("not-triton", "this site has no [cnapi]; this is for a Triton site")
 
 
 class Guest(Protocol):
@@ -176,11 +151,21 @@ class Inventory(Protocol):
         """The site in force, with the inventory's networks. Read it once per request."""
 
     @property
+    def is_remote(self) -> bool:
+        """Whether another service chooses and keeps the addresses, so that listing them is slow."""
+
+    @property
     def network_trouble(self) -> str | None:
         """Says why the admin networks of `site` are missing or may be out of date. It may quote NAPI."""
 
     @property
-    def boots(self) -> BootSource | None: ...
+    def boots(self) -> BootSource: ...
+
+    @property
+    def boot_trackers(self) -> Sequence[BootTracker]: ...
+
+    @property
+    def boot_cache(self) -> BootCache | Unsupported: ...
 
     @property
     def ipam(self) -> Ipam: ...

@@ -19,7 +19,7 @@ PACKAGED = (Arch.BIOS, Arch.X86_64)
 
 
 def find_loader(name: str, directories: Iterable[Path]) -> Path | None:
-    return next((each / name for each in directories if os.path.isfile(each / name)), None)
+    return next(filter(os.path.isfile, (directory / name for directory in directories)), None)
 
 
 def missing_loader_advice(arch: Arch) -> Trouble:

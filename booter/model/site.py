@@ -122,6 +122,21 @@ class Site:
     ignored_keys: tuple[str, ...]  # of a config.json; in a TOML file they are faults
     fingerprints: Mapping[str, str]  # by section; only with server.database
 
+    @property
+    def lists_networks(self) -> bool:
+        """Whether the site file has the networks. Otherwise only the inventory knows them."""
+        return self.napi is None
+
+    @property
+    def lists_platforms(self) -> bool:
+        """Whether the site file says what nodes boot. Otherwise only the boot source knows."""
+        return self.cnapi is None
+
+    @property
+    def service_urls(self) -> tuple[str | None, str | None, str | None]:
+        """The URLs of NAPI, CNAPI and VMAPI."""
+        return self.napi.url if self.napi else None, self.cnapi.url if self.cnapi else None, self.vmapi_url
+
     @cached_property
     def topology(self) -> Topology:
         return Topology(self.networks, self.declared_racks)

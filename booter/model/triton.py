@@ -1,10 +1,11 @@
-"""The settings of a site that uses Triton's services, and what CNAPI has a node boot."""
+"""The settings of a site that uses Triton's services."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from booter.model.addresses import Ip, Mac
+from booter.model.addresses import Ip
+
+GRUB_LOADER = "pxegrub"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,20 +49,3 @@ class Cnapi:
     resolvers: tuple[Ip, ...]
     overlay: Overlay | None
     cache: Cache
-
-
-@dataclass(frozen=True, slots=True)
-class BootPlan:
-    """Every text in it is safe to put in a script, and every path stays inside its directory."""
-
-    mac: Mac
-    ip: Ip
-    netmask: Ip
-    router: Ip | None  # towards the server, if that is on another subnet
-    platform: str
-    is_linux: bool
-    args: tuple[str, ...]  # each KEY=VALUE
-    flags: Mapping[str, str]  # each flag's words, by its name; none for a flag that is off
-    serial: str
-    console: str
-    bootfs: Mapping[str, bytes]  # in the order in which scripts list them

@@ -43,10 +43,8 @@ class Services:
 
 
 def services_of(site: "Site") -> Services:
-    tags = {} if site.napi else {each.name.lower(): str(each.tag) for each in site.networks}
-    return Services(
-        site.napi.url if site.napi else None, site.cnapi.url if site.cnapi else None, site.vmapi_url, tags
-    )
+    listed = site.networks if site.lists_networks else ()
+    return Services(*site.service_urls, {network.name.lower(): str(network.tag) for network in listed})
 
 
 def is_uuid(text: str) -> bool:

@@ -5,11 +5,11 @@ import socket
 from collections import Counter
 from contextlib import suppress
 
-from booter.boot.fetch import Denial, Fetch
 from booter.boot.resolver import BootFiles
 from booter.journal.event import EventKind
 from booter.model.addresses import Ip
 from booter.model.refusal import Malformed
+from booter.pxe.fetch import Denial, Fetch
 from booter.pxe.firmware import PROBE
 from booter.sockets import Arrival, Endpoint, UdpListener
 from booter.tftp import wire

@@ -4,23 +4,44 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from booter.ipxe.script import is_script_word
-from booter.ipxe.triton_paths import NETWORKING
 from booter.model.addresses import Ip, Mac
 from booter.model.site import Site
-from booter.model.triton import BootPlan
 from booter.napi_client.records import BootRecord, ModuleRecord
 from booter.triton.cache import CachedBoot
+from booter.triton.paths import NETWORKING
 
 MAX_BOOT_BYTES = 1 << 20
 MAX_MODULE_PATH = 200
 
 _PATH_PART = re.compile(r"[\w.+@=,:~-]+", re.ASCII)
 _NO_SERIAL = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class BootPlan:
+    """What CNAPI has a node boot.
+
+    Every text in it is safe to put in a script, and every path stays inside its directory.
+    """
+
+    mac: Mac
+    ip: Ip
+    netmask: Ip
+    router: Ip | None  # towards the server, if that is on another subnet
+    platform: str
+    is_linux: bool
+    args: tuple[str, ...]  # each KEY=VALUE
+    flags: Mapping[str, str]  # each flag's words, by its name; none for a flag that is off
+    serial: str
+    console: str
+    bootfs: Mapping[str, bytes]  # in the order in which scripts list them
 
 
 def plan_of(mac: Mac, boot: CachedBoot, site: Site) -> tuple[BootPlan, list[str]]:

@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from booter.inventory.protocol import BootSummary
 from booter.model.addresses import Ip, Mac
 from booter.napi_client.records import AdminNetworks, NicRecord
+from booter.pxe.source import BootSummary
 from booter.sqlite import Database
 from booter.store.errors import InventoryUnavailable
 

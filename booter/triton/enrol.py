@@ -14,7 +14,7 @@ from booter.napi_client.records import NicRecord
 from booter.napi_client.service import Rejection, UpstreamError
 from booter.store.errors import InventoryUnavailable
 from booter.triton.admin_pool import AdminPool
-from booter.triton.boot_source import Boots
+from booter.triton.boot_source import CnapiBoot
 from booter.triton.fetch import hardware_of
 from booter.triton.nics import NEW_NODE_PATIENCE_SECONDS, Nics
 
@@ -63,7 +63,7 @@ class Enrolment:
         provisioner: Provisioner,
         pool: AdminPool,
         nics: Nics,
-        boots: Boots | None,
+        boots: CnapiBoot | None,
         warn: Callable[[str], None],
     ) -> None:
         self._client = client

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from booter.inventory.machines import StoredMachines
-from booter.inventory.protocol import LeaseRequest, Usage
+from booter.inventory.protocol import NOT_TRITON, LeaseRequest, Unsupported, Usage
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
 from booter.meters import Meters
@@ -25,6 +25,7 @@ from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
+from booter.pxe.source import BootCache, BootSource, BootTracker
 from booter.store.archive import LedgerArchive
 from booter.store.dry_run import DryRunStore
 from booter.store.errors import InventoryUnavailable
@@ -32,7 +33,7 @@ from booter.store.own_ledger import ledger_on
 from booter.store.watched_sqlite import WatchedSqlite
 from booter.triton.admin_pool import PATIENCE_SECONDS, AdminPool
 from booter.triton.allocation import NapiIpam
-from booter.triton.boot_source import Boots
+from booter.triton.boot_source import CnapiBoot
 from booter.triton.cache import TritonCache
 from booter.triton.enrol import Enrolment, pool_exhausted
 from booter.triton.networks import usage_of
@@ -50,6 +51,10 @@ _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
 class TritonInventory:
     identities = None  # NAPI knows a node by its MAC
     heads = None
+    is_remote = True
+    boots: BootSource  # The daemon sets it.
+    boot_trackers: Sequence[BootTracker] = ()
+    boot_cache: BootCache | Unsupported = NOT_TRITON
 
     def __init__(
         self,
@@ -58,14 +63,18 @@ class TritonInventory:
         warn: Callable[[str], None],
         *,
         read_only: bool = False,
-        with_boots: bool = True,
+        is_rehearsal: bool = False,
         meters: Meters | None = None,
     ) -> None:
-        """`read_only` is for queries: the state directory is read if it can be, and never written."""
+        """With `read_only`, the state directory is read if it can be, and never written.
+
+        A rehearsal also leaves NAPI as it is, and asks CNAPI nothing.
+        """
         self.site = site
         self._napi = napi
         self._warn = warn
-        self._read_only = read_only
+        self._read_only = read_only = read_only or is_rehearsal
+        self._is_rehearsal = is_rehearsal
         state_dir = site.server.state_dir
         self._ledger = ledger_on(
             DryRunStore(site.server, warn) if read_only else WatchedSqlite(state_dir, warn)
@@ -87,15 +96,15 @@ class TritonInventory:
             with_tags=site.cnapi is not None,
         )
         self._usage_counter = UsageCounter(lambda: self.site, self._pool, meters)
-        self.boots: Boots | None = None
-        if site.cnapi and with_boots:
+        self.cnapi_boot: CnapiBoot | None = None
+        if site.cnapi:
             cnapi = CnapiClient(site.cnapi.url, keep_alive=napi.keep_alive, meters=meters)
             upstream = Upstream(
                 lambda: self.site, self._client, cnapi, self._pool, self._nics, self._cache, meters
             )
-            self.boots = Boots(upstream, warn)
+            self.cnapi_boot = CnapiBoot(upstream, warn)
         provisioner = Provisioner(self._client)
-        self._enrolment = Enrolment(self._client, provisioner, self._pool, self._nics, self.boots, warn)
+        self._enrolment = Enrolment(self._client, provisioner, self._pool, self._nics, self.cnapi_boot, warn)
         self.ipam = NapiIpam(lambda: self.site, self._client, provisioner, self._nics, self._kept_usage)
 
     @property
@@ -104,13 +113,14 @@ class TritonInventory:
 
     async def open(self) -> list[str]:
         await self._cache.open()
-        if self.site.cnapi is None:  # which would say what each node boots
+        if self.site.cnapi is None:  # With CNAPI, booter keeps no machines.
             await self._ledger.open()
         if self.site.cnapi and not (self._cache.has_imported or self._read_only):
             await import_old_cache(self.site, self.site.cnapi, self._cache, self._warn)
-        await asyncio.gather(
-            self._pool.open(self._napi.pool_seconds), *([self.boots.open()] if self.boots else [])
-        )
+        openings = [self._pool.open(self._napi.pool_seconds)]
+        if self.cnapi_boot and not self._is_rehearsal:
+            openings.append(self.cnapi_boot.open())
+        await asyncio.gather(*openings)
         return await self._follow_site()
 
     async def apply(self, site: Site) -> list[str]:
@@ -119,8 +129,8 @@ class TritonInventory:
         return [*filter(None, [self._pool.failure]), *await self._follow_site()]
 
     async def close(self) -> None:
-        if self.boots:
-            await self.boots.close()
+        if self.cnapi_boot:
+            await self.cnapi_boot.close()
         await self._usage_counter.close()
         await self.ipam.close()
         await self._pool.close()
@@ -201,8 +211,8 @@ class TritonInventory:
 
     def end_boot(self, mac: Mac) -> None:
         self._nics.forget(mac)
-        if self.boots:
-            self.boots.end(mac)
+        if self.cnapi_boot:
+            self.cnapi_boot.end(mac)
 
     async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
         with asking():
@@ -256,6 +266,8 @@ class TritonInventory:
         return [*warnings, *await follow_site(self.site, self.machines, self._ledger)]
 
     async def _give_address(self, mac: Mac, place: ClientLink, *, may_move: bool) -> Ip | Refusal:
+        if self._is_rehearsal:
+            return self.preview(mac, place)
         return await self._enrolment.give_address(mac, place, may_move=may_move)
 
     def _on_new_networks(self) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from cachetools import TTLCache
 
-from booter.ipxe.triton_paths import images
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.flights import SingleFlight
 from booter.napi_client.records import PlatformRecord
 from booter.napi_client.service import UpstreamError
 from booter.triton.cache import MAX_PLATFORMS, TritonCache
+from booter.triton.paths import images
 
 LINUX, SMARTOS = "linux", "smartos"
 UNLISTED_SECONDS = 60.0

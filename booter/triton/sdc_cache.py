@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from booter.ipxe import triton_paths as paths
 from booter.model.addresses import Ip, Mac
 from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.site import Site
 from booter.model.triton import Cnapi
 from booter.napi_client.records import AdminNetworks, NetworkRecord, NicRecord, PoolRecord
+from booter.triton import paths
 from booter.triton.boot_plan import MAX_BOOT_BYTES, plan_of
 from booter.triton.cache import MAX_NICS, CachedBoot, TritonCache
 from booter.triton.platforms import LINUX, system_on_disk

@@ -11,13 +11,11 @@ from pathlib import Path
 from cachetools import TTLCache
 
 from booter.atomic import replace_file
-from booter.ipxe.triton_files import node_files
-from booter.ipxe.triton_paths import bootfs_dir
 from booter.meters import Meters
 from booter.model.addresses import Mac
 from booter.model.nic_tag import is_admin_tag
 from booter.model.site import Server, Site
-from booter.model.triton import BootPlan, Cnapi
+from booter.model.triton import Cnapi
 from booter.napi_client.cnapi import CnapiClient
 from booter.napi_client.napi import NapiClient
 from booter.napi_client.records import NicRecord
@@ -25,11 +23,13 @@ from booter.napi_client.service import UpstreamError
 from booter.store.errors import InventoryUnavailable
 from booter.triton.admin_pool import AdminPool
 from booter.triton.boot_params import boot_of
-from booter.triton.boot_plan import plan_of
+from booter.triton.boot_plan import BootPlan, plan_of
 from booter.triton.cache import MAX_NICS, CachedBoot, TritonCache
 from booter.triton.fetch import FactFetcher, NodeFacts
 from booter.triton.nics import BOOT_SECONDS, Nics
+from booter.triton.paths import bootfs_dir
 from booter.triton.platforms import Platforms
+from booter.triton.scripts import node_files
 
 # The other server runs as another user, whatever this one's umask.
 _FILE_MODE, _DIRECTORY_MODE = 0o644, 0o755

@@ -6,10 +6,10 @@ from pathlib import Path
 from aiohttp import hdrs, web
 from aiohttp.abc import AbstractStreamWriter
 
-from booter.boot.fetch import Denial, Fetch
 from booter.boot.resolver import BootFiles
 from booter.journal.event import EventKind
 from booter.model.addresses import Ip
+from booter.pxe.fetch import Denial, Fetch
 from booter.pxe.firmware import PROBE
 from booter.pxe.urls import done_owner
 

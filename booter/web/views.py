@@ -161,7 +161,7 @@ def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> Document
 
 def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> Document:
     """Returns a NIC's entry in `booter nodes`."""
-    site, boot = inventory.site, inventory.boots.summaries.get(mac) if inventory.boots else None
+    site, boot = inventory.site, inventory.boots.summaries.get(mac)
     held, guest = sorted(held, key=_main_first), inventory.ipam.guests().get(mac)
     main, node, progress = next(iter(held), None), site.node_of(mac), journal.progress(mac)
     rack_id = _rack_id(main, guest) if main else progress.rack if progress else None
@@ -170,7 +170,7 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
     order = machine.boot_order or machine.install_order
     boots = main.tag.purpose == ADMIN if main else node is not None or order is not None
     platform = boot.platform if boot else site.next_platform(machine, node, rack) if boots else None
-    has_state = site.cnapi is None and (boots or not machine.is_blank)
+    has_state = inventory.boots.terms.keeps_machines and (boots or not machine.is_blank)
     stage = (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None)
     is_misfit = any(
         each.state is AddressState.OUT_OF_RANGE

@@ -30,8 +30,7 @@ _LOADED_LATE = (
     "booter.store.postgres.journals",
     "booter.store.postgres.store",
     "booter.tools.probe",
-    "booter.tools.replay.rehearsal",
-    "booter.tools.triton",
+    "booter.triton.verbs",
 )
 _WITH_SCAPY = ("booter.tools.replay.capture", "booter.tools.replay.rows")
 

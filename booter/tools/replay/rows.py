@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 from msgspec import Struct
 
+from booter.daemon.backends import rehearsal_inventory
 from booter.dhcp.events import report
 from booter.dhcp.request import read_request
 from booter.dhcp.responder import Responder
@@ -14,9 +15,8 @@ from booter.model.refusal import Malformed, Reason
 from booter.model.site import Site
 from booter.sockets import Arrival
 from booter.tools.replay.capture import PROXY_PORT, CapturedRequest
-from booter.tools.replay.rehearsal import rehearsal_inventory
 
-_TYPES = {each.value: each.name for each in MessageType} | {10: "LEASEQUERY"}  # RFC 4388
+_TYPES = {kind.value: kind.name for kind in MessageType} | {10: "LEASEQUERY"}  # RFC 4388
 
 
 class ReplayedRequest(Struct, kw_only=True):
@@ -83,7 +83,7 @@ async def _fill(
     row.rack, row.reason, row.message = event.rack, event.reason, event.message
     row.reply = decision.reply.name if decision.reply else None
     if reply and (ip := reply.message.yiaddr):
-        if inventory.site.napi and all(each.ip != ip for each in inventory.known(request.mac)):
+        if inventory.is_remote and all(own.ip != ip for own in inventory.known(request.mac)):
             row.message = "; ".join(filter(None, ["NAPI would choose its address", row.message]))
         else:
             row.ip = str(ip)

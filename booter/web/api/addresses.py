@@ -141,7 +141,7 @@ class AddressRoutes:
     def _guard_release(self, mac: Mac, assignments: Sequence[Assignment], body: _Release) -> None:
         """Refuses a locked machine, and without consent the addresses that one in service is running on."""
         inventory = self._inventory
-        if inventory.site.cnapi:
+        if not inventory.boots.terms.keeps_machines:
             return
         machine = inventory.machines.get(mac)
         granted(refusal_if_locked(machine, inventory))

@@ -16,7 +16,7 @@ from booter.model.network import Rack
 from booter.model.refusal import BadRequest
 from booter.web.api.addresses import AddressRoutes
 from booter.web.api.backup import IMPORT_PATH, MAX_IMPORT_BYTES, backup_routes, import_routes
-from booter.web.api.common import api_description, boots_of, granted, guard, json_response
+from booter.web.api.common import api_description, granted, guard, json_response, supported
 from booter.web.api.documents import DocumentRoutes
 from booter.web.api.explain import explain_routes
 from booter.web.api.heads import caught_up, head_routes, losses_of, notices_of
@@ -119,10 +119,10 @@ class Api:
 
     async def _boot(self, request: web.Request) -> web.Response:
         mac = mac_of(request.match_info["node"], self._inventory)
-        return json_response(await boots_of(self._inventory).describe(mac))
+        return json_response(await supported(self._inventory.boot_cache).describe(mac))
 
     async def _refresh(self, _: web.Request) -> web.Response:
-        return json_response({"nics": await boots_of(self._inventory).refresh()})
+        return json_response({"nics": await supported(self._inventory.boot_cache).refresh()})
 
     async def _reload(self, _: web.Request) -> web.Response:
         return json_response({"warnings": [*await self._reload_site(), *notices_of(self._inventory)]})

@@ -13,7 +13,7 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
 from booter.config.table import ConfigError
-from booter.inventory.protocol import BootSource, Inventory
+from booter.inventory.protocol import Unsupported
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.netconfig import LookupFailed, NotOnNetwork
 from booter.store.errors import InventoryUnavailable
@@ -86,10 +86,11 @@ def granted(result: T | Refusal) -> T:
     return result
 
 
-def boots_of(inventory: Inventory) -> BootSource:
-    if inventory.boots is None:
-        raise Failure(409, "not-triton", "this site has no [cnapi]; this is for a Triton site")
-    return inventory.boots
+def supported(part: T | Unsupported) -> T:
+    """Returns a part of the inventory, or raises Failure if this site's backend has none."""
+    if isinstance(part, Unsupported):
+        raise Failure(409, part.reason, part.message)
+    return part
 
 
 def guard(token: str, large_bodies: Mapping[str, int]) -> Middleware:

@@ -7,20 +7,20 @@ import re
 from aiohttp import web
 
 from booter import netconfig
-from booter.boot.context import BootContext, boot_networks, known_network, sample_context
-from booter.boot.fetch import Denial, Denied
+from booter.boot.context import boot_networks, known_network, sample_context
 from booter.boot.metadata import NETWORK_FORMATS, host_for
-from booter.boot.node_files import context_of, preview_file, script_of
+from booter.boot.node_files import known_context, preview_file
 from booter.exports.export import Export, render_export
 from booter.hostnet.openstack import LATEST
 from booter.hostnet.text import Rendered
 from booter.inventory.protocol import Inventory
 from booter.model.addresses import Mac
-from booter.model.refusal import BadRequest, NotFound, Reason
+from booter.model.refusal import BadRequest
 from booter.netconfig._questions import QUESTIONS, Question, answer
 from booter.netconfig._services import services_of
+from booter.pxe.fetch import Denial, Denied
 from booter.pxe.urls import VERSION
-from booter.web.api.common import Failure, boots_of, granted, json_response, read_body
+from booter.web.api.common import Failure, granted, json_response, read_body, supported
 from booter.web.api.names import mac_of
 
 _BOOT_FORMATS = ("ipxe", "menu-lst", "networking")
@@ -65,19 +65,14 @@ class DocumentRoutes:
             context = sample_context(inventory.site, node, network, inventory.machines.get(mac))
             warnings = [f"{node.hostname} has not booted yet, so this has made-up addresses in {network}"]
         else:
-            context, warnings = await self._subject(mac), []
+            context, warnings = await known_context(mac, inventory), []
         text = _shown(await preview_file(context, request.match_info["name"].strip(), inventory)).text
         return json_response({"text": text, "document": None, "warnings": warnings})
 
-    async def _subject(self, mac: Mac) -> BootContext:
-        if isinstance(context := await context_of(mac, None, self._inventory), Denied):
-            raise NotFound(Reason.UNKNOWN_NODE, context.message)
-        return context
-
     async def _boot_file(self, mac: Mac, form: str) -> Rendered:
-        if form == "ipxe" and self._inventory.boots is None:
-            return _shown(await script_of(await self._subject(mac), self._inventory))
-        text = (await boots_of(self._inventory).describe(mac))[form.replace("-", "_")]
+        if form == "ipxe":
+            return _shown(await self._inventory.boots.preview_script(mac))
+        text = (await supported(self._inventory.boot_cache).describe(mac))[form.replace("-", "_")]
         if text is None:
             raise Failure(
                 404, "not-found", f"no NIC of {mac} has an admin nic tag, so it gets no networking.json"

@@ -58,7 +58,7 @@ class Consent(Whom, kw_only=True):
 
 async def select(whom: Whom, inventory: Inventory, journal: Journal) -> Callable[[], Selection]:
     """Looks the names up. What it returns reads the machines as they are then, for a plan to rest on."""
-    if inventory.site.cnapi:
+    if not inventory.boots.terms.keeps_machines:
         raise Failure(
             409, Reason.UNSAFE_WITH_NAPI, "with [cnapi], CNAPI says what a node boots; set it there"
         )

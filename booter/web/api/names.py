@@ -9,7 +9,7 @@ from booter.model.text import choices
 
 
 def mac_of(node: str, inventory: Inventory) -> Mac:
-    name, summaries = node.strip().lower(), inventory.boots.summaries if inventory.boots else {}
+    name, summaries = node.strip().lower(), inventory.boots.summaries
     if declared := inventory.site.by_hostname.get(name):
         return declared.mac
     if ip := _address(name):

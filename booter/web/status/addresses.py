@@ -29,7 +29,7 @@ class Listing(Struct, frozen=True):
 class AddressLister:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._is_remote = inventory.site.napi is not None
+        self._is_remote = inventory.is_remote
         self._listing = Cached(self._list, NAPI_REST_SECONDS if self._is_remote else 0.0)
         self._has_failed = False
 

@@ -8,11 +8,11 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from booter.boot.fetch import Denial
 from booter.journal.journal import MAX_FACT_LENGTH, Journal
 from booter.journal.timelines import Facts, Step
 from booter.model.redaction import without_credentials, without_user_info
 from booter.model.refusal import Reason
+from booter.pxe.fetch import Denial
 
 _PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|\S+)", re.IGNORECASE)
 _SERVICE = re.compile(r"\bC?NAPI\b")

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from booter.boot.fetch import Fetch
 from booter.boot.node_files import call_done, fetch_script
 from booter.inventory.ping_check import PingCheck
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.machine import InstallOrder, Machine
+from booter.pxe.fetch import Fetch
 from booter.web.api.app import Api
 from tests.support.head import Head
 from tests.support.losses import copy_of, roll_back

@@ -4,6 +4,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from booter.boot.site_platforms import SitePlatforms
 from booter.config.site_file import load_site
 from booter.dhcp.events import report
 from booter.dhcp.plan import Decision
@@ -49,7 +50,7 @@ def dhcp(data):
         decision = Decision(_site(), place, MessageType.OFFER, Ip(place.networks[0].subnet.first + 9))
     else:
         decision = Decision(_site(), reply=MessageType.NAK, refusal=place)
-    reply = build_reply(request, decision)
+    reply = build_reply(request, decision, SitePlatforms.terms)
     sent = encode(reply.message)
     assert 300 <= len(sent) <= 1472 and decode(sent) == reply.message
     for echoed in (61, 82):

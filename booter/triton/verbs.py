@@ -1,11 +1,8 @@
-"""What commands ask of NAPI and CNAPI without the daemon. Only `refresh` changes anything."""
+"""What commands ask of NAPI and CNAPI without the daemon. None of it changes anything."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from typing import Any
 
-from booter.daemon import state_dir
-from booter.inventory.protocol import BootSource
 from booter.model.addresses import Mac
 from booter.model.nic_tag import ADMIN, is_admin_tag
 from booter.model.refusal import BooterError
@@ -19,7 +16,6 @@ from booter.napi_client.service import UpstreamError
 from booter.triton.admin_pool import NO_ADMIN_NETWORK, UNREADABLE, usable_networks
 from booter.triton.boot_params import links_of
 from booter.triton.fetch import Hardware, hardware_of
-from booter.triton.inventory import TritonInventory
 from booter.triton.networking import render_networking
 from booter.triton.networks import Networks
 
@@ -27,13 +23,13 @@ Say = Callable[[str], None]
 
 
 async def ping_napi(site: Site) -> dict[str, Any]:
-    async with NapiClient(_napi(site)) as napi:
+    async with NapiClient(require_napi(site)) as napi:
         return await napi.ping()
 
 
 async def check_admin_networks(site: Site, warn: Say) -> None:
     """Reads the admin networks as the daemon does. Raises BooterError unless a node could boot on one."""
-    async with NapiClient(_napi(site)) as napi:
+    async with NapiClient(require_napi(site)) as napi:
         try:
             answer = await napi.admin_networks(with_tags=site.cnapi is not None)
         except UpstreamError as error:
@@ -43,39 +39,27 @@ async def check_admin_networks(site: Site, warn: Say) -> None:
 
 
 async def get_nic(site: Site, mac: Mac) -> dict[str, Any]:
-    async with NapiClient(_napi(site)) as napi:
+    async with NapiClient(require_napi(site)) as napi:
         return (await napi.require_nic(mac)).document
 
 
 async def every_network(site: Site) -> Topology:
-    async with NapiClient(_napi(site)) as napi:
+    async with NapiClient(require_napi(site)) as napi:
         return Networks(await napi.networks(), site).topology
 
 
 async def cnapi_boot_params(site: Site, server: str) -> dict[str, Any]:
-    async with CnapiClient(_cnapi(site).url, keep_alive=False) as cnapi:
+    async with CnapiClient(require_cnapi(site).url, keep_alive=False) as cnapi:
         return await cnapi.boot_document(server)
 
 
-async def describe_boot(site: Site, mac: Mac) -> dict[str, Any]:
-    async with _boots(site, lambda _: None, read_only=True) as boots:
-        return await boots.describe(mac)
-
-
-async def refresh(site: Site, warn: Say) -> int:
-    _cnapi(site)
-    with state_dir.locked(site.server.state_dir):
-        async with _boots(site, warn, read_only=False) as boots:
-            return await boots.refresh()
-
-
 async def server_networking(site: Site, name: str, trace: Say) -> str:
-    """networking.json for a server that does not boot from the network, such as a head node."""
-    settings = _cnapi(site)
-    async with NapiClient(_napi(site)) as napi, CnapiClient(settings.url, keep_alive=False) as cnapi:
+    """Renders networking.json for a server that does not boot from the network, such as a head node."""
+    settings = require_cnapi(site)
+    async with NapiClient(require_napi(site)) as napi, CnapiClient(settings.url, keep_alive=False) as cnapi:
         servers = await cnapi.servers()
-        matches = [each for each in servers if each.uuid == name.lower()]
-        matches += [each for each in servers if each.hostname == name]
+        matches = [server for server in servers if server.uuid == name.lower()]
+        matches += [server for server in servers if server.hostname == name]
         if not matches:
             raise BooterError(f"CNAPI has no server with the UUID or hostname {name!r}")
         server = matches[0]
@@ -87,9 +71,9 @@ async def server_networking(site: Site, name: str, trace: Say) -> str:
         trace(f"admin NIC {admin_nic.mac}")
         hardware = hardware.led_by(admin_nic)
         tags = {tag.name: tag for tag in await napi.tags()}
-    if missing := [each for each in hardware.tag_names if each not in tags]:
+    if missing := [tag for tag in hardware.tag_names if tag not in tags]:
         raise BooterError(f"NAPI does not list the nic tag {missing[0]}")
-    links = links_of(hardware, [tags[each] for each in hardware.tag_names], admin_nic)
+    links = links_of(hardware, [tags[tag] for tag in hardware.tag_names], admin_nic)
     return render_networking(links, server.hostname, settings)
 
 
@@ -97,32 +81,20 @@ def _admin_nic(hardware: Hardware, is_admin: Callable[[str], bool]) -> NicRecord
     macs = [nic.mac for nic in hardware.nics if any(map(is_admin, nic.nic_tags_provided))]
     macs += [
         mac
-        for each in hardware.aggregations
-        if any(map(is_admin, each.nic_tags_provided))
-        for mac in each.macs
+        for aggregation in hardware.aggregations
+        if any(map(is_admin, aggregation.nic_tags_provided))
+        for mac in aggregation.macs
     ]
     return next((nic for mac in macs for nic in hardware.nics if nic.mac == mac), None)
 
 
-@asynccontextmanager
-async def _boots(site: Site, warn: Say, *, read_only: bool) -> AsyncIterator[BootSource]:
-    _cnapi(site)
-    inventory = TritonInventory(site, _napi(site), warn, read_only=read_only)
-    assert inventory.boots
-    try:
-        await inventory.open()
-        yield inventory.boots
-    finally:
-        await inventory.close()
-
-
-def _napi(site: Site) -> Napi:
+def require_napi(site: Site) -> Napi:
     if site.napi is None:
         raise BooterError(f"{site.source} has no [napi]; this command is for a Triton site")
     return site.napi
 
 
-def _cnapi(site: Site) -> Cnapi:
+def require_cnapi(site: Site) -> Cnapi:
     if site.cnapi is None:
         raise BooterError(f"{site.source} has no [cnapi]; this command is for a Triton site")
     return site.cnapi

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from booter.model.addresses import Mac
 
-GRUB_LOADER = "pxegrub"
 NODE_CONFIG = "extra/joysetup/node.config"
 NETWORKING = "networking.json"
 POOL_CACHE = "admin_network_pool.json"
@@ -48,6 +47,6 @@ def is_script(path: str) -> bool:
 
 
 def owner(path: str) -> Mac | None:
-    """The node whose script or bootfs file this is."""
+    """Returns the node whose script or bootfs file this is."""
     match = _SCRIPT.fullmatch(path) or _BOOTFS.fullmatch(path)
     return Mac(bytes.fromhex(match[1]).hex(":")) if match else None

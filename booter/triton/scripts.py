@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterator, Mapping
 
-from booter.ipxe import triton_paths as paths
 from booter.model.site import Server
-from booter.model.triton import BootPlan, Cnapi
+from booter.model.triton import Cnapi
+from booter.triton import paths
+from booter.triton.boot_plan import BootPlan
 
 _SERIAL_UNITS = {"ttya": 0, "ttyb": 1, "ttyc": 2, "ttyd": 3}
 
 
 def node_files(plan: BootPlan, server: Server, cnapi: Cnapi) -> dict[str, bytes]:
-    """By path under root, the scripts last. It looks for the platform's hash file on disk."""
+    """Renders a node's files by path under root, the scripts last. It looks for a hash file on disk."""
     scripts = _Scripts(plan, server, cnapi)
     bootfs = {f"{paths.bootfs_dir(plan.mac)}/{name}": content for name, content in plan.bootfs.items()}
     menu = scripts.linux_menu() if plan.is_linux else scripts.smartos_menu()
@@ -40,8 +41,8 @@ class _Scripts:
     def smartos_ipxe(self) -> Iterator[str]:
         plan, base = self._plan, self._next_server
         yield f"kernel {base}/{self._smartos_kernel(plan.flags, plan.args, plan.console)}"
-        yield from (f"module {base}/{each}" for each in self._ramdisk_modules(self._has_hash))
-        yield from (f"module {base}/{each} " for each in self._bootfs_modules())
+        yield from (f"module {base}/{module}" for module in self._ramdisk_modules(self._has_hash))
+        yield from (f"module {base}/{module} " for module in self._bootfs_modules())
 
     def linux_ipxe(self) -> Iterator[str]:
         plan, root_image = self._plan, paths.linux_root_image(self._plan.platform)
@@ -84,14 +85,14 @@ class _Scripts:
         ):
             yield from ("", f"title Live 64-bit{title}")
             yield f"  kernel$ /{self._smartos_kernel(flags, args, '${os_console}')}"
-            yield from (f"  module$ /{each}" for each in loads)
+            yield from (f"  module$ /{module}" for module in loads)
 
     def linux_menu(self) -> Iterator[str]:
         consoles = self._linux_consoles()
         yield from (f"variable os_console {consoles[-1]}", "", "title Live 64-bit")
         yield f"   kernel$ /{self._kernel} {' '.join(consoles)}"
         yield f"   initrd$ /{self._ramdisk}"
-        yield from (f"  module$ /{each}" for each in self._bootfs_modules())
+        yield from (f"  module$ /{module}" for module in self._bootfs_modules())
         yield f"  module$ /{paths.NODE_CONFIG} type=file name=etc/node.config"
 
     def _smartos_kernel(self, flags: Mapping[str, str], args: tuple[str, ...], console: str) -> str:

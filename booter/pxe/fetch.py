@@ -4,7 +4,7 @@ from enum import Enum
 
 from msgspec import Struct
 
-from booter.model.addresses import Ip
+from booter.model.addresses import Ip, Mac
 from booter.model.refusal import Trouble
 
 MAX_NAME_LENGTH = 1024
@@ -14,12 +14,12 @@ class Fetch(Struct, frozen=True):
     transport: str
     client: Ip
     name: str
-    is_probe: bool = False  # so it is no step of the node at that address
-    is_look: bool = False  # it asks only for the size, so no boot has begun
+    is_probe: bool = False  # A probe's fetch is no step of the node at that address.
+    is_look: bool = False  # It asks only for the size, so no boot has begun.
 
     @property
     def path(self) -> str:
-        """Relative to root. Some firmware writes backslashes, or starts with a slash."""
+        """The name as a path under root. Some firmware writes backslashes, or starts with a slash."""
         return "/".join(part for part in self.name.replace("\\", "/").split("/") if part not in ("", "."))
 
 
@@ -27,7 +27,7 @@ class Denial(Enum):
     NOT_FOUND = "not-found"
     FORBIDDEN = "forbidden"
     UNAVAILABLE = "unavailable"
-    FAILED = "failed"  # its template did
+    FAILED = "failed"  # Its template could not be rendered.
 
 
 class Denied(Struct, frozen=True):
@@ -38,3 +38,12 @@ class Denied(Struct, frozen=True):
     @property
     def message(self) -> str:
         return Trouble(self.cause, self.fix).message
+
+
+def not_its_own(mac: Mac, what: str) -> Denied:
+    """Denies a node's files to a client at another address."""
+    return Denied(
+        Denial.FORBIDDEN,
+        f"only its own address gets the {what} of {mac}",
+        'if there is NAT between the two, set server.node_files = "anyone"',
+    )

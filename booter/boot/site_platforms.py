@@ -1,0 +1,52 @@
+"""The BootSource whose platforms are in the site file, and are chosen by each machine's state."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from booter.boot.node_files import fetch_script, known_context, script_of
+from booter.inventory.protocol import Inventory
+from booter.ipxe.loaders import LOADER_NAMES
+from booter.ipxe.script import platform_images
+from booter.model.addresses import Mac
+from booter.model.machine import State
+from booter.model.network import Rack
+from booter.pxe.fetch import Denied, Fetch
+from booter.pxe.source import BootSummary, BootTerms, Images, OnMainLoop
+from booter.pxe.urls import script_owner, script_path
+
+
+class SitePlatforms:
+    terms = BootTerms(lambda mac, server: f"{server.url}/{script_path(mac)}")
+    loaders = frozenset(LOADER_NAMES.values())
+    summaries: Mapping[Mac, BootSummary] = {}
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+
+    def platform_of(self, mac: Mac, rack: Rack | None) -> str | None:
+        site = self._inventory.site
+        return site.next_platform(self._inventory.machines.get(mac), site.node_of(mac), rack)
+
+    async def platform_to_probe(self, mac: Mac, rack: Rack | None) -> str | None:
+        site, machine = self._inventory.site, self._inventory.machines.get(mac)
+        # A machine that waits for an order is probed for the installer that it will get.
+        is_waiting = machine.state is State.NEW and not machine.boot_order
+        installer = site.installer_for(site.node_of(mac), rack) if is_waiting else None
+        return installer or self.platform_of(mac, rack)
+
+    def images(self, platform: str, cpu: str) -> Images:
+        return platform_images(platform, cpu, self._inventory.site)
+
+    def is_script_of(self, mac: Mac, path: str) -> bool:
+        owner, inventory = script_owner(path), self._inventory
+        return owner is not None and inventory.site.macs_of(owner)[0] == inventory.machines.get(mac).mac
+
+    def why_hidden(self, path: Path, root: str) -> str | None:
+        return None  # Its templates are among the site's private files, which no source may serve.
+
+    async def node_file(self, fetch: Fetch, on_main_loop: OnMainLoop) -> str | Denied | None:
+        mac = script_owner(fetch.path)
+        return await on_main_loop(fetch_script(mac, fetch, self._inventory)) if mac else None
+
+    async def preview_script(self, mac: Mac) -> str | Denied:
+        return await script_of(await known_context(mac, self._inventory), self._inventory)
