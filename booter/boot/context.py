@@ -29,17 +29,17 @@ class BootContext:
     machine: Machine
     ip: Ip
     network: Network
-    is_sample: bool = False  # its addresses are
+    is_sample: bool = False  # Its addresses are made up.
 
     @classmethod
     def among(
-        cls, held: Sequence[Assignment], mac: Mac, machine: Machine, site: Site
+        cls, held: Sequence[Assignment], mac: Mac, node: Node | None, machine: Machine, site: Site
     ) -> "BootContext | None":
-        """On the first admin address of those held."""
-        for each in held:
-            network = site.topology.network_at(each.ip)
-            if each.is_usable and network and network.tag.purpose == ADMIN:
-                return cls(site, mac, site.node_of(mac), machine, each.ip, network)
+        """Returns the context on the first usable admin address of those held."""
+        for own in held:
+            network = site.topology.network_at(own.ip)
+            if own.is_usable and network and network.tag.purpose == ADMIN:
+                return cls(site, mac, node, machine, own.ip, network)
         return None
 
     @property
@@ -62,14 +62,14 @@ class BootContext:
         return node_values(self.site, self.mac, hostname, self.ip, self.network)
 
     def render(self, template: Path, platform: Platform, host: Host | str) -> str:
-        """Text in place of a host says why its networks are not known. Raises TemplateFault."""
+        """Renders a template. A text as `host` says why the networks are unknown. Raises TemplateFault."""
         layers = (self.site.vars, platform.vars, self.rack and self.rack.vars, self.node and self.node.vars)
         context = self.values | {
             "platform": platform.name,
             "arch": self.machine.cpu,
             "reinstall": self.machine.install_order is not None and self.machine.install_order.reinstall,
             # A copy, since a template can change a list, which the next node's would then see.
-            "vars": deepcopy({key: value for each in layers if each for key, value in each.items()}),
+            "vars": deepcopy({key: value for layer in layers if layer for key, value in layer.items()}),
             "networks": unavailable(host) if isinstance(host, str) else network_variables(host, self.ip),
             "interfaces": unavailable(host) if isinstance(host, str) else interface_variables(host),
         }
@@ -88,9 +88,12 @@ _ANY_NETWORK = Network(
 
 
 def boot_networks(site: Site) -> dict[str | None, Network]:
-    """One for each rack, by its key."""
-    booted_on = [each for each in reversed(site.networks) if each.dhcp and each.tag.purpose == ADMIN]
-    return dict(reversed({each.tag.rack_key: each for each in booted_on}.items())) or {None: _ANY_NETWORK}
+    """Returns the first network that nodes boot on in each rack, by the rack's key."""
+    booted_on = [
+        network for network in reversed(site.networks) if network.dhcp and network.tag.purpose == ADMIN
+    ]
+    first_of_rack = {network.tag.rack_key: network for network in booted_on}
+    return dict(reversed(first_of_rack.items())) or {None: _ANY_NETWORK}
 
 
 def sample_context(
@@ -101,7 +104,7 @@ def sample_context(
 
 
 def known_network(site: Site, node: Node, networks: dict[str | None, Network]) -> Network | None:
-    """The one of `networks` that the site file puts it on."""
+    """Returns the one of `networks` that the site file puts a node on."""
     if node.pin:
         return site.topology.network_at(node.pin)
     rack = site.rack_of_node(node)
@@ -113,16 +116,16 @@ def _any_address(network: Network) -> Ip:
 
 
 def sample_host(context: BootContext) -> Host:
-    """With a made-up address on each network that it would have one on."""
+    """Returns the node with a made-up address on each network that it would have one on."""
     site, rack = context.site, context.rack
-    layout = with_boot_nic(site.layout_of(context.mac, rack), context.mac)
+    layout = with_boot_nic(site.layout_of(context.node, rack), context.mac)
     boot_link = link_of(context.mac, layout)
     assert boot_link
     addresses = [InterfaceAddress(boot_link.name, Address(context.ip, context.network), 0)]
     for interface in layout:
         for carried in interface.carries:
             fitting = site.topology.networks_for(carried.purpose, rack) if carried.count else []
-            for family, network in {each.family: each for each in reversed(fitting)}.items():
+            for family, network in {fit.family: fit for fit in reversed(fitting)}.items():
                 if carried.family in (None, family) and (carried.purpose, family) != (ADMIN, 4):
                     vlan_id = (network.vlan_id or 0) if carried.vlan_id is None else carried.vlan_id
                     address = Address(_any_address(network), network)

@@ -37,7 +37,7 @@ async def host_for(mac: Mac, inventory: Inventory) -> Host | Refusal:
     if isinstance(host_network := await inventory.ipam.host_network(mac), Refusal):
         return host_network
     site, boot = inventory.site, inventory.boots.summaries.get(mac)
-    node = site.node_of(mac)
+    node = inventory.nodes.node_of(mac)
     hostname = node.hostname if node else (boot and boot.hostname) or mac.replace(":", "-")
     return host_of(host_network, hostname, site.server.address)
 
@@ -59,4 +59,4 @@ async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> 
 
 def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
     """Whether a request comes from an address of the node that this NIC is in."""
-    return inventory.holder(client) in inventory.site.macs_of(mac)
+    return inventory.holder(client) in inventory.nodes.macs_of(mac)

@@ -9,6 +9,7 @@ from booter.boot.context import BootContext, sample_host
 from booter.boot.metadata import host_for, is_from
 from booter.boot.templates import TemplateFault
 from booter.hostnet.host import Host
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import Edits, Inventory
 from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script, platform_images
 from booter.journal.event import Event, EventKind
@@ -37,9 +38,9 @@ async def context_of(mac: Mac, client: Ip | None, inventory: Inventory) -> BootC
     if client and site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
         return not_its_own(mac, "script and files")
     machine = await inventory.machines.change(mac, lambda same: same)  # This waits for a pending write.
-    name = node.hostname if (node := site.node_of(mac)) else mac
+    name = node.hostname if (node := inventory.nodes.node_of(mac)) else mac
     no_address = Denied(Denial.NOT_FOUND, f"{name} has no admin address yet, and so no script or files")
-    return BootContext.among(held, mac, machine, site) or no_address
+    return BootContext.among(held, mac, node, machine, site) or no_address
 
 
 async def known_context(mac: Mac, inventory: Inventory) -> BootContext:
@@ -66,13 +67,15 @@ async def script_of(context: BootContext, inventory: Inventory) -> str | Denied:
 
 
 async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | Denied:
+    """Returns a node's script, once the boot or the install that it starts is on record."""
+    nodes = inventory.nodes
     if isinstance(context := await context_of(mac, fetch.client, inventory), Denied):
         return context
     if isinstance(script := await script_of(context, inventory), Denied):
         return script
     platform = context.site.platforms.get(context.next_platform or "")
     if platform and context.is_under_order:
-        if not (fetch.is_look or await _start_installer(context, platform, inventory)):
+        if not (fetch.is_look or await _start_installer(context, platform, nodes, inventory)):
             return await fetch_script(mac, fetch, inventory)
         inventory.end_boot(mac)
         return script
@@ -98,7 +101,9 @@ def _if_unordered_installer(platform: Platform | None, script: str | Denied) -> 
     )
 
 
-async def _start_installer(context: BootContext, platform: Platform, inventory: Inventory) -> bool:
+async def _start_installer(
+    context: BootContext, platform: Platform, nodes: NodeIndex, inventory: Inventory
+) -> bool:
     """Stores the start of an install. Returns False if the machine has changed since its script was made.
 
     Raises InventoryUnavailable, and then the script must not be served: nothing would end its repeats.
@@ -108,7 +113,8 @@ async def _start_installer(context: BootContext, platform: Platform, inventory: 
 
     def plan() -> Edits[bool]:
         machine = machines.get(context.mac)
-        if machine != context.machine or inventory.site is not context.site:
+        was_reloaded = inventory.site is not context.site or machines.nodes is not nodes
+        if machine != context.machine or was_reloaded:
             return Edits(False, reads=[machine.mac])
         return Edits(True, [machine.started_installer(platform, machines.clock())])
 
@@ -215,6 +221,12 @@ async def call_done(mac: Mac, client: Ip, inventory: Inventory, journal: Journal
     details = {"ip": client, "installed": machine.installed, "next": upcoming}
     rack = context.rack.id if context.rack else None
     journal.record(
-        Event(EventKind.DONE, mac=site.primary_mac(mac), rack=rack, details=details, is_from_network=True)
+        Event(
+            EventKind.DONE,
+            mac=machines.nodes.primary_mac(mac),
+            rack=rack,
+            details=details,
+            is_from_network=True,
+        )
     )
     return f"its next boot is {upcoming}\n"

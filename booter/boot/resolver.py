@@ -155,7 +155,7 @@ class BootFiles:
         site, denial = self._inventory.site, denied.kind if denied else None
         # Behind NAT a node is a stranger, and its denied script is all that tells who it is.
         mac = self._inventory.holder(fetch.client) or (script_owner(fetch.path) if denial else None)
-        mac = None if fetch.is_probe or mac is None else site.primary_mac(mac)
+        mac = None if fetch.is_probe or mac is None else self._inventory.nodes.primary_mac(mac)
         network = site.topology.network_at(fetch.client)
         rack = site.topology.rack_of(network) if network else None
         wanted, sequel = step_of(fetch.path, mac, rack, self._inventory) if mac else (None, None)

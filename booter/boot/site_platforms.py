@@ -24,14 +24,14 @@ class SitePlatforms:
         self._inventory = inventory
 
     def platform_of(self, mac: Mac, rack: Rack | None) -> str | None:
-        site = self._inventory.site
-        return site.next_platform(self._inventory.machines.get(mac), site.node_of(mac), rack)
+        machines = self._inventory.machines
+        return self._inventory.site.next_platform(machines.get(mac), machines.nodes.node_of(mac), rack)
 
     async def platform_to_probe(self, mac: Mac, rack: Rack | None) -> str | None:
         site, machine = self._inventory.site, self._inventory.machines.get(mac)
         # A machine that waits for an order is probed for the installer that it will get.
         is_waiting = machine.state is State.NEW and not machine.boot_order
-        installer = site.installer_for(site.node_of(mac), rack) if is_waiting else None
+        installer = site.installer_for(self._inventory.nodes.node_of(mac), rack) if is_waiting else None
         return installer or self.platform_of(mac, rack)
 
     def images(self, platform: str, cpu: str) -> Images:
@@ -39,7 +39,7 @@ class SitePlatforms:
 
     def is_script_of(self, mac: Mac, path: str) -> bool:
         owner, inventory = script_owner(path), self._inventory
-        return owner is not None and inventory.site.macs_of(owner)[0] == inventory.machines.get(mac).mac
+        return owner is not None and inventory.nodes.macs_of(owner)[0] == inventory.machines.get(mac).mac
 
     def why_hidden(self, path: Path, root: str) -> str | None:
         return None  # Its templates are among the site's private files, which no source may serve.

@@ -32,7 +32,7 @@ def step_of(
     boots = inventory.boots
     if path in boots.loaders:
         return Stage.LOADER, None
-    if (file := file_owner(path)) and inventory.site.primary_mac(file[0]) == mac:
+    if (file := file_owner(path)) and inventory.nodes.primary_mac(file[0]) == mac:
         return Stage.FILE, NextFetch.NOTHING
     machine = inventory.machines.get(mac)
     platform = machine.running or boots.platform_of(mac, rack)

@@ -80,8 +80,9 @@ def _layout_warnings(site: Site) -> Iterator[str]:
     """As far as the file tells which rack a layout will be used in."""
     topology = site.topology
     uses = [(rack, rack.layout or site.default_layout) for rack in topology.racks.values()]
-    for pin, node in site.pins.items():
-        if node.layout and (network := topology.network_at(pin)) and (rack := topology.rack_of(network)):
+    for node in site.nodes.values():
+        network = topology.network_at(node.pin) if node.pin else None
+        if node.layout and network and (rack := topology.rack_of(network)):
             uses.append((rack, node.layout))
     lacking = {
         (rack.id, carried.purpose): None

@@ -73,8 +73,8 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
 
 
 async def _serve(request: Request, link: ClientLink, inventory: Inventory) -> Decision | None:
-    """Looks the client up, plans and commits. Returns None if the site was reloaded during the look-up."""
-    site, mac = inventory.site, request.mac
+    """Looks the client up, plans and commits. Returns None after a reload or a restore meanwhile."""
+    site, nodes, mac = inventory.site, inventory.nodes, request.mac
     is_admin = link.tag.purpose == ADMIN
     if is_admin and inventory.identities and not request.is_from_probe:
         if request.firmware and request.kind is RequestKind.DISCOVER:
@@ -82,7 +82,7 @@ async def _serve(request: Request, link: ClientLink, inventory: Inventory) -> De
         elif request.is_renewal and request.address and link.network_of(request.address):
             await inventory.identities.check_restored(mac, request.address)
     candidate = await identify(request, link, await inventory.find(mac), inventory)
-    if inventory.site is not site:
+    if inventory.site is not site or inventory.nodes is not nodes:
         return None
     if isinstance(candidate, Refusal):
         return Decision(site, link, refusal=candidate)

@@ -6,6 +6,7 @@ from booter.dhcp.plan import Decision
 from booter.dhcp.reply import Reply
 from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import COOKIE, COOKIE_AT, MessageType, Option, relay_of, sender_of
+from booter.inventory.node_index import NodeIndex
 from booter.journal.event import Event, EventKind, Level, Stage, dropped
 from booter.model.addresses import Ip
 from booter.model.network import Rack
@@ -26,7 +27,9 @@ _KINDS_WITHOUT_82 = {
 _NO_BOOT_STEP = (RequestKind.INFORM, RequestKind.DECLINE, RequestKind.RELEASE)
 
 
-def report(request: Request, decision: Decision, reply: Reply | None, send_error: Trouble | None) -> Event:
+def report(
+    request: Request, decision: Decision, reply: Reply | None, send_error: Trouble | None, nodes: NodeIndex
+) -> Event:
     refusal, link, info = decision.refusal, decision.link, request.relay_info
     giaddr, own_name = request.evidence.giaddr, request.own_name
     rack = link.rack if link else _likely_rack(request.evidence.link, giaddr, decision.site)
@@ -43,7 +46,7 @@ def report(request: Request, decision: Decision, reply: Reply | None, send_error
     kind = kinds[decision.reply] if decision.reply else _silent_kind(request, decision)
     trouble = refusal or send_error or decision.clash or (reply.boot if reply else None)
     stage = Stage.REFUSED if is_fault else _STAGES.get(decision.reply) if decision.reply else None
-    mac = decision.site.primary_mac(request.mac)  # a bond has one address, and so one timeline
+    mac = nodes.primary_mac(request.mac)  # a bond has one address, and so one timeline
     return Event(
         kind=kind,
         level=Level.WARNING if is_fault or any(warnings) else Level.INFO,

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from booter.dhcp.policy import barred_move, left_elsewhere
 from booter.dhcp.request import Request, RequestKind
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import Identities, Inventory
 from booter.model.addresses import NO_IP, Mac
 from booter.model.firmware_uuid import is_other_uuid, is_same_uuid
@@ -16,6 +17,7 @@ from booter.model.machine import Machine, State
 from booter.model.nic_tag import ADMIN
 from booter.model.node import Node, is_placeholder, placeholder_mac
 from booter.model.refusal import Refusal, Trouble
+from booter.model.site import Site
 from booter.relay82.locate import names_count
 from booter.relay82.ports import identity_at
 
@@ -37,28 +39,28 @@ async def identify(
     request: Request, link: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> Candidate | Refusal:
     """Works out which node a client is, or becomes with its ACK. That may take a ping, and stores nothing."""
-    site, identities = inventory.site, inventory.identities
-    as_it_is = Candidate(site.node_of(request.mac), assigned)
-    if not (site.node_index.has_identities and identities and link.tag.purpose == ADMIN):
+    site, nodes, identities = inventory.site, inventory.nodes, inventory.identities
+    as_it_is = Candidate(nodes.node_of(request.mac), assigned)
+    if not (nodes.has_identities and identities and link.tag.purpose == ADMIN):
         return as_it_is
     if request.is_from_probe:
         return as_it_is
     change = await _return(request, link, inventory, identities)
     change = change or await _by_pin(request, link, inventory, identities)
     if change:
-        return _after(change, request, inventory, identities)
+        return _after(change, request, nodes, identities)
     if not _may_take_a_port(request, link, inventory):
         return as_it_is
-    identity = identity_at(request.evidence, link.rack, site)
+    identity = identity_at(request.evidence, link.rack, site, nodes)
     if identity is None:
         has_left = _has_left_its_node(request, link, assigned, inventory)
-        return _after(IdentityChange(None), request, inventory, identities) if has_left else as_it_is
-    if not _wants_port(identity, request, as_it_is, inventory):
+        return _after(IdentityChange(None), request, nodes, identities) if has_left else as_it_is
+    if not _wants_port(identity, request, as_it_is, site, nodes):
         return as_it_is
     identity = replace(identity, uuid=request.machine_id)
-    node = site.by_hostname.get(identity.hostname.lower())
+    node = nodes.by_hostname.get(identity.hostname.lower())
     if obstacle := _obstacle(identity, node, request, link, inventory):
-        is_stranger = node is not None and not site.node_index.is_declared(request.mac)
+        is_stranger = node is not None and not nodes.is_declared(request.mac)
         may_replace = node.mac if node and is_stranger else None
         return replace(as_it_is, clash=_clash(identity, obstacle), may_replace=may_replace)
     if node and node.mac != request.mac and await identities.is_still_there(node.mac):
@@ -67,7 +69,7 @@ async def identify(
     unpinned = [address for address in assigned if address.state is not AddressState.PIN]
     if refusal := barred_move(unpinned, link, site):
         return refusal
-    return _after(IdentityChange(identity, node.mac if node else None), request, inventory, identities)
+    return _after(IdentityChange(identity, node.mac if node else None), request, nodes, identities)
 
 
 def _clash(identity: NodeIdentity, obstacle: Trouble) -> Trouble:
@@ -78,14 +80,10 @@ def _by_hand(node: Node, mac: Mac) -> str:
     return f"if this machine replaces it, run 'booter replace {node.hostname} {mac}'"
 
 
-def _after(
-    change: IdentityChange, request: Request, inventory: Inventory, identities: Identities
-) -> Candidate:
+def _after(change: IdentityChange, request: Request, nodes: NodeIndex, identities: Identities) -> Candidate:
     node = None
     if identity := change.identity:
-        node = inventory.site.by_hostname.get(identity.hostname.lower()) or Node(
-            identity.hostname, request.mac
-        )
+        node = nodes.by_hostname.get(identity.hostname.lower()) or Node(identity.hostname, request.mac)
     return Candidate(node, *identities.preview(request.mac, change), change=change)
 
 
@@ -93,15 +91,17 @@ async def _return(
     request: Request, link: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
     """Gives a machine that has lost its port its node back, if it is on that port or that address still."""
-    site, machines = inventory.site, inventory.machines
+    site, nodes, machines = inventory.site, inventory.nodes, inventory.machines
     lost = machines.get(request.mac).lost_identity
     if lost is None or machines.clock() > lost.at + RETURN_SECONDS or request.kind is RequestKind.INFORM:
         return None
-    node = site.by_hostname.get(lost.identity.hostname.lower())
-    if node is None or site.node_index.is_declared(node.mac) or machines.get(node.mac).is_locked:
+    node = nodes.by_hostname.get(lost.identity.hostname.lower())
+    if node is None or nodes.is_declared(node.mac) or machines.get(node.mac).is_locked:
         return None
     addresses = [address.ip for address in inventory.known(node.mac) if link.network_of(address.ip)]
-    here = identity_at(request.evidence, link.rack, site) if names_count(request.evidence, site) else None
+    here = (
+        identity_at(request.evidence, link.rack, site, nodes) if names_count(request.evidence, site) else None
+    )
     is_on_its_port = here is not None and here.hostname.lower() == node.hostname.lower()
     is_running_on_it = request.is_renewal and request.address in addresses
     if not (is_on_its_port or is_running_on_it) or link.conflict:
@@ -115,9 +115,9 @@ async def _by_pin(
     request: Request, link: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
     """Makes a running system the empty node whose pin it has, as after booter has lost its record."""
-    site = inventory.site
-    node = site.pins.get(request.address) if request.address and request.firmware is None else None
-    if node is None or not is_placeholder(node.mac) or site.node_of(request.mac) or link.conflict:
+    nodes = inventory.nodes
+    node = nodes.pins.get(request.address) if request.address and request.firmware is None else None
+    if node is None or not is_placeholder(node.mac) or nodes.node_of(request.mac) or link.conflict:
         return None
     if inventory.holder(request.address or NO_IP) != node.mac or inventory.machines.get(node.mac).is_locked:
         return None
@@ -142,43 +142,43 @@ def _may_take_a_port(request: Request, link: ClientLink, inventory: Inventory) -
     )
 
 
-def _is_in_another_machine(request: Request, inventory: Inventory) -> bool:
+def _is_in_another_machine(request: Request, nodes: NodeIndex) -> bool:
     """Whether this is a node's sibling NIC that sends another UUID than the node's."""
-    own = inventory.site.node_of(request.mac)
-    identity = (
-        inventory.site.node_index.identity_of(own.mac) if own and request.mac in own.sibling_nics else None
-    )
+    own = nodes.node_of(request.mac)
+    identity = nodes.identity_of(own.mac) if own and request.mac in own.sibling_nics else None
     return identity is not None and is_other_uuid(request.machine_id, identity.uuid)
 
 
 def _has_left_its_node(
     request: Request, link: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> bool:
-    node_index = inventory.site.node_index
-    identity = node_index.identity_of(request.mac)
+    nodes = inventory.nodes
+    identity = nodes.identity_of(request.mac)
     if (
-        node_index.node_of(request.mac) is None
-        or node_index.is_declared(request.mac)
+        nodes.node_of(request.mac) is None
+        or nodes.is_declared(request.mac)
         or (identity and identity.is_imported)
     ):
         return False  # A declared or imported name is the machine's own, wherever that goes.
     if inventory.machines.get(request.mac).is_locked:
         return False
-    return _is_in_another_machine(request, inventory) or bool(left_elsewhere(assigned, link))
+    return _is_in_another_machine(request, nodes) or bool(left_elsewhere(assigned, link))
 
 
-def _wants_port(identity: NodeIdentity, request: Request, as_it_is: Candidate, inventory: Inventory) -> bool:
+def _wants_port(
+    identity: NodeIdentity, request: Request, as_it_is: Candidate, site: Site, nodes: NodeIndex
+) -> bool:
     """Whether the port's name is not the machine's yet, and outranks the one that it has."""
-    site, own = inventory.site, as_it_is.node
+    own = as_it_is.node
     is_its_port = own is not None and own.hostname.lower() == identity.hostname.lower()
-    if own and site.node_index.is_declared(request.mac):
+    if own and nodes.is_declared(request.mac):
         return not (identity.is_by_rule or is_its_port)
-    own_identity = site.node_index.identity_of(request.mac)
+    own_identity = nodes.identity_of(request.mac)
     if own_identity and own_identity.is_imported:
         # An imported name that a rule could give claims a port, and so the real port corrects it.
         return is_its_port or not identity.is_by_rule or site.rules.could_give(own_identity.hostname)
     if is_its_port:
-        return _is_in_another_machine(request, inventory)
+        return _is_in_another_machine(request, nodes)
     is_admitted = (
         site.leases.enroll or bool(as_it_is.assigned) or placeholder_mac(identity.hostname) in site.nodes
     )
@@ -189,9 +189,9 @@ def _obstacle(
     identity: NodeIdentity, node: Node | None, request: Request, link: ClientLink, inventory: Inventory
 ) -> Trouble | None:
     """Says why the machine may not become the node of its port, if there is a reason."""
-    site, mac = inventory.site, request.mac
-    own, machine = site.node_of(mac), inventory.machines.get(mac)
-    if own and site.node_index.is_declared(mac):
+    nodes, mac = inventory.nodes, request.mac
+    own, machine = nodes.node_of(mac), inventory.machines.get(mac)
+    if own and nodes.is_declared(mac):
         return Trouble(f"its MAC is {own.hostname}'s", "correct one of them")
     if node and node.mac == mac:
         return None
@@ -204,7 +204,7 @@ def _obstacle(
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
         return Trouble(f"that node has {away[0].ip} in {away[0].tag}", remedy)
 
-    holder, held_by = inventory.machines.get(node.mac), site.node_index.identity_of(node.mac)
+    holder, held_by = inventory.machines.get(node.mac), nodes.identity_of(node.mac)
     is_same_machine = held_by is not None and is_same_uuid(identity.uuid, held_by.uuid)
     if holder.is_locked and not is_same_machine:
         fix = f"run 'booter unlock {node.hostname}' if this machine is to replace it"

@@ -142,7 +142,7 @@ def _placement(assignments: Assignments, mac: Mac, where: Mac | Rack) -> Placeme
         placement = Placement(where, now.host if now and now.rack_key == where.key else None)
     elif assignments.boot_row(where) and (of_host := assignments.placement_of(where)) and not of_host.host:
         # For a machine, another only names the rack. As its guest it would lose its layout and its VLANs.
-        is_machine = not (now and now.host) and (assignments.boot_row(mac) or assignments.site.node_of(mac))
+        is_machine = not (now and now.host) and (assignments.boot_row(mac) or assignments.nodes.node_of(mac))
         placement = Placement(of_host.rack, None if is_machine else where)
     else:
         return no_host(where)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import Machines
 from booter.model.awaited import Awaited
 from booter.model.machine import InstallOrder, Location, Machine, ServiceReason, State
@@ -38,7 +39,7 @@ def learn_from(
         after = after.heard_from_firmware(sighting.cpu, sighting.uuid)
         if sighting.may_replace != after.may_replace:
             after = replace(after, may_replace=sighting.may_replace)
-        if other := _same_machine(after, node, machines, site):
+        if other := _same_machine(after, node, machines):
             after = after.taken_for(other)
             remark = _taken_for(after, other) if other.id != machine.id else None
         after = _checked_order(after, machine, node, sighting, machines, site)
@@ -101,24 +102,25 @@ def _located(machine: Machine, sighting: Sighting) -> Machine:
     return machine if is_same_port else replace(machine, location=new)
 
 
-def _same_machine(machine: Machine, node: Node | None, machines: Machines, site: Site) -> Machine | None:
+def _same_machine(machine: Machine, node: Node | None, machines: Machines) -> Machine | None:
     """Finds a protected machine that this is another NIC of.
 
     Firmware that one NIC has sent on to the disk tries the next NIC first, and that must not wipe it.
     """
     if machine.uuid is None or machine.is_marked_new:
         return None
+    nodes = machines.nodes
     for other in machines.same_uuid(machine):
         is_protected = other.service or other.is_locked or other.is_spared
         is_related = (other.location or Location()).is_related_to(machine.location or Location())
-        are_two_nodes = _is_declared(node, site) and _is_declared(site.node_of(other.mac), site)
+        are_two_nodes = _is_declared(node, nodes) and _is_declared(nodes.node_of(other.mac), nodes)
         if is_protected and is_related and not (are_two_nodes or other.is_marked_new):
             return other
     return None
 
 
-def _is_declared(node: Node | None, site: Site) -> bool:
-    return node is not None and (bool(node.ports) or site.node_index.is_declared(node.mac))
+def _is_declared(node: Node | None, nodes: NodeIndex) -> bool:
+    return node is not None and (bool(node.ports) or nodes.is_declared(node.mac))
 
 
 def order_of_rack(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from booter.inventory.lease_clock import LeaseClock
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.pool import AddressPool, AddressPools
 from booter.model.addresses import Mac
 from booter.model.allocation import Address, Placement
@@ -31,10 +32,11 @@ def main_first(row: AddressRecord) -> tuple[bool, bool, float, int]:
 
 
 class Assignments:
-    def __init__(self, site: Site, ledger: Ledger, lease_clock: LeaseClock) -> None:
+    def __init__(self, site: Site, nodes: NodeIndex, ledger: Ledger, lease_clock: LeaseClock) -> None:
         self.site = site
+        self.nodes = nodes
         self.ledger = ledger
-        self.pools = AddressPools(site, ledger.expected_rows(), ledger.quarantined)
+        self.pools = AddressPools(site, nodes.pins, ledger.expected_rows(), ledger.quarantined)
         self._lease_clock = lease_clock
 
     @property
@@ -59,7 +61,7 @@ class Assignments:
         """Returns a NIC's addresses, and those allocated to its node's other NICs, which tie it to a rack."""
         rows = self.ledger.rows_of(mac)
         assigned = [self.assignment(mac, row) for row in (sorted(rows, key=main_first) if rows[1:] else rows)]
-        for other in self.site.macs_of(mac):
+        for other in self.nodes.macs_of(mac):
             if other != mac:
                 allocated = [row for row in self.ledger.rows_of(other) if row.kind is AddressKind.ALLOCATED]
                 assigned += [
@@ -94,12 +96,12 @@ class Assignments:
     def of_node(self, mac: Mac) -> list[AddressRecord]:
         """What all NICs of its node own."""
         return [
-            row for each in self.site.macs_of(mac) for row in self.ledger.rows_of(each) if row.kind in OWNED
+            row for nic in self.nodes.macs_of(mac) for row in self.ledger.rows_of(nic) if row.kind in OWNED
         ]
 
     def boot_row(self, mac: Mac) -> AddressRecord | None:
         """The admin address that says where a machine is."""
-        main = self.site.macs_of(mac)[0]
+        main = self.nodes.macs_of(mac)[0]
         rows = [row for row in self.of_node(mac) if row.is_booted_on and self.tag_of(row).purpose == ADMIN]
         return min(rows, key=lambda row: (row.mac != main, _place_rank(row)), default=None)
 
@@ -120,7 +122,7 @@ class PlannedAssignments(Assignments):
 
     def __init__(self, assignments: Assignments, mac: Mac, rows: Sequence[AddressRecord]) -> None:
         self.site, self.ledger, self.pools = assignments.site, assignments.ledger, assignments.pools
-        self._mac, self._rows = mac, rows
+        self.nodes, self._mac, self._rows = assignments.nodes, mac, rows
 
     def of_node(self, mac: Mac) -> list[AddressRecord]:
         return [*self._rows, *(row for row in super().of_node(mac) if row.mac != self._mac)]

@@ -75,7 +75,7 @@ def _longest_unseen(assignments: Assignments, pool: AddressPool) -> Ip | None:
 def _is_locked(assignments: Assignments, ip: Ip) -> bool:
     row = assignments.ledger.rows.get(ip)
     machine = (
-        assignments.ledger.machines.get(assignments.site.macs_of(row.mac)[0]) if row and row.mac else None
+        assignments.ledger.machines.get(assignments.nodes.macs_of(row.mac)[0]) if row and row.mac else None
     )
     return machine is not None and machine.is_locked
 
@@ -85,7 +85,7 @@ def taken_by(assignments: Assignments, mac: Mac, place: ClientLink, ip: Ip, now:
     row = ledger.rows.get(ip)
     if row and row.mac == mac and row.kind in (AddressKind.LEASE, AddressKind.PIN):
         return None  # its own, though it no longer fits
-    if node := site.pins.get(ip):
+    if node := assignments.nodes.pins.get(ip):
         return f"pinned to {node.hostname}"
     if ip in site.reserved:
         return site.reserved[ip]

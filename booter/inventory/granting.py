@@ -60,7 +60,7 @@ class Granting:
         """Nothing yields between the last plan and its write, so no two requests get one address."""
         ledger = self._assignments().ledger
         while True:
-            await ledger.wait_for_writes(request.ip, *self._assignments().site.macs_of(request.mac))
+            await ledger.wait_for_writes(request.ip, *self._assignments().nodes.macs_of(request.mac))
             if isinstance(grant := self._plan(request), Refusal):
                 return grant
             keys: list[Ip | str] = [*grant.rows, *(record.key for record in grant.records)]
@@ -89,10 +89,11 @@ class Granting:
             return grant
 
         site, machines = assignments.site, self._machines
-        node = site.node_of(grant.mac)
+        node = assignments.nodes.node_of(grant.mac)
         if change:
-            name = change.identity.hostname if change.identity else None
-            node = (site.by_hostname.get(name.lower()) or Node(name, placeholder_mac(name))) if name else None
+            node = None
+            if change.identity and (name := change.identity.hostname):
+                node = assignments.nodes.by_hostname.get(name.lower()) or Node(name, placeholder_mac(name))
         machine = replacement.machine if replacement else machines.get(grant.mac)
         lesson = learn_from(sighting, machine, node, machines, site)
         if replacement:
@@ -114,7 +115,7 @@ class Granting:
             mac, assigned = replacement.primary, replacement.assignments()
             rows = {row.ip: row for row in replacement.rows}
         else:
-            mac = assignments.site.primary_mac(request.mac)
+            mac = assignments.nodes.primary_mac(request.mac)
             assigned, rows = assignments.known(mac), {}
         row = rows.pop(ip, None) or assignments.ledger.rows.get(ip)
         if any(other.ip != ip for other in assigned):

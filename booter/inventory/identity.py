@@ -50,22 +50,22 @@ class LocalIdentities:
         return row is not None and await self._pings.answers(row.ip)
 
     def plan(self, mac: Mac, change: IdentityChange) -> ReplacementPlan:
-        """Plans for a NIC to become a node. Raises Overtaken if the grounds for that have changed."""
+        """Plans for a NIC to become a node. Raises WriteConflict if the grounds for that have changed."""
         assignments, identity = self._assignments(), change.identity
-        site, plan = assignments.site, ReplacementPlan(assignments, self._machines, mac)
+        nodes, plan = assignments.nodes, ReplacementPlan(assignments, self._machines, mac)
         if identity is None:
             plan.succeed(None, None)
             return plan
-        node = site.by_hostname.get(identity.hostname.lower())
+        node = nodes.by_hostname.get(identity.hostname.lower())
         if (node.mac if node else None) != change.holder:
             raise WriteConflict(f"another machine has just become {identity.hostname}")
         identity = replace(identity, at=self._machines.clock())
-        held_by = site.node_index.identity_of(node.mac) if node else None
+        held_by = nodes.identity_of(node.mac) if node else None
         if node is None or held_by is None:
             plan.succeed(change.holder, identity)
         elif held_by.is_imported and node.mac == mac:  # Its port bears the imported name out.
             plan.rename(mac, identity)
-        elif site.node_index.is_only_imported(node) and assignments.boot_row(mac) and not change.is_return:
+        elif nodes.is_only_imported(node) and assignments.boot_row(mac) and not change.is_return:
             # This is no replacement but a known machine, so the imported one keeps its address.
             plan.rename(node.mac, None)
             plan.succeed(None, identity)
@@ -110,7 +110,7 @@ class LocalIdentities:
                 for mac in self._nics_of(machine, assignments):
                     rows += self._rows_without(mac, assignments)
                     records[mac], nics[mac] = Machine(mac), Nic(mac)
-                if node := assignments.site.node_of(machine.mac):
+                if node := assignments.nodes.node_of(machine.mac):
                     records[node_key(node.hostname)] = Awaited(node_key(node.hostname))
                     for former in self._machines.formerly(node):
                         records.setdefault(former.mac, replace(former, hostname=None))
@@ -134,13 +134,13 @@ class LocalIdentities:
 
     def released(self, mac: Mac) -> list[Record]:
         """Returns what to store when all of a NIC's addresses are released. An imported name goes too."""
-        site, machine = self._assignments().site, self._machines.stored(mac)
-        if (node := site.node_of(mac)) and site.node_index.is_only_imported(node):
+        nodes, machine = self._machines.nodes, self._machines.stored(mac)
+        if (node := nodes.node_of(mac)) and nodes.is_only_imported(node):
             return [machine.renamed(None).with_id()]
         return [machine.with_id()] if machine.service else []
 
     def _nics_of(self, machine: Machine, assignments: Assignments) -> list[Mac]:
-        return list(dict.fromkeys([*machine.nics, *assignments.site.macs_of(machine.mac)]))
+        return list(dict.fromkeys([*machine.nics, *assignments.nodes.macs_of(machine.mac)]))
 
     def _rows_without(self, mac: Mac, assignments: Assignments) -> list[AddressRecord]:
         """Returns a NIC's rows as they are once it is forgotten. A pin stays its node's, as yet unused."""
@@ -148,7 +148,7 @@ class LocalIdentities:
         for row in assignments.ledger.rows_of(mac):
             is_own_pin = (
                 row.kind is AddressKind.PIN
-                and row.ip in assignments.site.pins
+                and row.ip in assignments.nodes.pins
                 and mac in assignments.site.nodes
             )
             if is_own_pin:
@@ -158,21 +158,21 @@ class LocalIdentities:
         return rows
 
     def _identity_after(self, assignments: Assignments, old: Mac, new: Mac) -> NodeIdentity | None:
-        node_index, now = assignments.site.node_index, self._machines.clock()
-        if (node := node_index.node_of(old)) is None:
-            return node_index.identity_of(new)
+        nodes, now = assignments.nodes, self._machines.clock()
+        if (node := nodes.node_of(old)) is None:
+            return nodes.identity_of(new)
         declared_mac = None if is_placeholder(old) else old
-        identity = node_index.identity_of(old) or NodeIdentity(node.hostname, declared_mac=declared_mac)
+        identity = nodes.identity_of(old) or NodeIdentity(node.hostname, declared_mac=declared_mac)
         return None if identity.declared_mac == new else replace(identity, uuid=None, sibling_nics=(), at=now)
 
     def _objection(self, assignments: Assignments, old: Mac, new: Mac) -> Refusal | None:
-        site, ledger = assignments.site, assignments.ledger
-        node, other = site.node_of(old), site.node_of(new)
+        site, nodes, ledger = assignments.site, assignments.nodes, assignments.ledger
+        node, other = nodes.node_of(old), nodes.node_of(new)
         if not (node or assignments.of_node(old) or old in ledger.nics or old in ledger.machines):
             return Refusal(Reason.UNKNOWN_NODE, f"{old} has nothing to hand over", "see 'booter nodes'")
         if node and old in node.sibling_nics:
             return Refusal(Reason.UNKNOWN_NODE, f"{old} only shares what {node.mac} has", "replace that one")
-        if node and other and (site.node_index.is_declared(new) or new in site.nodes):
+        if node and other and (nodes.is_declared(new) or new in site.nodes):
             return Refusal(
                 Reason.ADDRESS_TAKEN, f"{new} is a NIC of {other.hostname}", "take it out of that first"
             )
@@ -192,13 +192,13 @@ class LocalIdentities:
 
     def _is_another_server(self, assignments: Assignments, old: Mac, new: Mac) -> bool:
         """Whether `new` is a running machine in its own right, rather than the part that was just fitted."""
-        site, machine = assignments.site, self._machines.get(new)
-        node, other = site.node_of(old), site.node_of(new)
+        nodes, machine = assignments.nodes, self._machines.get(new)
+        node, other = nodes.node_of(old), nodes.node_of(new)
         if machine.id and machine.id == self._machines.get(old).id:
             return False
         if other:
             is_another_name = other.hostname != (node.hostname if node else self._machines.get(old).hostname)
-            is_heir_in_site_file = node is None and site.node_index.is_declared(new)
+            is_heir_in_site_file = node is None and nodes.is_declared(new)
             return is_another_name and not is_heir_in_site_file and assignments.boot_row(new) is not None
         # A new mainboard above the old disks has booted from them, and taken a lease of its own.
         may_be_the_part = machine.service in (

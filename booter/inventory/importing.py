@@ -25,6 +25,7 @@ class ImportedLeases:
         self.present = 0
         self.macs: dict[Mac, int] = {}  # those that get a row, each with how many it had
         self._assignments, self._site, self._ledger = assignments, assignments.site, assignments.ledger
+        self._nodes = assignments.nodes
         self._now = now
         self._replaced: list[AddressRecord | None] = []  # by each of `rows`
         self._by_ip: dict[Ip, Entry] = {}
@@ -35,10 +36,10 @@ class ImportedLeases:
         """Returns the conflict, if it has one."""
         if entry.mac in NO_NICS or is_placeholder(entry.mac):
             return f"no NIC has the address {entry.mac}"
-        mac, row = self._site.primary_mac(entry.mac), self._ledger.rows.get(ip)
+        mac, row = self._nodes.primary_mac(entry.mac), self._ledger.rows.get(ip)
         if problem := self._repeated(entry, mac, ip, network.tag.purpose):
             return problem
-        pinned = self._site.pins.get(ip)
+        pinned = self._nodes.pins.get(ip)
         if row.mac == mac if row and row.kind in OWNED else pinned and pinned.mac == mac:
             self.present += 1
             return None
@@ -72,7 +73,7 @@ class ImportedLeases:
     def _taken(self, ip: Ip, row: AddressRecord | None) -> str | None:
         if ip in self._site.reserved:
             return f"{ip} is {self._site.reserved[ip]}; correct the entry or the site file"
-        if node := self._site.pins.get(ip):
+        if node := self._nodes.pins.get(ip):
             if is_placeholder(node.mac):
                 return (
                     f"{ip} is pinned to {node.hostname}, which has no machine yet; "
@@ -122,9 +123,9 @@ class ImportedNames:
     def __init__(self, assignments: Assignments, now: float) -> None:
         self.machines: dict[Mac, Machine] = {}
         self.count = 0
-        self._assignments, self._roll, self._stored = (
+        self._assignments, self._nodes, self._stored = (
             assignments,
-            assignments.site.node_index,
+            assignments.nodes,
             assignments.ledger.machines,
         )
         self._now = now
@@ -160,7 +161,7 @@ class ImportedNames:
         return problem
 
     def still_hold(self) -> bool:
-        stored, by_hostname = self._stored, self._roll.by_hostname
+        stored, by_hostname = self._stored, self._nodes.by_hostname
         return all(stored.get(mac) is each for mac, each in self._before.items()) and all(
             by_hostname.get(name) is node for name, node in self._holders.items()
         )
@@ -187,8 +188,8 @@ class ImportedNames:
             )
         elif _key(first := self._by_mac.setdefault(entry.mac, entry)) != key:
             return f"{entry.mac} is given two names: line {first.line} has {first.hostname}; keep one"
-        holder = self._roll.by_hostname.get(key)
-        if holder is None or holder is self._roll.node_of(entry.mac) or self._is_abandoned(holder):
+        holder = self._nodes.by_hostname.get(key)
+        if holder is None or holder is self._nodes.node_of(entry.mac) or self._is_abandoned(holder):
             return None
         if is_placeholder(holder.mac):
             return (
@@ -198,19 +199,19 @@ class ImportedNames:
         return f"the hostname {name} belongs to {holder.mac}; change one of the two"
 
     def _is_one_node(self, first: Entry, second: Entry) -> bool:
-        node = self._roll.node_of(first.mac)
-        return node is not None and node is self._roll.node_of(second.mac)
+        node = self._nodes.node_of(first.mac)
+        return node is not None and node is self._nodes.node_of(second.mac)
 
     def _is_abandoned(self, node: Node) -> bool:
         """Without an address it is not listed, so nobody could see what stands in the way."""
-        return self._roll.is_only_imported(node) and not self._assignments.of_node(node.mac)
+        return self._nodes.is_only_imported(node) and not self._assignments.of_node(node.mac)
 
     def _give(self, entry: Entry, name: str) -> None:
-        key, own = name.lower(), self._roll.node_of(entry.mac)
-        holder = self._roll.by_hostname.get(key)
+        key, own = name.lower(), self._nodes.node_of(entry.mac)
+        holder = self._nodes.by_hostname.get(key)
         if key in self._holders or (own and own is holder):
             return
-        if own and (entry.is_lease or not self._roll.is_only_imported(own)):
+        if own and (entry.is_lease or not self._nodes.is_only_imported(own)):
             self._overruled.append(entry.line)
             return
         self._holders[key] = holder
@@ -309,10 +310,10 @@ class _Draft:
 
     def machines(self) -> list[Machine]:
         """Returns the records to store: each imported server is in service, whatever it was taken for."""
-        site, stored = self._assignments.site, self._assignments.ledger.machines
+        nodes, stored = self._assignments.nodes, self._assignments.ledger.machines
         machines = dict(self.names.machines)
         for mac in self._servers:
-            primary = node.mac if (node := site.node_of(mac)) else mac
+            primary = node.mac if (node := nodes.node_of(mac)) else mac
             machine = machines.get(primary) or stored.get(primary) or Machine(primary)
             if not machine.service:
                 machines[primary] = machine.put_in_service(ServiceReason.IMPORTED)

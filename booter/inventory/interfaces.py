@@ -30,7 +30,7 @@ class Interfaces:
         self, assignments: Assignments, mac: Mac, placement: Placement, *, has_moved: bool = False
     ) -> None:
         site = assignments.site
-        self.mac = site.macs_of(mac)[0]
+        self.mac = assignments.nodes.macs_of(mac)[0]
         self.missing: list[AddressRequest] = []
         self._assignments, self.placement, self._topology = assignments, placement, site.topology
         self._boot = assignments.boot_row(mac)
@@ -40,8 +40,8 @@ class Interfaces:
             (self.left_behind if self._is_left_behind(row, has_moved) else self._rows).append(row)
         # A rack's or the site's layout is for machines, not for their guests and BMCs.
         is_machine = self._boot is not None and placement.host is None
-        node = site.node_of(mac)
-        self._layout = site.layout_of(mac, placement.rack) if is_machine else (node and node.layout) or ()
+        node = assignments.nodes.node_of(mac)
+        self._layout = site.layout_of(node, placement.rack) if is_machine else (node and node.layout) or ()
         self._carriers: dict[str, tuple[Interface, CarriedNetwork]] = {}
         for interface in self._layout:
             for carried in interface.carries:
@@ -99,7 +99,7 @@ class Interfaces:
         return (
             row.kind in BY_DHCP
             and row.mac is not None
-            and self._assignments.site.primary_mac(row.mac) != row.mac
+            and self._assignments.nodes.primary_mac(row.mac) != row.mac
         )
 
     def _is_here(self, row: AddressRecord) -> bool:
@@ -200,14 +200,14 @@ class InterfaceReconciler:
     async def complete_all(self) -> list[str]:
         """Returns warnings."""
         assignments, warnings = self._assignments(), list[str]()
-        site, ledger = assignments.site, assignments.ledger
-        macs = {mac for mac, nic in ledger.nics.items() if nic.deferred or site.node_of(mac)}
+        site, nodes, ledger = assignments.site, assignments.nodes, assignments.ledger
+        macs = {mac for mac, nic in ledger.nics.items() if nic.deferred or nodes.node_of(mac)}
         macs |= {
             row.mac
             for row in ledger.rows.values()
             if row.mac and (row.kind is AddressKind.INTERFACE or (site.layouts and row.is_booted_on))
         }
-        async for some in in_batches(sorted({site.macs_of(mac)[0] for mac in macs})):
+        async for some in in_batches(sorted({nodes.macs_of(mac)[0] for mac in macs})):
             due = []
             for mac in some:
                 node = _interfaces(assignments, mac)
@@ -217,7 +217,7 @@ class InterfaceReconciler:
                     warnings += _unused(assignments, mac, node)
             try:
                 await asyncio.gather(
-                    *(self.evict(mac) for mac in some if is_placeholder(mac) and not site.node_of(mac))
+                    *(self.evict(mac) for mac in some if is_placeholder(mac) and not nodes.node_of(mac))
                 )
                 results = await asyncio.gather(*map(self.complete, due))
             except InventoryUnavailable as error:
@@ -256,7 +256,7 @@ def _interfaces(assignments: Assignments, mac: Mac, *, has_moved: bool = False) 
 
 def _waiting(assignments: Assignments, mac: Mac) -> list[Mac]:
     nics = assignments.ledger.nics
-    return [each for each in assignments.site.macs_of(mac) if each in nics and nics[each].deferred]
+    return [own for own in assignments.nodes.macs_of(mac) if own in nics and nics[own].deferred]
 
 
 def _unused(assignments: Assignments, mac: Mac, node: Interfaces | None) -> Iterator[str]:

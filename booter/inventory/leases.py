@@ -1,6 +1,5 @@
 """The rules for local addresses. docs/dhcp.md gives them in prose."""
 
-import dataclasses
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -14,6 +13,7 @@ from booter.inventory.identity import LocalIdentities
 from booter.inventory.interfaces import InterfaceReconciler
 from booter.inventory.lease_clock import LeaseClock
 from booter.inventory.machines import StoredMachines
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.ping_check import PingCheck
 from booter.inventory.protocol import NOT_TRITON, LeaseRequest, Usage
 from booter.inventory.reservations import is_pinned, new_pin, pin_changes, waiting_pins
@@ -72,8 +72,7 @@ class LocalInventory:
             if isinstance(store, SharedStore)
             else ledger_on(store, self._update_pool, self._reidentify)
         )
-        # A copy of the site has a roll of its own, without the seats from before.
-        self.archive = LedgerArchive(self._ledger, lambda: self.apply(dataclasses.replace(self.site)), clock)
+        self.archive = LedgerArchive(self._ledger, lambda: self.apply(self.site), clock)
         self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, clock)
         self.identities = LocalIdentities(
             lambda: self._assignments, self.machines, self._settle_in, self._pings
@@ -87,17 +86,22 @@ class LocalInventory:
             is_shared=self.heads is not None,
         )
 
+    @property
+    def nodes(self) -> NodeIndex:
+        return self.machines.nodes
+
     async def open(self) -> list[str]:
         await self._ledger.open()
         self._lease_clock.resume_from(max((row.at for row in self._ledger.rows.values()), default=None))
         return await self.apply(self.site)
 
     async def apply(self, site: Site) -> list[str]:
-        site.node_index.identify_all(self._ledger.machines.values())
-        assignments = Assignments(site, self._ledger, self._lease_clock)
+        nodes = NodeIndex(site)
+        nodes.identify_all(self._ledger.machines.values())
+        assignments = Assignments(site, nodes, self._ledger, self._lease_clock)
         if hasattr(self, "_assignments"):
             assignments.pools.carry_over(self._assignments.pools)
-        self.site, self._assignments = site, assignments
+        self.site, self.machines.nodes, self._assignments = site, nodes, assignments
         if self.heads:
             self.heads.announce(site)
             self._keep_peers_out()
@@ -113,7 +117,7 @@ class LocalInventory:
             ]
         return [
             *self._pings.warnings(),
-            *waiting_pins(site, self._ledger),
+            *waiting_pins(nodes, self._ledger),
             *self._misfits(),
             *unmet,
             *of_machines,
@@ -134,15 +138,15 @@ class LocalInventory:
         """Nothing is remembered per boot."""
 
     async def find(self, mac: Mac) -> Sequence[Assignment]:
-        mac = self.site.primary_mac(mac)
+        mac = self.machines.nodes.primary_mac(mac)
         await self._ledger.wait_for_writes(mac)
-        if new_pin(self.site, mac, self._ledger, 0.0):  # it was waiting, for its address or for the disk
+        if new_pin(self._assignments, mac, 0.0):  # it was waiting, for its address or for the disk
             await self._try_pins()
             await self._ledger.wait_for_writes(mac)
         return self.known(mac)
 
     def known(self, mac: Mac) -> Sequence[Assignment]:
-        return self._assignments.known(self.site.primary_mac(mac))
+        return self._assignments.known(self.machines.nodes.primary_mac(mac))
 
     def holder(self, ip: Ip) -> Mac | None:
         row = self._ledger.rows.get(ip)
@@ -151,7 +155,7 @@ class LocalInventory:
     async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
         if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
             raise InventoryUnavailable(failure)
-        mac = self.site.primary_mac(mac)
+        mac = self.machines.nodes.primary_mac(mac)
         while True:
             ip = choose(self._assignments, mac, place, wanted, self._clock())
             if isinstance(ip, Refusal):
@@ -165,22 +169,21 @@ class LocalInventory:
                     return held.ip
 
     def preview(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
-        return choose(self._assignments, self.site.primary_mac(mac), place, None, self._clock())
+        return choose(self._assignments, self.machines.nodes.primary_mac(mac), place, None, self._clock())
 
     def withdraw_offer(self, mac: Mac, place: ClientLink) -> None:
         for pool in self._assignments.pools.plain(place.networks):
-            pool.withdraw(self.site.primary_mac(mac))
+            pool.withdraw(self.machines.nodes.primary_mac(mac))
 
     async def commit(self, request: LeaseRequest) -> Committed | Refusal:
         is_new_node = request.sighting is not None and request.sighting.change is not None
-        if not (self.site.layouts or is_new_node or self.site.primary_mac(request.mac) in self._ledger.nics):
+        mac = self.machines.nodes.primary_mac(request.mac)
+        if not (self.site.layouts or is_new_node or mac in self._ledger.nics):
             return await self._granting.commit(request)
-        before, evicted = (
-            self._assignments.boot_row(self.site.primary_mac(request.mac)),
-            self.holder(request.ip),
-        )
+        before, evicted = self._assignments.boot_row(mac), self.holder(request.ip)
         if not isinstance(committed := await self._granting.commit(request), Refusal):
-            await self._complete(self.site.primary_mac(request.mac), before, evicted, is_new_node=is_new_node)
+            mac = self.machines.nodes.primary_mac(request.mac)  # The commit may have made it another node's.
+            await self._complete(mac, before, evicted, is_new_node=is_new_node)
         return committed
 
     async def _complete(
@@ -224,7 +227,7 @@ class LocalInventory:
         if ip in pool.infrastructure:
             pool.infrastructure.move_to_end(ip)
             return
-        if self.holder(ip) or ip in self.site.pins or self._ledger.is_pending(ip):
+        if self.holder(ip) or ip in self.machines.nodes.pins or self._ledger.is_pending(ip):
             return
         now = self._clock()
         rows = [AddressRecord.on(pool.network, ip, AddressKind.INFRASTRUCTURE, None, now)]
@@ -250,13 +253,13 @@ class LocalInventory:
         await self._ledger.wait_for_writes(mac)
         held = self._ledger.rows_of(mac)
         rows = [row for row in held if ip in (None, row.ip)]
-        pins = [row for row in rows if row.kind is AddressKind.PIN and is_pinned(self.site, row)]
+        pins = [row for row in rows if row.kind is AddressKind.PIN and is_pinned(self.machines.nodes, row)]
         freed = [row.ip for row in rows if row.kind in OWNED and row not in pins]
         nic = self._ledger.nics.get(mac) if freed or ip is None else None
         if pins and not (freed or nic):
             return Refusal(
                 Reason.NOT_RELEASABLE,
-                f"{pins[0].ip} is pinned to {self.site.pins[pins[0].ip].hostname}",
+                f"{pins[0].ip} is pinned to {self.machines.nodes.pins[pins[0].ip].hostname}",
                 "remove its ip from the site file and run 'booter reload' first",
             )
         if nic:
@@ -266,7 +269,7 @@ class LocalInventory:
             unnamed = self.identities.released(mac) if ip is None else []
             await self._ledger.write(disowned, [*filter(None, [nic]), *unnamed]).stored()
             await self._ledger.until_reusable(freed)
-            if any(ip in self.site.pins for ip in freed):
+            if any(ip in self.machines.nodes.pins for ip in freed):
                 await self._try_pins()
         return freed
 
@@ -293,7 +296,7 @@ class LocalInventory:
         self._assignments.pools.update(ip, row)
 
     def _reidentify(self, machines: Sequence[Machine]) -> None:
-        self.site.node_index.reidentify(machines)
+        self.machines.nodes.reidentify(machines)
 
     async def _settle_in(self, mac: Mac) -> None:
         await self.find(mac)
@@ -303,7 +306,7 @@ class LocalInventory:
     async def _try_pins(self) -> str | None:
         """Store the site file's pins, as far as their addresses are free. Returns an error, if any."""
         ledger = self._ledger
-        while changes := list(pin_changes(self.site, ledger, self._clock())):
+        while changes := list(pin_changes(self._assignments, self._clock())):
             keys = [key for rows in changes for row in rows for key in (row.ip, row.mac) if key]
             if any(map(ledger.is_pending, keys)):
                 await ledger.wait_for_writes(*keys)

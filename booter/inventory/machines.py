@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from booter.inventory.arrivals import learn_from
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, node_key, rack_key
@@ -35,13 +36,14 @@ class StoredMachines:
     ) -> None:
         """`has_booted` tells whether a NIC has been running on an admin address."""
         self.clock = clock
+        self.nodes = NodeIndex(site())
         self._ledger = ledger
         self._site = site
         self._has_booted = has_booted
         self._unsaved_service: set[Mac] = set()
 
     def get(self, mac: Mac) -> Machine:
-        node = self._site().node_of(mac)
+        node = self.nodes.node_of(mac)
         if node is None:
             return self.stored(mac)
         machine = self.stored(node.mac)
@@ -121,10 +123,10 @@ class StoredMachines:
 
     def records_for(self, edited: Iterable[Machine | Awaited]) -> list[Record]:
         """Returns what to store for these: a machine with its id and name, and an empty node as awaited."""
-        site, records = self._site(), dict[str, Record]()
+        records = dict[str, Record]()
         for record in edited:
             if isinstance(record, Machine):
-                node = site.node_index.nodes.get(record.mac)
+                node = self.nodes.by_mac.get(record.mac)
                 is_empty_node = node is not None and is_placeholder(record.mac)
                 if node and is_empty_node:
                     record = Awaited.for_node(node.hostname, record)
@@ -138,7 +140,7 @@ class StoredMachines:
 
         def plan() -> Edits[Committed]:
             machine, site = self.get(mac), self._site()
-            lesson = learn_from(sighting, machine, site.node_of(mac), self, site)
+            lesson = learn_from(sighting, machine, self.nodes.node_of(mac), self, site)
             return Edits(Committed(remark=lesson.remark), lesson.records, reads=[machine.mac])
 
         try:

@@ -52,7 +52,7 @@ class Coverage:
 
 
 def name_of(machine: Machine, inventory: Inventory) -> str:
-    node = inventory.site.node_of(machine.mac)
+    node = inventory.nodes.node_of(machine.mac)
     return node.hostname if node else machine.mac
 
 
@@ -62,7 +62,7 @@ def rack_of(machine: Machine, inventory: Inventory) -> Rack | None:
     for assignment in inventory.known(machine.mac):
         if assignment.tag.purpose == ADMIN and assignment.is_booted_on:
             return site.topology.racks.get(assignment.tag.rack_key or "")
-    node = site.node_of(machine.mac)
+    node = inventory.nodes.node_of(machine.mac)
     return site.rack_of_node(node) if node else None
 
 
@@ -97,7 +97,7 @@ def plan_install(selection: Selection, terms: InstallTerms, inventory: Inventory
         terms.is_by_boot or terms.include_unheard or _has_nothing_in_service(selection, inventory)
     )
     for machine in free:
-        node, its_rack = site.node_of(machine.mac), rack or rack_of(machine, inventory)
+        node, its_rack = inventory.nodes.node_of(machine.mac), rack or rack_of(machine, inventory)
         is_kept = site.is_kept_on_disk(node, its_rack)
         if is_kept:
             machine = machine.put_in_service(ServiceReason.LOCAL)
@@ -173,7 +173,7 @@ def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refu
     site, (free, spared) = inventory.site, sorted_out
     coverage = Coverage(spared=spared)
     for machine in free:
-        if not site.is_kept_on_disk(site.node_of(machine.mac), rack_of(machine, inventory)):
+        if not site.is_kept_on_disk(inventory.nodes.node_of(machine.mac), rack_of(machine, inventory)):
             coverage.changed.append(machine.marked_new())
         elif selection.rack:
             coverage.spared[machine.mac] = _KEPT_ON_DISK

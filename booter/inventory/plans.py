@@ -42,7 +42,7 @@ async def _try(
 ) -> T:
     ledger = assignments().ledger
     while True:
-        await ledger.wait_for_writes(*assignments().site.macs_of(mac))
+        await ledger.wait_for_writes(*assignments().nodes.macs_of(mac))
         plan = make_plan(assignments())
         keys: list[Ip | str] = [*(row.ip for row in plan.rows), *(record.key for record in plan.records)]
         if busy := list(filter(ledger.is_pending, keys)):

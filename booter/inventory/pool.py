@@ -2,7 +2,7 @@
 
 import zlib
 from collections import OrderedDict, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -203,7 +203,9 @@ class AddressPool:
 
 
 class AddressPools:
-    def __init__(self, site: Site, rows: Iterable[AddressRecord], quarantined: Container[Ip]) -> None:
+    def __init__(
+        self, site: Site, pins: Collection[Ip], rows: Iterable[AddressRecord], quarantined: Container[Ip]
+    ) -> None:
         self.site = site
         self.being_pinged: dict[Ip, Mac] = {}  # and for whom
         self.answered_for: set[Subnet] = set()  # where a router answers every ping
@@ -213,12 +215,12 @@ class AddressPools:
                 reserved[network.name].append(ip)
         self._by_network = {
             network.name: [
-                AddressPool(network, tags, reserved[network.name], site.pins, quarantined)
+                AddressPool(network, tags, reserved[network.name], pins, quarantined)
                 for tags in dict.fromkeys([frozenset[str](), *(span.tags for span in network.ranges)])
             ]
             for network in site.networks
         }
-        for ip in site.pins:
+        for ip in pins:
             self.update(ip, None)
         for row in sorted(rows, key=lambda row: row.at):
             self.update(row.ip, row)

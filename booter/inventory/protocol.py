@@ -5,6 +5,7 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from booter.inventory.node_index import NodeIndex
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import AddressRequest, Allocation, HostNetwork
 from booter.model.awaited import Awaited
@@ -99,6 +100,10 @@ class Machines(Protocol):
     @property
     def clock(self) -> Callable[[], float]: ...
 
+    @property
+    def nodes(self) -> NodeIndex:
+        """Which machine each node is now."""
+
     def get(self, mac: Mac) -> Machine:
         """Returns the machine that this NIC is in; for an empty node, the one to come."""
 
@@ -149,6 +154,9 @@ class Inventory(Protocol):
     @property
     def site(self) -> Site:
         """The site in force, with the inventory's networks. Read it once per request."""
+
+    @property
+    def nodes(self) -> NodeIndex: ...
 
     @property
     def is_remote(self) -> bool:

@@ -21,8 +21,9 @@ class ReplacementPlan:
     def __init__(self, assignments: Assignments, machines: StoredMachines, new: Mac) -> None:
         self.rows: list[AddressRecord] = []
         self.replacement: Replacement | None = None
-        self.primary = assignments.site.primary_mac(new)
+        self.primary = assignments.nodes.primary_mac(new)
         self._assignments, self._site, self._ledger = assignments, assignments.site, assignments.ledger
+        self._nodes = assignments.nodes
         self._machines = machines
         self._new, self._now = new, machines.clock()
         self._edited: dict[Mac, Machine] = {}
@@ -51,14 +52,12 @@ class ReplacementPlan:
 
     def succeed(self, old: Mac | None, identity: NodeIdentity | None) -> None:
         """Gives the NIC all that `old` has. With no `old` the node is new; with neither, the NIC leaves."""
-        new, node_index = self._new, self._site.node_index
-        node = self._site.node_of(old) if old else None
+        new, nodes = self._new, self._nodes
+        node = self._nodes.node_of(old) if old else None
         hostname = node.hostname if node else identity.hostname if identity else None
         before = self._machines.get(old) if old else None
-        stays = node_index.is_declared(new) or (
-            identity is not None and identity == node_index.identity_of(new)
-        )
-        if node_index.node_of(new) and not stays:
+        stays = nodes.is_declared(new) or (identity is not None and identity == nodes.identity_of(new))
+        if nodes.node_of(new) and not stays:
             self._leave(new)
         machine = self._edited.get(new) or self._machines.stored(new)
         if old and before and is_placeholder(old):
@@ -115,7 +114,7 @@ class ReplacementPlan:
 
     def given_up(self, row: AddressRecord) -> AddressRecord:
         """Frees an address. A pin waits under its node's placeholder for the next machine."""
-        node = self._site.pins.get(row.ip) if row.kind is AddressKind.PIN else None
+        node = self._nodes.pins.get(row.ip) if row.kind is AddressKind.PIN else None
         return (
             replace(row, mac=placeholder_mac(node.hostname), expires=0.0) if node else row.disowned(self._now)
         )
@@ -132,7 +131,7 @@ class ReplacementPlan:
 
     def _leave(self, mac: Mac) -> None:
         """Parts a NIC from its node. It keeps what is known of its machine's disks."""
-        node, machine = self._site.node_of(mac), self._machines.get(mac)
+        node, machine = self._nodes.node_of(mac), self._machines.get(mac)
         left = machine.without_node()
         if node and mac != node.mac:
             if (identity := self._current(node.mac).identity) and mac in identity.sibling_nics:

@@ -4,26 +4,28 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from booter.inventory.assignments import Assignments
+from booter.inventory.node_index import NodeIndex
 from booter.model.addresses import Mac
 from booter.model.node import is_placeholder
-from booter.model.site import Site
 from booter.store.ledger import Ledger
 from booter.store.records import BY_DHCP, OWNED, AddressKind, AddressRecord
 
 
-def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[AddressRecord]]:
-    """One change per MAC. None takes an address from its holder."""
-    macs = {node.mac for node in site.pins.values()}
+def pin_changes(assignments: Assignments, now: float) -> Iterator[list[AddressRecord]]:
+    """Yields the rows to write for each MAC. No change takes an address from its holder."""
+    nodes, ledger = assignments.nodes, assignments.ledger
+    macs = {node.mac for node in nodes.pins.values()}
     macs |= {row.mac for row in ledger.rows.values() if row.kind is AddressKind.PIN and row.mac}
     for mac in macs:
-        pin = new_pin(site, mac, ledger, now)
+        pin = new_pin(assignments, mac, now)
         if pin is None and not ledger.is_site_agreed:
             continue
         held = [row for row in ledger.rows_of(mac) if row.kind in BY_DHCP]
         change = [
             changed
             for row in held
-            if not (pin and row.ip == pin.ip) and (changed := _beside(pin, row, held, site, now))
+            if not (pin and row.ip == pin.ip) and (changed := _beside(pin, row, held, nodes, now))
         ]
         # What gives up being the MAC's one DHCP address in a subnet goes before what becomes it.
         change.sort(key=lambda row: row.kind is AddressKind.LEASE)
@@ -32,21 +34,22 @@ def pin_changes(site: Site, ledger: Ledger, now: float) -> Iterator[list[Address
 
 
 def _beside(
-    pin: AddressRecord | None, row: AddressRecord, held: list[AddressRecord], site: Site, now: float
+    pin: AddressRecord | None, row: AddressRecord, held: list[AddressRecord], nodes: NodeIndex, now: float
 ) -> AddressRecord | None:
     """What one of a MAC's rows becomes, given its new pin if it has one. None if it stays."""
-    if row.kind is AddressKind.PIN and is_pinned(site, row):
+    if row.kind is AddressKind.PIN and is_pinned(nodes, row):
         return None
     if row.mac and is_placeholder(row.mac):
         return row.disowned(now)  # no machine has it
     if row.kind is AddressKind.PIN and any(
-        each.kind is not AddressKind.PIN and each.tag.purpose == row.tag.purpose for each in held
+        other.kind is not AddressKind.PIN and other.tag.purpose == row.tag.purpose for other in held
     ):
         return row.disowned(now)  # its first ACK would have freed that other address, so it is unused
     if pin and row.subnet == pin.subnet:
         return None if row.kind is AddressKind.RETIRED else replace(row, kind=AddressKind.RETIRED, at=now)
     stays_pinned = any(
-        each.subnet == row.subnet and each.kind is AddressKind.PIN and is_pinned(site, each) for each in held
+        other.subnet == row.subnet and other.kind is AddressKind.PIN and is_pinned(nodes, other)
+        for other in held
     )
     # A MAC has one lease in a subnet, and it may have several retired addresses there.
     unpinned = [other for other in held if other.subnet == row.subnet and other.kind is not AddressKind.PIN]
@@ -56,13 +59,13 @@ def _beside(
     return replace(row, kind=AddressKind.LEASE, at=now)
 
 
-def is_pinned(site: Site, row: AddressRecord) -> bool:
-    node = site.pins.get(row.ip)
+def is_pinned(nodes: NodeIndex, row: AddressRecord) -> bool:
+    node = nodes.pins.get(row.ip)
     return node is not None and node.mac == row.mac
 
 
-def waiting_pins(site: Site, ledger: Ledger) -> Iterator[str]:
-    for ip, node in site.pins.items():
+def waiting_pins(nodes: NodeIndex, ledger: Ledger) -> Iterator[str]:
+    for ip, node in nodes.pins.items():
         row = ledger.rows.get(ip)
         if row and row.kind in OWNED and row.mac != node.mac:
             yield (
@@ -77,10 +80,14 @@ def waiting_pins(site: Site, ledger: Ledger) -> Iterator[str]:
             )
 
 
-def new_pin(site: Site, mac: Mac, ledger: Ledger, now: float) -> AddressRecord | None:
-    """The row for a NIC's pin, if it is not stored yet and nobody else holds its address."""
-    node = site.node_index.nodes.get(mac)
-    if node is None or node.pin is None or (network := site.topology.network_at(node.pin)) is None:
+def new_pin(assignments: Assignments, mac: Mac, now: float) -> AddressRecord | None:
+    """Returns the row for a NIC's pin, if it is not stored yet and nobody else holds its address."""
+    node, ledger = assignments.nodes.by_mac.get(mac), assignments.ledger
+    if (
+        node is None
+        or node.pin is None
+        or (network := assignments.site.topology.network_at(node.pin)) is None
+    ):
         return None
     if node.pin in ledger.quarantined:
         return None

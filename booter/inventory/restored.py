@@ -24,7 +24,7 @@ class RestoredAddresses:
     async def check(self, mac: Mac, renewing: Ip | None) -> None:
         """Takes a request from a NIC that is `renewing` an address, or else is in its firmware."""
         assignments = self._assignments()
-        mac = assignments.site.primary_mac(mac)
+        mac = assignments.nodes.primary_mac(mac)
         own = self._doubtful_row(mac)
         if renewing is None:
             # Its system is not running, so whatever answers is another host.
@@ -45,7 +45,7 @@ class RestoredAddresses:
         machine = assignments.ledger.machines.get(mac)
         if machine is None or not machine.is_restored or (row := assignments.boot_row(mac)) is None:
             return None
-        is_by_port = row.kind is AddressKind.PIN and not assignments.site.node_index.is_declared(mac)
+        is_by_port = row.kind is AddressKind.PIN and not assignments.nodes.is_declared(mac)
         return row if row.kind is AddressKind.LEASE or is_by_port else None
 
     async def _take_back(self, stale: Sequence[Mac], asker: Mac) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from booter.inventory.machines import StoredMachines, with_hostname
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import Edits
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited
@@ -26,25 +27,25 @@ async def follow_site(site: Site, machines: StoredMachines, ledger: Ledger) -> l
     warnings: list[str | None] = []
     try:
         async for some in in_batches(list(ledger.machines)):
-            plans = [partial(_follow_machine, mac, site, machines) for mac in some]
+            plans = [partial(_follow_machine, mac, machines) for mac in some]
             await asyncio.gather(*(machines.change_all(plan) for plan in plans if plan().records))
         for key in list(ledger.awaited):
-            warnings.append(await machines.change_all(partial(_follow_awaited, key, site, machines, ledger)))
+            warnings.append(await machines.change_all(partial(_follow_awaited, key, machines, ledger)))
     except InventoryUnavailable as error:
         warnings.append(f"orders may not have followed their nodes through this edit: {error}")
-    return [*list(filter(None, warnings))[:MAX_LISTED], *_misfits(site, ledger)]
+    return [*list(filter(None, warnings))[:MAX_LISTED], *_misfits(site, machines.nodes, ledger)]
 
 
-def _follow_machine(mac: Mac, site: Site, machines: StoredMachines) -> Edits[None]:
+def _follow_machine(mac: Mac, machines: StoredMachines) -> Edits[None]:
     """Plans for a machine whose node has a new name or a new MAC, or whose NIC is now part of a node."""
-    old, own = machines.stored(mac), site.node_of(mac)
-    node = own or (site.by_hostname.get(old.hostname.lower()) if old.hostname else None)
+    old, own = machines.stored(mac), machines.nodes.node_of(mac)
+    node = own or (machines.nodes.by_hostname.get(old.hostname.lower()) if old.hostname else None)
     if node is None or is_placeholder(mac):
         return Edits(None)
     if node.mac == mac:
         new = with_hostname(old, node)
         if old.hostname and old.hostname.lower() != node.hostname.lower():
-            new = _as_another_node(new, old.hostname, node, site, machines)
+            new = _as_another_node(new, old.hostname, node, machines)
         if node.platform == LOCAL_PLATFORM and not old.service:
             new = new.put_in_service(ServiceReason.LOCAL)
         return Edits(None, [] if new == old else [new])
@@ -60,12 +61,10 @@ def _follow_machine(mac: Mac, site: Site, machines: StoredMachines) -> Edits[Non
     return Edits(None, [left.unlocked() if own else left, heir])
 
 
-def _as_another_node(
-    machine: Machine, old_name: str, node: Node, site: Site, machines: StoredMachines
-) -> Machine:
+def _as_another_node(machine: Machine, old_name: str, node: Node, machines: StoredMachines) -> Machine:
     """Tells a node that was renamed from a machine that the site file has made another node."""
     formers = machines.formerly(node)
-    if not formers and old_name.lower() not in site.by_hostname:
+    if not formers and old_name.lower() not in machines.nodes.by_hostname:
         return machine
     machine = machine.cancelled()
     for former in formers:
@@ -73,12 +72,12 @@ def _as_another_node(
     return machine
 
 
-def _follow_awaited(key: str, site: Site, machines: StoredMachines, ledger: Ledger) -> Edits[str | None]:
+def _follow_awaited(key: str, machines: StoredMachines, ledger: Ledger) -> Edits[str | None]:
     """Plans for an empty node that has been given a MAC or has left the site file, and for a lapsed order."""
     awaited = ledger.awaited.get(key) or Awaited(key)
     if awaited.hostname is None:
         return Edits(None, [] if awaited.live_order(machines.clock()) else [Awaited(key)])
-    node = site.by_hostname.get(awaited.hostname)
+    node = machines.nodes.by_hostname.get(awaited.hostname)
     if node and is_placeholder(node.mac):
         return Edits(None)
     if node:
@@ -92,12 +91,12 @@ def _follow_awaited(key: str, site: Site, machines: StoredMachines, ledger: Ledg
     return Edits(warning, [replace(awaited, install_order=None, boot_order=None)])
 
 
-def _misfits(site: Site, ledger: Ledger) -> list[str]:
+def _misfits(site: Site, nodes: NodeIndex, ledger: Ledger) -> list[str]:
     ordered = Counter(
         machine.install_order.platform for machine in ledger.machines.values() if machine.install_order
     )
     to_boot = Counter(map(_platform_to_boot, ledger.machines.values()))
-    replaced = list(site.node_index.replaced().items())
+    replaced = list(nodes.replaced().items())
     return [
         *(
             f"{count} nodes were to boot {name}, which is no platform any more, so they boot from disk; "

@@ -14,13 +14,12 @@ from booter.model.layout import Layout
 from booter.model.machine import InstallOrder, Machine, State
 from booter.model.network import Network, Rack
 from booter.model.node import Node
-from booter.model.node_index import NodeIndex
 from booter.model.platform import LOCAL_PLATFORM, Platform, Vars
 from booter.model.rules import Rules
 from booter.model.topology import Topology
 from booter.model.triton import Cnapi, Napi
 
-MAX_TFTP_BLOCK_SIZE = 1468  # fills a 1500-byte packet; firmware cannot join fragments
+MAX_TFTP_BLOCK_SIZE = 1468  # This fills a 1500-byte packet, and firmware cannot join fragments.
 
 
 class Arch(StrEnum):
@@ -63,9 +62,9 @@ class Server:
     tftp_block_size: int
     api: tuple[str, int]
     node_files: NodeFiles
-    tftp: bool  # false where another program serves root
+    tftp: bool  # This is false where another program serves root.
     http: bool
-    database: str | None = field(repr=False)  # a PostgreSQL URL, which may hold a password
+    database: str | None = field(repr=False)  # This PostgreSQL URL may hold a password.
 
     @property
     def url(self) -> str:
@@ -76,7 +75,7 @@ class Server:
 
     @property
     def shares_root(self) -> bool:
-        """Another program serves root, so it must find each node's files there."""
+        """Whether another program serves root, and so must find each node's files there."""
         return not (self.tftp and self.http)
 
 
@@ -93,7 +92,7 @@ class LeaseSettings:
 class RelaySettings:
     on_conflict: OnConflict
     reply_to: ReplyTo
-    trusted: tuple[Subnet, ...] | None  # None trusts any source
+    trusted: tuple[Subnet, ...] | None  # None trusts any source.
     confirm_vrf: bool
 
 
@@ -112,15 +111,15 @@ class Site:
     default_layout: Layout | None
     platforms: Mapping[str, Platform]
     vars: Vars
-    loader_dirs: tuple[Path, ...]  # searched in this order
+    loader_dirs: tuple[Path, ...]  # They are searched in this order.
     loaders_found: frozenset[Arch]
     declared_racks: tuple[Rack, ...]
     networks: tuple[Network, ...]
     rules: Rules
     classes: tuple[ClientClass, ...]
-    nodes: Mapping[Mac, Node]
-    ignored_keys: tuple[str, ...]  # of a config.json; in a TOML file they are faults
-    fingerprints: Mapping[str, str]  # by section; only with server.database
+    nodes: Mapping[Mac, Node]  # As they are declared. The inventory knows which machine each is now.
+    ignored_keys: tuple[str, ...]  # Only a config.json has any; in a TOML file they are faults.
+    fingerprints: Mapping[str, str]  # Each section has one, if server.database is set.
 
     @property
     def lists_networks(self) -> bool:
@@ -143,54 +142,28 @@ class Site:
 
     @cached_property
     def private_files(self) -> frozenset[str]:
-        """Their real paths. They may hold secrets, so they are not served even from under root."""
-        templates = [each for platform in self.platforms.values() for each in platform.templates]
+        """The real paths of the site files and templates. They may hold secrets, so they are never served."""
+        templates = [template for platform in self.platforms.values() for template in platform.templates]
         return frozenset(map(os.path.realpath, (self.source, *self.included, *templates)))
 
-    @cached_property
-    def node_index(self) -> NodeIndex:
-        """The one part that changes: `nodes` has them as they are declared."""
-        return NodeIndex(self.nodes.values(), rules_give_names=self.rules.give_names)
-
-    @property
-    def pins(self) -> Mapping[Ip, Node]:
-        return self.node_index.pins
-
-    @property
-    def by_hostname(self) -> Mapping[str, Node]:
-        """In lower case."""
-        return self.node_index.by_hostname
-
-    def node_of(self, mac: Mac) -> Node | None:
-        return self.node_index.node_of(mac)
-
-    def macs_of(self, mac: Mac) -> list[Mac]:
-        """Every interface's of the node that this NIC is in."""
-        node = self.node_index.node_of(mac)
-        return node.macs if node else [mac]
-
-    def primary_mac(self, mac: Mac) -> Mac:
-        return self.node_index.primary_mac(mac)
-
     def rack_of_node(self, node: Node) -> Rack | None:
-        """As far as the site file tells."""
+        """Returns a node's rack, as far as the site file tells."""
         if node.pin and (network := self.topology.network_at(node.pin)):
             return self.topology.rack_of(network)
         return next(filter(None, map(self.topology.rack_of_port, node.ports)), None)
 
     @cached_property
     def layouts(self) -> list[Layout]:
-        """Those in use."""
-        own = [each.layout for each in self.nodes.values()] + [each.layout for each in self.declared_racks]
+        """The layouts that the site, a rack or a node uses."""
+        own = [node.layout for node in self.nodes.values()] + [rack.layout for rack in self.declared_racks]
         return list(filter(None, [self.default_layout, *own]))
 
     @cached_property
     def installers(self) -> frozenset[str]:
         return frozenset(name for name, platform in self.platforms.items() if platform.is_installer)
 
-    def layout_of(self, mac: Mac, rack: Rack | None) -> Layout:
-        """A node's own interfaces, else its rack's, else the site's."""
-        node = self.node_of(mac)
+    def layout_of(self, node: Node | None, rack: Rack | None) -> Layout:
+        """Returns a node's own interfaces, or else its rack's, or else the site's."""
         return (node and node.layout) or (rack and rack.layout) or self.default_layout or ()
 
     @cached_property

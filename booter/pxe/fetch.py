@@ -32,7 +32,7 @@ class Denial(Enum):
 
 class Denied(Struct, frozen=True):
     kind: Denial
-    cause: str  # for the log: it may name paths that the client has no business knowing
+    cause: str  # This is only for the log, since it may name paths that the client must not learn.
     fix: str | None = None
 
     @property

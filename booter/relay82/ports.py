@@ -2,27 +2,36 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Protocol
 
 from booter.model.addresses import switch_key
 from booter.model.identity import NodeIdentity
 from booter.model.machine import Location
 from booter.model.network import Rack
-from booter.model.node import Port
+from booter.model.node import Node, Port
 from booter.model.site import Site
 from booter.relay82.locate import RelayEvidence, rule_ids
 from booter.relay82.suboptions import RelayInfo, circuit_host, id_mac, id_text, show_id
 
 
-def identity_at(evidence: RelayEvidence, rack: Rack | None, site: Site) -> NodeIdentity | None:
+class NodeLookup(Protocol):
+    def on_port(self, port: Port) -> Node | None: ...
+
+    def takes_any_machine(self, hostname: str) -> bool: ...
+
+
+def identity_at(
+    evidence: RelayEvidence, rack: Rack | None, site: Site, nodes: NodeLookup
+) -> NodeIdentity | None:
     """A node's own ports outrank a rule."""
     if (info := evidence.relay_info) is None:
         return None
     relay, switches, circuit_ids = str(evidence.giaddr), _switches(info), _circuit_ids(info)
     for port in _spellings([*switches, relay], circuit_ids, rack):
-        if node := site.node_index.on_port(port):
+        if node := nodes.on_port(port):
             return NodeIdentity(node.hostname, port)
-    unnamed = _on_unnamed_switch(circuit_ids, rack, site) if rack and not switches else None
-    return unnamed or _by_rule(info, relay, rack, site)
+    unnamed = _on_unnamed_switch(circuit_ids, rack, nodes) if rack and not switches else None
+    return unnamed or _by_rule(info, relay, rack, site, nodes)
 
 
 def location_of(evidence: RelayEvidence, rack: Rack | None) -> Location:
@@ -61,14 +70,16 @@ def _spellings(switches: list[str], circuit_ids: list[str], rack: Rack | None) -
             yield Port.in_rack(rack.id, circuit_id)
 
 
-def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, site: Site) -> NodeIdentity | None:
+def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, nodes: NodeLookup) -> NodeIdentity | None:
     """A relay that does not say which switch it is may be any of its rack's, if they agree on the node."""
     ports = [Port(switch_key(switch), each) for switch in rack.switches for each in circuit_ids]
-    found = {node.hostname: port for port in reversed(ports) if (node := site.node_index.on_port(port))}
+    found = {node.hostname: port for port in reversed(ports) if (node := nodes.on_port(port))}
     return NodeIdentity(*found.popitem()) if len(found) == 1 else None
 
 
-def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> NodeIdentity | None:
+def _by_rule(
+    info: RelayInfo, relay: str, rack: Rack | None, site: Site, nodes: NodeLookup
+) -> NodeIdentity | None:
     ids = rule_ids(info) if site.rules.give_names else {}
     for rule in site.rules.matching(ids):
         if not rule.hostname or (
@@ -76,7 +87,7 @@ def _by_rule(info: RelayInfo, relay: str, rack: Rack | None, site: Site) -> Node
         ):
             continue
         hostname = rule.hostname_for(ids, rack.id if rack else "")
-        if hostname and site.node_index.takes_any_machine(hostname):
+        if hostname and nodes.takes_any_machine(hostname):
             port = f"{relay} {ids.get('remote_id_hex', '')}", ids.get("circuit_id_hex", "")
             return NodeIdentity(hostname, port, is_by_rule=True)
     return None

@@ -8,6 +8,7 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from booter.inventory.machines import StoredMachines
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import NOT_TRITON, LeaseRequest, Unsupported, Usage
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
@@ -111,6 +112,10 @@ class TritonInventory:
     def network_trouble(self) -> str | None:
         return self._pool.trouble
 
+    @property
+    def nodes(self) -> NodeIndex:
+        return self.machines.nodes
+
     async def open(self) -> list[str]:
         await self._cache.open()
         if self.site.cnapi is None:  # With CNAPI, booter keeps no machines.
@@ -125,6 +130,7 @@ class TritonInventory:
 
     async def apply(self, site: Site) -> list[str]:
         self.site = replace(site, networks=self._pool.networks)
+        self.machines.nodes = NodeIndex(site)
         await self._pool.refresh()
         return [*filter(None, [self._pool.failure]), *await self._follow_site()]
 

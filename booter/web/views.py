@@ -43,8 +43,8 @@ async def node_documents(
         *held,
         *(
             mac
-            for mac, node in site.node_index.nodes.items()
-            if site.node_index.is_declared(mac) or placeholder_mac(node.hostname) in site.nodes
+            for mac, node in inventory.nodes.by_mac.items()
+            if inventory.nodes.is_declared(mac) or placeholder_mac(node.hostname) in site.nodes
         ),
         *inventory.ipam.guests(),
         *(journal.strangers() if strangers else ()),
@@ -56,7 +56,9 @@ async def node_documents(
         if strangers and progress and (progress.link_rack or "").lower() == rack.key:
             return True
         if not held[mac]:
-            return is_heard_here or (not progress and _declared_rack(mac, site) is rack)
+            return is_heard_here or (
+                not progress and _declared_rack(inventory.nodes.node_of(mac), site) is rack
+            )
         rack_id = _rack_id(min(held[mac], key=_main_first), inventory.ipam.guests().get(mac))
         return (rack_id or "").lower() == rack.key or (strangers and is_heard_here)
 
@@ -73,11 +75,11 @@ async def host_documents(
     most: int | None = None,
 ) -> list[Document]:
     """The machines that have booted or are pinned, each once, in the racks with these keys."""
-    held, site, guests = await _held(inventory), inventory.site, inventory.ipam.guests()
+    held, nodes, guests = await _held(inventory), inventory.nodes, inventory.ipam.guests()
     hosts: dict[Mac, Mac] = {}
     async for some in in_batches(list(held)):
         for mac in some:
-            main, node, guest = min(held[mac], key=_main_first), site.macs_of(mac)[0], guests.get(mac)
+            main, node, guest = min(held[mac], key=_main_first), nodes.macs_of(mac)[0], guests.get(mac)
             if (
                 _is_machine(main, guest)
                 and not is_placeholder(mac)
@@ -91,18 +93,19 @@ async def host_documents(
 async def machines_in(rack: Rack, inventory: Inventory) -> list[Mac]:
     """The main NIC of each node that boots there, or will. Not BMCs, and not guests."""
     held, site, guests = await _held(inventory, must_be_whole=True), inventory.site, inventory.ipam.guests()
+    nodes = inventory.nodes
     macs = {
         mac
-        for mac, node in site.node_index.nodes.items()
+        for mac, node in nodes.by_mac.items()
         if node.ports and mac not in held and site.rack_of_node(node) is rack
     }
     async for some in in_batches(list(held)):
         for mac in some:
             main = min(held[mac], key=_main_first)
             if main.tag.rack_key == rack.key and _is_machine(main, guests.get(mac)):
-                macs.add(site.macs_of(mac)[0])
+                macs.add(nodes.macs_of(mac)[0])
     return sorted(
-        macs, key=lambda mac: (natural_order(node.hostname if (node := site.node_of(mac)) else None), mac)
+        macs, key=lambda mac: (natural_order(node.hostname if (node := nodes.node_of(mac)) else None), mac)
     )
 
 
@@ -110,8 +113,7 @@ def _is_machine(main: Assignment, guest: Guest | None) -> bool:
     return main.tag.purpose == ADMIN and main.is_booted_on and not (guest and guest.host)
 
 
-def _declared_rack(mac: Mac, site: Site) -> Rack | None:
-    node = site.node_of(mac)
+def _declared_rack(node: Node | None, site: Site) -> Rack | None:
     return site.rack_of_node(node) if node and node.ports else None
 
 
@@ -163,9 +165,9 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
     """Returns a NIC's entry in `booter nodes`."""
     site, boot = inventory.site, inventory.boots.summaries.get(mac)
     held, guest = sorted(held, key=_main_first), inventory.ipam.guests().get(mac)
-    main, node, progress = next(iter(held), None), site.node_of(mac), journal.progress(mac)
+    main, node, progress = next(iter(held), None), inventory.nodes.node_of(mac), journal.progress(mac)
     rack_id = _rack_id(main, guest) if main else progress.rack if progress else None
-    rack = site.topology.racks.get(rack_id.lower()) if rack_id else _declared_rack(mac, site)
+    rack = site.topology.racks.get(rack_id.lower()) if rack_id else _declared_rack(node, site)
     machine = inventory.machines.get(mac)
     order = machine.boot_order or machine.install_order
     boots = main.tag.purpose == ADMIN if main else node is not None or order is not None

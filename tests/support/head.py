@@ -111,7 +111,7 @@ class Head:
     async def handle(self, data, source=("10.64.0.1", 67), broadcast=False):
         request = read_request(decode(data), Arrival(source, Ip.parse(SERVER), 1, broadcast))
         decision, reply = await self._responder.answer(request)
-        self.event = report(request, decision, reply, None)
+        self.event = report(request, decision, reply, None, self.inventory.nodes)
         return reply and Seen(encode(reply.message), (str(reply.to), reply.port))
 
     async def ask(self, kind, mac, source=("10.64.0.1", 67), broadcast=False, **fields):

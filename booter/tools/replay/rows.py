@@ -75,7 +75,7 @@ async def _fill(
         row.message = f"sent to a ProxyDHCP server's port {PROXY_PORT}, which booter does not listen on"
         return
     decision, reply = await responder.answer(request)
-    event = report(request, decision, reply, None)
+    event = report(request, decision, reply, None, inventory.nodes)
     row.circuit_id, row.remote_id, row.found_by, row.file = (
         None if (value := event.details[key]) is None else str(value)
         for key in ("circuit_id", "remote_id", "found_by", "file")

@@ -113,7 +113,7 @@ class Api:
     async def _hosts_for(self, name: str, rack: Rack | None) -> list[Document]:
         inventory = self._inventory
         guest = mac_of(name, inventory)
-        racks, itself = granted(await inventory.ipam.racks_for(guest)), inventory.site.macs_of(guest)
+        racks, itself = granted(await inventory.ipam.racks_for(guest)), inventory.nodes.macs_of(guest)
         hosts = await host_documents(inventory, self._journal, {rack.key} & set(racks) if rack else racks)
         return [host for host in hosts if host["mac"] not in itself]
 

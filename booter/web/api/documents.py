@@ -59,7 +59,7 @@ class DocumentRoutes:
 
     async def _file(self, request: web.Request) -> web.Response:
         inventory, mac = self._inventory, mac_of(request.match_info["node"], self._inventory)
-        if (node := inventory.site.node_of(mac)) and not await inventory.find(mac):
+        if (node := inventory.nodes.node_of(mac)) and not await inventory.find(mac):
             networks = boot_networks(inventory.site)
             network = known_network(inventory.site, node, networks) or next(iter(networks.values()))
             context = sample_context(inventory.site, node, network, inventory.machines.get(mac))

@@ -17,12 +17,12 @@ from booter.web.views import ALLOCATED, node_document, node_documents
 
 def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
     async def node(request: web.Request) -> web.Response:
-        mac = inventory.site.primary_mac(mac_of(request.match_info["node"], inventory))
+        mac = inventory.nodes.primary_mac(mac_of(request.match_info["node"], inventory))
         steps = (await journal.timelines([mac]))[mac]
         held, site = [each for each in inventory.known(mac) if each.mac == mac], inventory.site
         if not (steps or held):  # NAPI may have it, though it has not booted from here
             held = [each for each in await inventory.assignments() if each.mac == mac]
-        if not (steps or held or site.node_of(mac) or inventory.machines.get(mac).id):
+        if not (steps or held or inventory.nodes.node_of(mac) or inventory.machines.get(mac).id):
             message = "; ".join([never_heard(mac, site).message, *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
         explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)

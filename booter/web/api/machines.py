@@ -92,14 +92,14 @@ def _arrivals(rack: Rack, inventory: Inventory) -> list[Mac]:
 
 
 def _by_name(mac: Mac, inventory: Inventory) -> tuple[str, Mac]:
-    node = inventory.site.node_of(mac)
+    node = inventory.nodes.node_of(mac)
     return natural_order(node.hostname if node else None), mac
 
 
 async def _known(name: str, inventory: Inventory, journal: Journal) -> Mac:
-    mac = inventory.site.macs_of(mac_of(name, inventory))[0]
+    mac = inventory.nodes.macs_of(mac_of(name, inventory))[0]
     # It is always looked up, since an address in NAPI is what shows an unheard server to be in service.
-    is_known = await inventory.find(mac) or inventory.site.node_of(mac) or journal.progress(mac)
+    is_known = await inventory.find(mac) or inventory.nodes.node_of(mac) or journal.progress(mac)
     if not is_known and inventory.machines.get(mac).is_blank:
         raise NotFound(
             Reason.UNKNOWN_NODE, f"{mac} is not declared and has not been heard; see 'booter nodes'"

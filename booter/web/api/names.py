@@ -10,7 +10,7 @@ from booter.model.text import choices
 
 def mac_of(node: str, inventory: Inventory) -> Mac:
     name, summaries = node.strip().lower(), inventory.boots.summaries
-    if declared := inventory.site.by_hostname.get(name):
+    if declared := inventory.nodes.by_hostname.get(name):
         return declared.mac
     if ip := _address(name):
         if mac := inventory.holder(ip):
@@ -24,7 +24,7 @@ def mac_of(node: str, inventory: Inventory) -> Mac:
         raise BadRequest(f"{node!r} is the name of {' and '.join(macs)}; give one MAC")
     if not macs:
         names = chain(
-            inventory.site.by_hostname, filter(None, (each.hostname for each in summaries.values()))
+            inventory.nodes.by_hostname, filter(None, (each.hostname for each in summaries.values()))
         )
         message = f"{node!r} is neither a node's name nor a MAC address; the names are: {choices(names)}"
         raise NotFound(Reason.UNKNOWN_NODE, message)
@@ -40,6 +40,6 @@ def _address(name: str) -> Ip | None:
 
 def macs_of(node: str, inventory: Inventory) -> list[Mac]:
     """A hostname stands for all of a node's NICs, and a MAC for itself alone."""
-    if declared := inventory.site.by_hostname.get(node.strip().lower()):
+    if declared := inventory.nodes.by_hostname.get(node.strip().lower()):
         return declared.macs
     return [mac_of(node, inventory)]

@@ -133,7 +133,7 @@ class StatusRoutes:
         return json_response(rack_summary(row) | details)
 
     async def _node(self, request: web.Request) -> web.Response:
-        mac = self._inventory.site.primary_mac(mac_of(_name_in(request, "node"), self._inventory))
+        mac = self._inventory.nodes.primary_mac(mac_of(_name_in(request, "node"), self._inventory))
         return json_response(await node_story(mac, self._inventory, self._journal, self._lister))
 
 

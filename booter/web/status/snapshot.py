@@ -83,7 +83,7 @@ async def take_snapshot(
         for mac in some:
             node = node_document(inventory, journal, mac, list(listing.held.get(mac) or lister.of(mac)))
             tile = tile_of(node, journal.progress(mac), verdicts.findings.get(mac), at)
-            index.append(indexed(tile, inventory.site.macs_of(mac), node["addresses"]))
+            index.append(indexed(tile, inventory.nodes.macs_of(mac), node["addresses"]))
             if tile.stage not in (ALLOCATED, DEFERRED):  # those are not meant to boot
                 tiles[tile.rack.lower()].append(tile)
                 if prospect := pending_of(node):
@@ -97,8 +97,8 @@ async def take_snapshot(
 
 async def _every_mac(inventory: Inventory, journal: Journal, held: Held) -> list[Mac]:
     site, macs = inventory.site, dict.fromkeys(held)
-    async for some in in_batches(list(site.node_index.nodes.values())):
+    async for some in in_batches(list(inventory.nodes.by_mac.values())):
         for node in some:
-            if site.node_index.is_declared(node.mac) or placeholder_mac(node.hostname) in site.nodes:
+            if inventory.nodes.is_declared(node.mac) or placeholder_mac(node.hostname) in site.nodes:
                 macs[node.mac] = None
     return list(macs | dict.fromkeys(journal.strangers()))

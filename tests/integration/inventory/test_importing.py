@@ -33,9 +33,7 @@ async def adopt(head, *rows, is_lease=False, dry_run=False, skip=False):
 
 
 def names(head):
-    return {
-        each.hostname: mac for mac, each in head.inventory.site.node_index.nodes.items() if mac in (A, B, C)
-    }
+    return {each.hostname: mac for mac, each in head.inventory.nodes.by_mac.items() if mac in (A, B, C)}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +88,7 @@ async def test_what_agrees_with_the_site_file_passes_and_its_name_wins(head):
     outcome = await adopt(head, (PINNED, "192.168.100.5", "old"), (A, IP_A, "a"), (A, "172.21.100.9", "a"))
     assert (outcome.present, outcome.added, outcome.named, outcome.conflicts) == (1, 2, 1, [])
     assert "another name for the machine: line 1" in outcome.warnings[0]
-    assert "old" not in head.inventory.site.by_hostname
+    assert "old" not in head.inventory.nodes.by_hostname
 
 
 @pytest.mark.parametrize("name", ["a", "A", "pinned", "empty", "localhost", "<b>", C.replace(":", "-")])
@@ -106,7 +104,7 @@ async def test_the_operator_renames_a_machine_and_a_client_does_not(head):
     for name, is_lease, result in (("own", True, "own"), ("db1", False, "db1"), ("own", True, "db1")):
         await adopt(head, (A, IP_A, name), is_lease=is_lease)
         assert names(head) == {result: A}
-    assert "own" not in head.inventory.site.by_hostname
+    assert "own" not in head.inventory.nodes.by_hostname
 
 
 async def test_the_site_file_wins_a_name_or_a_mac_later_too(head):

@@ -50,12 +50,12 @@ class Ports(RuleBasedStateMachine):
         return offer and await self.head.select(nic, offer.ip, **fields)
 
     def _state(self):
-        return self.run(self.head.held()), dict(self.head.inventory.site.by_hostname)
+        return self.run(self.head.held()), dict(self.head.inventory.nodes.by_hostname)
 
     @rule(boot=boots, installs=st.booleans())
     def boot(self, boot, installs):
         inventory, nic = self.head.inventory, boot[0]
-        is_declared, ack = inventory.site.node_index.is_declared(nic), self.run(self._boot(*boot))
+        is_declared, ack = inventory.nodes.is_declared(nic), self.run(self._boot(*boot))
         if not (is_declared or "it is on the port of" in (self.head.event.message or "")):
             assert ack and ack.kind == "ack" and identity(ack)[0] == NAMES[boot[1]], self.head.event
             assert (ack.ip == PIN) == (NAMES[boot[1]] == "pinned")

@@ -9,6 +9,7 @@ from booter.config.site_file import load_site
 from booter.config.table import ConfigError
 from booter.exports.export import Export, render_export
 from booter.exports.relay import VENDORS
+from booter.inventory.node_index import NodeIndex
 from booter.model.addresses import Ip
 from booter.relay82.locate import RelayEvidence
 from booter.relay82.ports import identity_at
@@ -78,7 +79,7 @@ def test_case_8_every_name_that_a_rule_gives_may_be_declared(tmp_path, expressio
 
     loaded = load_site(write_site(tmp_path, named_site(rule(expression, template), f'[nodes."{name}"]')))
 
-    assert name.lower() in loaded.by_hostname
+    assert name.lower() in NodeIndex(loaded).by_hostname
 
 
 def ids_after(settings, circuit_id, remote_id):

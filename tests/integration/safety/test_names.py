@@ -102,7 +102,7 @@ async def test_case_23_a_request_that_is_refused_takes_no_port(head):
     port_8 = PORT_7 | {"info": option82("Ethernet8", "tor-a")}
     assert (await head.select(mac(2), taken, options=UEFI, **port_8)).kind == "nak"
     await head.restart()
-    assert list(head.inventory.site.by_hostname) == ["r100-u07"]
+    assert list(head.inventory.nodes.by_hostname) == ["r100-u07"]
     assert head.inventory.machines.get(mac(2)).is_blank
 
 

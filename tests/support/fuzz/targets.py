@@ -11,6 +11,7 @@ from booter.dhcp.plan import Decision
 from booter.dhcp.reply import build_reply
 from booter.dhcp.request import read_request
 from booter.dhcp.wire import MessageType, decode, encode
+from booter.inventory.node_index import NodeIndex
 from booter.journal.log import format_event
 from booter.model.addresses import Ip
 from booter.model.lease import ClientLink
@@ -55,7 +56,7 @@ def dhcp(data):
     assert 300 <= len(sent) <= 1472 and decode(sent) == reply.message
     for echoed in (61, 82):
         assert echoed in reply.left_out or reply.message.options.get(echoed) == message.options.get(echoed)
-    line = format_event(report(request, decision, reply, None))
+    line = format_event(report(request, decision, reply, None, NodeIndex(_site())))
     assert line.isascii() and line.isprintable()
 
 

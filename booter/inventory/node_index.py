@@ -1,4 +1,4 @@
-"""Which machine each node is now. The inventory keeps this up to date with what it has stored."""
+"""Which machine each node is now. A reload or a restore makes a new index, and each commit updates it."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -8,49 +8,58 @@ from booter.model.identity import NodeIdentity
 from booter.model.layout import link_of
 from booter.model.machine import Machine
 from booter.model.node import Node, Port, is_placeholder, placeholder_mac
+from booter.model.site import Site
 
 
 class NodeIndex:
-    def __init__(self, declared: Collection[Node], *, rules_give_names: bool) -> None:
-        self.nodes: dict[Mac, Node] = {}  # by the MAC of each one's main NIC
-        self.by_hostname: dict[str, Node] = {}  # in lower case
+    def __init__(self, site: Site) -> None:
+        """It starts with the nodes as the site file declares them."""
+        declared, rules_give_names = site.nodes.values(), site.rules.give_names
+        self.by_mac: dict[Mac, Node] = {}  # The key is the MAC of the node's main NIC.
+        self.by_hostname: dict[str, Node] = {}  # The key is in lower case.
         self.pins: dict[Ip, Node] = {}
         self._by_other_nic: dict[Mac, Node] = {}
         self._rules_give_names = rules_give_names
         self._declared = {mac: node for node in declared for mac in node.macs}
         self._by_port = {port: node for node in declared for port in node.ports}
-        self._fillers: dict[Mac, tuple[Mac, NodeIdentity]] = {}  # by the vacancy or the MAC in the site file
+        # The machine that stands in for each placeholder or replaced MAC of the site file, and the reverse.
+        self._fillers: dict[Mac, tuple[Mac, NodeIdentity]] = {}
         self._filling: dict[Mac, Mac] = {}
         self.has_identities = rules_give_names or bool(self._by_port)
         for node in declared:
             self._enter(node)
 
     def node_of(self, mac: Mac) -> Node | None:
-        """By any of its NICs."""
-        return self.nodes.get(mac) or self._by_other_nic.get(mac)
+        """Returns the node that has this NIC."""
+        return self.by_mac.get(mac) or self._by_other_nic.get(mac)
+
+    def macs_of(self, mac: Mac) -> list[Mac]:
+        """Returns the MACs of all interfaces of the node that has this NIC, the main one first."""
+        node = self.by_mac.get(mac) or self._by_other_nic.get(mac)
+        return node.macs if node else [mac]
 
     def primary_mac(self, mac: Mac) -> Mac:
-        """Whose lease a NIC uses: the node's if it is the twin or bond mate of the node's own NIC."""
+        """Returns the MAC whose lease a NIC uses. A sibling or bond mate of a main NIC uses that one's."""
         if (node := self._by_other_nic.get(mac)) is None:
             return mac
         is_bonded = node.layout and link_of(mac, node.layout) is link_of(node.mac, node.layout)
         return node.mac if is_bonded or mac in node.sibling_nics else mac
 
     def on_port(self, port: Port) -> Node | None:
-        """As it is declared."""
+        """Returns the node that the site file puts on this port, as it is declared there."""
         return self._by_port.get(port)
 
     def is_declared(self, mac: Mac) -> bool:
-        """As a NIC of a node, by the site file or by `booter replace`, so that its port says nothing."""
+        """Whether the site file or `booter replace` gives this NIC to a node, whatever its port."""
         own = self._filling.get(mac)
         return mac in self._declared and mac not in self._fillers if own is None else not is_placeholder(own)
 
     def identity_of(self, mac: Mac) -> NodeIdentity | None:
-        """One that is stored, and in force."""
+        """Returns the stored identity by which this NIC is a node, if that is in force."""
         return self._fillers[self._filling[mac]][1] if mac in self._filling else None
 
     def is_only_imported(self, node: Node) -> bool:
-        """Neither the site file nor a port says that there is such a node."""
+        """Whether only an import, and neither the site file nor a port, says that this node exists."""
         identity = self.identity_of(node.mac)
         return bool(identity and identity.is_imported) and self._filling[node.mac] not in self._declared
 
@@ -63,22 +72,22 @@ class NodeIndex:
         return self._rules_give_names and (node is None or not self.is_declared(node.mac))
 
     def replaced(self) -> dict[Mac, Mac]:
-        """Each MAC in the site file that another has replaced, with that one."""
+        """Maps each MAC of the site file that has been replaced to the MAC that replaced it."""
         return {own: mac for own, (mac, _) in self._fillers.items() if not is_placeholder(own)}
 
     def identify_all(self, machines: Iterable[Machine]) -> None:
-        identified = [(each.mac, each.identity) for each in machines if each.identity]
-        for mac, identity in sorted(identified, key=lambda each: self._rank(each[1])):
+        identified = [(machine.mac, machine.identity) for machine in machines if machine.identity]
+        for mac, identity in sorted(identified, key=lambda pair: self._rank(pair[1])):
             self._add_identity(mac, identity)
 
     def reidentify(self, machines: Collection[Machine]) -> None:
-        """These have changed together."""
-        moved = [each for each in machines if each.identity != self.identity_of(each.mac)]
-        for each in moved:
-            self._remove_identity(each.mac)
-        for each in moved:
-            if each.identity:
-                self._add_identity(each.mac, each.identity)
+        """Follows the machines that one commit has changed."""
+        moved = [machine for machine in machines if machine.identity != self.identity_of(machine.mac)]
+        for machine in moved:
+            self._remove_identity(machine.mac)
+        for machine in moved:
+            if machine.identity:
+                self._add_identity(machine.mac, machine.identity)
 
     def _rank(self, identity: NodeIdentity) -> tuple[bool, bool, float]:
         """Replacements come first, since they free their old MACs. Of two with one node, the later wins."""
@@ -98,7 +107,7 @@ class NodeIndex:
             self._renew(own, self._fillers.pop(own)[1])
 
     def _own_mac(self, identity: NodeIdentity) -> Mac | None:
-        """What the site file has in that machine's place. None if it has no such node any more."""
+        """Returns the MAC that the site file has in a machine's place, or None if its node is gone."""
         if identity.declared_mac:
             return identity.declared_mac if identity.declared_mac in self._declared else None
         if identity.port and (declared := self._by_port.get(Port(*identity.port))):
@@ -121,7 +130,7 @@ class NodeIndex:
 
     def _renew(self, own: Mac, identity: NodeIdentity) -> None:
         if own not in self._declared and own in self._fillers and not identity.sibling_nics:
-            self._enter(Node(identity.hostname, self._fillers[own][0]))  # an import has 200,000 of these
+            self._enter(Node(identity.hostname, self._fillers[own][0]))  # An import may have 200,000.
             return
         node = self._declared.get(own) or Node(identity.hostname, own)
         if before := self.by_hostname.get(node.hostname.lower()):
@@ -132,16 +141,16 @@ class NodeIndex:
     def _as_it_is(self, node: Node) -> Node:
         now = {own: self._fillers[own][0] for own in node.macs if own in self._fillers}
         layout = node.layout and tuple(
-            replace(each, mac=now[each.mac]) if each.mac in now else each for each in node.layout
+            replace(link, mac=now[link.mac]) if link.mac in now else link for link in node.layout
         )
         sibling_nics = self._fillers[node.mac][1].sibling_nics if node.mac in now else ()
         sibling_nics = tuple(
-            each for each in sibling_nics if self.node_of(each) is None and each not in node.macs
+            nic for nic in sibling_nics if self.node_of(nic) is None and nic not in node.macs
         )
         return replace(node, mac=now.get(node.mac, node.mac), layout=layout, sibling_nics=sibling_nics)
 
     def _enter(self, node: Node) -> None:
-        self.nodes[node.mac] = self.by_hostname[node.hostname.lower()] = node
+        self.by_mac[node.mac] = self.by_hostname[node.hostname.lower()] = node
         if node.pin:
             self.pins[node.pin] = node
         for mac in (*node.macs[1:], *node.sibling_nics):
@@ -150,7 +159,7 @@ class NodeIndex:
     def _strike(self, node: Node) -> None:
         del self.by_hostname[node.hostname.lower()]
         for index, macs in (
-            (self.nodes, [node.mac]),
+            (self.by_mac, [node.mac]),
             (self._by_other_nic, [*node.macs[1:], *node.sibling_nics]),
         ):
             for mac in macs:
