@@ -45,7 +45,7 @@ async def host_for(mac: Mac, inventory: Inventory) -> Host | Refusal:
 async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> bytes | Denied:
     if path.name in _FOR_ALL:
         return _FOR_ALL[path.name].encode()
-    site, asker = inventory.site, inventory.holder(client)
+    site, asker = inventory.site, inventory.leases.holder(client)
     if (mac := path.mac or asker) is None:
         return Denied(Denial.FORBIDDEN, f"no node has the address {client}", "behind NAT, use {metadata_url}")
     if site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
@@ -59,4 +59,4 @@ async def metadata_for(path: MetadataPath, client: Ip, inventory: Inventory) -> 
 
 def is_from(mac: Mac, client: Ip, inventory: Inventory) -> bool:
     """Whether a request comes from an address of the node that this NIC is in."""
-    return inventory.holder(client) in inventory.nodes.macs_of(mac)
+    return inventory.leases.holder(client) in inventory.nodes.macs_of(mac)

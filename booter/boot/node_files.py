@@ -31,8 +31,8 @@ async def context_of(mac: Mac, client: Ip | None, inventory: Inventory) -> BootC
     """Looks a node up, on the address that it asks from, or else on its pin. Raises InventoryUnavailable."""
     with suppress(InventoryUnavailable, TimeoutError):  # A known node boots from what this head last heard.
         async with asyncio.timeout(CATCH_UP_SECONDS):
-            await inventory.catch_up()
-    found = await inventory.find(mac)
+            await inventory.cluster.catch_up()
+    found = await inventory.leases.find(mac)
     held = sorted(found, key=lambda own: (own.ip != client, own.state is not AddressState.PIN))
     site = inventory.site
     if client and site.server.node_files is NodeFiles.OWNER and not is_from(mac, client, inventory):
@@ -108,7 +108,7 @@ async def _start_installer(
 
     Raises InventoryUnavailable, and then the script must not be served: nothing would end its repeats.
     """
-    await inventory.catch_up()  # Another head may know that its disks are in use by now.
+    await inventory.cluster.catch_up()  # Another head may know that its disks are in use by now.
     machines = inventory.machines
 
     def plan() -> Edits[bool]:

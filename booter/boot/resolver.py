@@ -154,7 +154,7 @@ class BootFiles:
     ) -> None:
         site, denial = self._inventory.site, denied.kind if denied else None
         # Behind NAT a node is a stranger, and its denied script is all that tells who it is.
-        mac = self._inventory.holder(fetch.client) or (script_owner(fetch.path) if denial else None)
+        mac = self._inventory.leases.holder(fetch.client) or (script_owner(fetch.path) if denial else None)
         mac = None if fetch.is_probe or mac is None else self._inventory.nodes.primary_mac(mac)
         network = site.topology.network_at(fetch.client)
         rack = site.topology.rack_of(network) if network else None

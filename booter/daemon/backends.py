@@ -1,51 +1,77 @@
-"""The one place that chooses the inventory."""
+"""The one place that chooses a backend, and puts its parts together."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from booter.boot.site_platforms import SitePlatforms
 from booter.config.warnings import need_driver
 from booter.daemon import state_dir
-from booter.inventory.leases import LocalInventory
+from booter.inventory.cluster import SharedHeads, SingleHead
+from booter.inventory.leases import LocalLeases
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
-from booter.model.addresses import Mac
+from booter.model.addresses import Ip, Mac
 from booter.model.refusal import BooterError
 from booter.model.site import Site
 from booter.ping import IcmpPinger, Pinger
 from booter.pxe.source import BootCache
+from booter.sockets import host_addresses
 from booter.store.dry_run import DryRunStore
-from booter.store.records import Stored
+from booter.store.records import Store, Stored
 from booter.store.sqlite import DATABASE_NAME
 from booter.store.watched_sqlite import WatchedSqlite
-from booter.triton.inventory import TritonInventory
+from booter.triton.leases import NO_IDENTITIES, NO_IMPORTER, NapiLeases
 from booter.triton.verbs import require_cnapi, require_napi
+
+Warn = Callable[[str], None]
+
+
+class Backend(Inventory):
+    """An inventory, with what only its owner may do: open it, apply a reloaded site to it, and close it."""
+
+    def __init__(self, leases: LocalLeases | NapiLeases) -> None:
+        self.open, self.apply, self.close = leases.open, leases.apply, leases.close
+        self.leases = self.addresses = leases
+        self.ipam, self.machines, self.archive = leases.ipam, leases.machines, leases.archive
+        self.boots, self.cluster = SitePlatforms(self), SingleHead(leases.site)
+        if isinstance(leases, LocalLeases):
+            self.identities = self.importer = leases.identities
+            if leases.heads:
+                self.cluster = SharedHeads(leases.heads, leases.ledger)
+            return
+        self.identities, self.importer = NO_IDENTITIES, NO_IMPORTER
+        self.on_boot_end = [leases.end_boot]
+        if leases.cnapi_boot:
+            self.boots = self.boot_cache = leases.cnapi_boot
+            self.boot_trackers = [] if leases.is_rehearsal else [leases.cnapi_boot]
 
 
 async def open_inventory(
     site: Site, journal: Journal, stack: AsyncExitStack, *, is_head: bool = True
-) -> tuple[Inventory, list[str]]:
-    """With the journal, and with its warnings. `stack` closes both."""
+) -> tuple[Backend, list[str]]:
+    """Opens the journal and the site's backend, which `stack` will close. Returns the warnings too."""
     stack.push_async_callback(journal.close)
     await journal.open(site.server.state_dir)
-    inventory = inventory_for(site, journal, IcmpPinger(), is_head=is_head)
-    stack.push_async_callback(inventory.close)
-    warnings = await inventory.open()
-    if is_head and inventory.heads and (url := site.server.database):
+    backend = inventory_for(
+        site, journal, IcmpPinger(), is_head=is_head, own_addresses=host_addresses if is_head else tuple
+    )
+    stack.push_async_callback(backend.close)
+    warnings = await backend.open()
+    if is_head and isinstance(backend.cluster, SharedHeads) and (url := site.server.database):
         from booter.store.postgres.journals import JournalExchange
 
         if (left := site.server.state_dir / DATABASE_NAME).exists() and not any(
-            each.was_acked for each in await inventory.assignments()
+            assignment.was_acked for assignment in await backend.addresses.assignments()
         ):
             warnings.append(
                 f"PostgreSQL has no lease, and {left} is not read any more; to bring its addresses along, "
                 "run 'booter backup' while server.database is not set, and then 'booter restore'"
             )
-        exchange = JournalExchange(url, str(site.server.address), journal, inventory.heads)
+        exchange = JournalExchange(url, str(site.server.address), journal, backend.cluster.heads)
         stack.push_async_callback(exchange.close)
-    return inventory, warnings
+    return backend, warnings
 
 
 def inventory_for(
@@ -55,34 +81,28 @@ def inventory_for(
     *,
     is_head: bool = True,
     steady_clock: Callable[[], float] = time.monotonic,
-) -> Inventory:
+    own_addresses: Callable[[], Iterable[Ip]] = tuple,
+) -> Backend:
+    """Builds the backend that the site file asks for. It has yet to be opened."""
     if site.napi:
-        return _with_boots(TritonInventory(site, site.napi, journal.warn, meters=journal.meters))
-    if (url := site.server.database) is None:
-        own = WatchedSqlite(site.server.state_dir, journal.warn, journal.clock)
-        return _with_boots(LocalInventory(site, own, journal.warn, journal.clock, pinger, steady_clock))
-    need_driver()
-    from booter.store.postgres.store import PostgresStore
+        return Backend(NapiLeases(site, site.napi, journal.warn, meters=journal.meters))
+    store: Store
+    if url := site.server.database:
+        need_driver()
+        from booter.store.postgres.store import PostgresStore
 
-    store = PostgresStore(site, url, journal, is_head=is_head)
-    return _with_boots(LocalInventory(site, store, journal.warn, journal.clock, pinger, steady_clock))
-
-
-def rehearsal_inventory(site: Site, warn: Callable[[str], None]) -> Inventory:
-    """Returns the site's inventory as it stands, with every change kept in memory."""
-    if site.napi:
-        return _with_boots(TritonInventory(site, site.napi, warn, is_rehearsal=True), is_tracked=False)
-    store = _UnwrittenPostgres if site.server.database else DryRunStore
-    return _with_boots(LocalInventory(site, store(site.server, warn), warn))
-
-
-def _with_boots(inventory: LocalInventory | TritonInventory, *, is_tracked: bool = True) -> Inventory:
-    if isinstance(inventory, TritonInventory) and (cnapi_boot := inventory.cnapi_boot):
-        inventory.boots = inventory.boot_cache = cnapi_boot
-        inventory.boot_trackers = [cnapi_boot] if is_tracked else []
+        store = PostgresStore(site, url, journal, is_head=is_head)
     else:
-        inventory.boots = SitePlatforms(inventory)
-    return inventory
+        store = WatchedSqlite(site.server.state_dir, journal.warn, journal.clock)
+    return Backend(LocalLeases(site, store, journal.warn, journal.clock, pinger, steady_clock, own_addresses))
+
+
+def rehearsal_inventory(site: Site, warn: Warn) -> Backend:
+    """Builds the site's backend so that it reads what is stored, and keeps every change in memory."""
+    if site.napi:
+        return Backend(NapiLeases(site, site.napi, warn, is_rehearsal=True))
+    store = _UnwrittenPostgres if site.server.database else DryRunStore
+    return Backend(LocalLeases(site, store(site.server, warn), warn))
 
 
 async def describe_boot(site: Site, mac: Mac) -> dict[str, Any]:
@@ -91,7 +111,7 @@ async def describe_boot(site: Site, mac: Mac) -> dict[str, Any]:
         return await cache.describe(mac)
 
 
-async def refresh_boots(site: Site, warn: Callable[[str], None]) -> int:
+async def refresh_boots(site: Site, warn: Warn) -> int:
     """Fills a Triton site's cache while no daemon runs. Returns the number of NICs."""
     require_cnapi(site)
     with state_dir.locked(site.server.state_dir):
@@ -100,17 +120,15 @@ async def refresh_boots(site: Site, warn: Callable[[str], None]) -> int:
 
 
 @asynccontextmanager
-async def _boot_cache(
-    site: Site, warn: Callable[[str], None], *, read_only: bool
-) -> AsyncIterator[BootCache]:
+async def _boot_cache(site: Site, warn: Warn, *, read_only: bool) -> AsyncIterator[BootCache]:
     require_cnapi(site)
-    inventory = TritonInventory(site, require_napi(site), warn, read_only=read_only)
-    assert inventory.cnapi_boot
+    leases = NapiLeases(site, require_napi(site), warn, read_only=read_only)
+    assert leases.cnapi_boot
     try:
-        await inventory.open()
-        yield inventory.cnapi_boot
+        await leases.open()
+        yield leases.cnapi_boot
     finally:
-        await inventory.close()
+        await leases.close()
 
 
 class _UnwrittenPostgres(DryRunStore):

@@ -20,7 +20,7 @@ from booter.journal.event import Event, EventKind, Level
 from booter.journal.journal import Journal
 from booter.model.refusal import BooterError
 from booter.model.site import Site
-from booter.sockets import Endpoint, bind_tcp, bind_udp, host_addresses
+from booter.sockets import Endpoint, bind_tcp, bind_udp
 from booter.web.api.app import MAX_CONNECTIONS, Api
 from booter.web.listener import HttpListener
 
@@ -94,7 +94,6 @@ class Daemon:
         self._inventory = inventory
         for warning in (*_warnings(site), *_address_warnings(site), *warnings):
             journal.warn(warning)
-        self._keep_own_addresses_out()
 
         self._transfers = Transfers(BootFiles(inventory, journal), journal.warn)
         stack.push_async_callback(self._transfers.close)
@@ -121,7 +120,7 @@ class Daemon:
         await self._transfers.ping()
 
     async def reload(self) -> list[str]:
-        """Returns warnings. On ConfigError the old site stays in force."""
+        """Reads the site file anew, and returns warnings. On ConfigError the old site stays in force."""
         async with self._reloading:
             try:
                 with _quick_handovers():
@@ -131,14 +130,13 @@ class Daemon:
                     self._journal.record(Event(EventKind.RELOAD_REFUSED, level=Level.ERROR, message=fault))
                 raise
             warnings += await self._inventory.apply(site)
-            self._keep_own_addresses_out()
             for warning in warnings:
                 self._journal.warn(warning)
             self._journal.record(Event(EventKind.RELOADED, details=self._size()))
             return warnings
 
     def _read_again(self) -> tuple[Site, list[str]]:
-        """The file's site, with the keys that a running daemon cannot change put back."""
+        """Reads the site file, and puts back the keys that a running daemon cannot change."""
         new, old, running = self._load(), self._as_started, self.site
         for key in ("napi", "cnapi"):
             if bool(getattr(new, key)) != bool(getattr(old, key)):
@@ -157,10 +155,6 @@ class Daemon:
             *(f"{new.source}: {key}: the change needs a restart" for key in changed),
             *_warnings(site),
         ]
-
-    def _keep_own_addresses_out(self) -> None:
-        for ip in host_addresses():
-            self._inventory.exclude(ip)
 
     def _size(self) -> dict[str, int]:
         return {"racks": len(self.site.topology.racks), "networks": len(self.site.networks)}

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from booter.config.warnings import need_driver
 from booter.daemon import state_dir
-from booter.daemon.backends import open_inventory
+from booter.daemon.backends import Backend, open_inventory
 from booter.inventory.protocol import Inventory
 from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal
@@ -25,7 +25,6 @@ from booter.sqlite import is_damage
 from booter.store.backup import encode_backup
 from booter.store.errors import InventoryUnavailable
 from booter.store.loss.snapshots import Snapshots
-from booter.store.protocol import Archive
 from booter.store.records import Stored
 from booter.store.sqlite import DATABASE_NAME, SqliteStore
 from booter.web.api.app import MAX_CONNECTIONS, file_app
@@ -80,7 +79,7 @@ Warn = Callable[[str], None]
 
 
 def stand_in(
-    site: Site, warn: Warn, work: Callable[[str, str], T], rehearsal: Callable[[Site, Warn], Inventory] | None
+    site: Site, warn: Warn, work: Callable[[str, str], T], rehearsal: Callable[[Site, Warn], Backend] | None
 ) -> T:
     """`work` is given the URL and the token. `rehearsal` makes an inventory that writes nothing."""
 
@@ -90,9 +89,9 @@ def stand_in(
         if event.kind is EventKind.WARNING and event.message:
             warnings.append(event.message)
 
-    def drop_mended(archive: Archive, losses: list[str]) -> None:
+    def drop_mended(inventory: Inventory, losses: list[str]) -> None:
         """A restore that has just ended a loss must not tell the operator to run one."""
-        mended = set(losses) - set(archive.losses())
+        mended = set(losses) - set(inventory.losses())
         warnings[:] = [warning for warning in warnings if warning not in mended]
 
     async def run() -> T:
@@ -105,8 +104,7 @@ def stand_in(
                 stack.enter_context(_left_to_its_owner(site.server.state_dir))
                 stack.enter_context(state_dir.locked(site.server.state_dir))
                 inventory, _ = await open_inventory(site, journal, stack, is_head=False)
-                if archive := inventory.archive:
-                    stack.callback(drop_mended, archive, archive.losses())
+                stack.callback(drop_mended, inventory, inventory.losses())
             sock = stack.enter_context(bind_tcp(("127.0.0.1", 0), "a port on loopback"))
             listener = HttpListener(file_app(inventory, journal, token), MAX_CONNECTIONS, warn)
             stack.push_async_callback(listener.close)

@@ -16,13 +16,13 @@ from booter.dhcp.plan import Action, Client, Decision, distrust, plan, refused, 
 from booter.dhcp.request import Request, RequestKind
 from booter.dhcp.wire import MessageType
 from booter.inventory.arrivals import learn_from
-from booter.inventory.protocol import Inventory, LeaseRequest
+from booter.inventory.protocol import Inventory, LeaseRequest, Leases
+from booter.model.addresses import Ip
 from booter.model.lease import AddressState, ClientLink
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Sighting
 from booter.pxe.source import BootTracker
-from booter.relay82.locate import locate
 from booter.relay82.ports import location_of
 from booter.store.errors import MAX_TRIES, InventoryUnavailable, WriteConflict
 
@@ -36,26 +36,21 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
     It starts again after a reload, after a conflict with another write, and once after hearing the other
     head nodes, if it would otherwise refuse on what may be stale.
     """
-    heads, conflicts = inventory.heads, 0
-    has_caught_up = heads is None
+    leases, cluster = inventory.leases, inventory.cluster
+    conflicts, has_caught_up = 0, False
     if inventory.boot_trackers and request.kind is RequestKind.DISCOVER:
         for tracker in _trackers(request, inventory):
             tracker.begin(request.mac)
     while True:
-        site, link, decision = inventory.site, None, None
+        site, link, decision = leases.site, None, None
         if refusal := distrust(request, site):
             return Decision(site, refusal=refusal)
         try:
-            located = locate(request.evidence, site)
-            if _may_be_new_rack(request, located):
-                await inventory.look_again(request.mac, is_last_chance=isinstance(located, ClientLink))
-                site = inventory.site
-                located = locate(request.evidence, site)
-            link = located if isinstance(located, ClientLink) else None
-            _exclude_relay(request, inventory)
-
-            if screened := screen(request, located, site, heads.peers if heads else ()):
-                decision = await _carry_out_screened(request, screened, inventory)
+            relays, is_firmware = _relay_addresses(request), request.firmware is not None
+            located = await leases.locate(request.mac, request.evidence, relays, is_firmware)
+            site, link = leases.site, located if isinstance(located, ClientLink) else None
+            if screened := screen(request, located, site, cluster.peers):
+                decision = await _carry_out_screened(request, screened, leases)
             elif link:
                 decision = await _serve(request, link, inventory)
             if decision is None:
@@ -63,7 +58,8 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
             if has_caught_up or decision.refusal is None or decision.refusal.reason not in _MAY_BE_STALE:
                 return decision
             has_caught_up = True
-            await inventory.catch_up()
+            if not await cluster.catch_up():
+                return decision
         except InventoryUnavailable as error:
             if isinstance(error, WriteConflict) and (conflicts := conflicts + 1) < MAX_TRIES:
                 continue
@@ -74,15 +70,16 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
 
 async def _serve(request: Request, link: ClientLink, inventory: Inventory) -> Decision | None:
     """Looks the client up, plans and commits. Returns None after a reload or a restore meanwhile."""
-    site, nodes, mac = inventory.site, inventory.nodes, request.mac
+    leases, machines, identities = inventory.leases, inventory.machines, inventory.identities
+    site, nodes, mac = leases.site, machines.nodes, request.mac
     is_admin = link.tag.purpose == ADMIN
-    if is_admin and inventory.identities and not request.is_from_probe:
+    if is_admin and not isinstance(identities, Refusal) and not request.is_from_probe:
         if request.firmware and request.kind is RequestKind.DISCOVER:
-            await inventory.identities.check_restored(mac, None)
+            await identities.check_restored(mac, None)
         elif request.is_renewal and request.address and link.network_of(request.address):
-            await inventory.identities.check_restored(mac, request.address)
-    candidate = await identify(request, link, await inventory.find(mac), inventory)
-    if inventory.site is not site or inventory.nodes is not nodes:
+            await identities.check_restored(mac, request.address)
+    candidate = await identify(request, link, await leases.find(mac), inventory)
+    if leases.site is not site or machines.nodes is not nodes:
         return None
     if isinstance(candidate, Refusal):
         return Decision(site, link, refusal=candidate)
@@ -101,7 +98,7 @@ def _client(
     request: Request, link: ClientLink, candidate: Candidate, inventory: Inventory, keeps_machines: bool
 ) -> Client:
     """Gathers what the plan needs to know about a client."""
-    site, platform, cannot_boot = inventory.site, None, None
+    site, platform, cannot_boot = inventory.leases.site, None, None
     if request.firmware and keeps_machines:
         machine = candidate.machine or inventory.machines.get(request.mac)
         if site.installers:  # Its ACK may bring it under its rack's order.
@@ -110,7 +107,7 @@ def _client(
         platform = site.next_platform(machine, candidate.node, link.rack)
         if gets_script(request.firmware, inventory.boots.terms):
             cannot_boot = lacking_kernel(request.firmware, platform, site)
-    relay_holder = inventory.holder(request.evidence.giaddr)
+    relay_holder = inventory.leases.holder(request.evidence.giaddr)
     return Client(candidate.assigned, candidate.node, platform, cannot_boot, candidate.clash, relay_holder)
 
 
@@ -137,9 +134,11 @@ async def _offer(request: Request, link: ClientLink, decision: Decision, invento
     terms, mac = inventory.boots.terms, request.mac
     if decision.action is not None:
         if decision.action is Action.PREVIEW:
-            offer = inventory.preview(mac, link)
+            offer = inventory.leases.preview(mac, link)
         else:
-            offer = await inventory.offer(mac, link, request.address, boot_client(request, terms) is not None)
+            offer = await inventory.leases.offer(
+                mac, link, request.address, boot_client(request, terms) is not None
+            )
         decision = (
             refused(request, decision, offer) if isinstance(offer, Refusal) else replace(decision, ip=offer)
         )
@@ -157,7 +156,7 @@ async def _lease(
     """Stores the lease, which the inventory may yet refuse."""
     terms, mac = inventory.boots.terms, request.mac
     lease = LeaseRequest(mac, link, decision.ip, request.evidence.link, request.is_renewal, sighting)
-    if isinstance(committed := await inventory.commit(lease), Refusal):
+    if isinstance(committed := await inventory.leases.commit(lease), Refusal):
         return refused(request, decision, committed)
     if is_last_heard(request, terms):
         inventory.end_boot(mac)
@@ -177,34 +176,24 @@ def _trackers(request: Request, inventory: Inventory) -> Sequence[BootTracker]:
     return inventory.boot_trackers if will_fetch else ()
 
 
-async def _carry_out_screened(request: Request, decision: Decision, inventory: Inventory) -> Decision:
+async def _carry_out_screened(request: Request, decision: Decision, leases: Leases) -> Decision:
     if decision.action is Action.WITHDRAW and decision.link:
-        inventory.withdraw_offer(request.mac, decision.link)
+        leases.withdraw_offer(request.mac, decision.link)
     if decision.action is not Action.DECLINE:
         return decision
-    for own in await inventory.find(request.mac):
+    for own in await leases.find(request.mac):
         if own.ip == request.address and own.state is not AddressState.DECLINED:
-            done = await inventory.decline(own)
+            done = await leases.decline(own)
             return replace(decision, remark=f"the node found {own.ip} in use; {done}; find what is using it")
     message = f"declined {request.address or 'no address'}, which is not its own, so nothing changes"
     return replace(decision, refusal=Refusal(Reason.WRONG_ADDRESS, message))
 
 
-def _exclude_relay(request: Request, inventory: Inventory) -> None:
-    """Keeps the addresses of a request's relay from being given to a node."""
+def _relay_addresses(request: Request) -> list[Ip]:
+    """Returns the addresses that a request shows to be its relay's, or without a relay this head's."""
     if request.is_probe:
-        return
-    giaddr, info = request.evidence.giaddr, request.relay_info
-    inventory.exclude(giaddr or request.arrival.local)
+        return []
+    giaddr, info = request.evidence.giaddr, request.evidence.relay_info
     if giaddr and info:  # A relay that speaks from a loopback names its address on the link here.
-        for ip in (info.link_selection, info.server_id_override):
-            if ip:
-                inventory.exclude(ip)
-
-
-def _may_be_new_rack(request: Request, located: ClientLink | Refusal) -> bool:
-    """Whether the request may come from a rack that the inventory has yet to hear of."""
-    if isinstance(located, Refusal):
-        return located.reason is Reason.UNKNOWN_RACK
-    info = request.relay_info
-    return bool(located.rack is None and info and info.circuit_id and request.firmware)
+        return [giaddr, *filter(None, (info.link_selection, info.server_id_override))]
+    return [giaddr or request.arrival.local]

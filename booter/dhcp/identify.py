@@ -39,12 +39,13 @@ async def identify(
     request: Request, link: ClientLink, assigned: Sequence[Assignment], inventory: Inventory
 ) -> Candidate | Refusal:
     """Works out which node a client is, or becomes with its ACK. That may take a ping, and stores nothing."""
-    site, nodes, identities = inventory.site, inventory.nodes, inventory.identities
+    nodes, identities = inventory.machines.nodes, inventory.identities
     as_it_is = Candidate(nodes.node_of(request.mac), assigned)
-    if not (nodes.has_identities and identities and link.tag.purpose == ADMIN):
+    if not nodes.has_identities or isinstance(identities, Refusal) or link.tag.purpose != ADMIN:
         return as_it_is
     if request.is_from_probe:
         return as_it_is
+    site = inventory.site
     change = await _return(request, link, inventory, identities)
     change = change or await _by_pin(request, link, inventory, identities)
     if change:
@@ -98,7 +99,7 @@ async def _return(
     node = nodes.by_hostname.get(lost.identity.hostname.lower())
     if node is None or nodes.is_declared(node.mac) or machines.get(node.mac).is_locked:
         return None
-    addresses = [address.ip for address in inventory.known(node.mac) if link.network_of(address.ip)]
+    addresses = [address.ip for address in inventory.leases.known(node.mac) if link.network_of(address.ip)]
     here = (
         identity_at(request.evidence, link.rack, site, nodes) if names_count(request.evidence, site) else None
     )
@@ -119,7 +120,10 @@ async def _by_pin(
     node = nodes.pins.get(request.address) if request.address and request.firmware is None else None
     if node is None or not is_placeholder(node.mac) or nodes.node_of(request.mac) or link.conflict:
         return None
-    if inventory.holder(request.address or NO_IP) != node.mac or inventory.machines.get(node.mac).is_locked:
+    if (
+        inventory.leases.holder(request.address or NO_IP) != node.mac
+        or inventory.machines.get(node.mac).is_locked
+    ):
         return None
     if not request.is_renewal:
         # A system that starts again is not using the address yet, so whatever answers is another host.
@@ -200,7 +204,7 @@ def _obstacle(
         return Trouble(f"it is {own.hostname}, which is locked", fix)
     if node is None:
         return None
-    if away := left_elsewhere(inventory.known(node.mac), link):
+    if away := left_elsewhere(inventory.leases.known(node.mac), link):
         remedy = "correct its ip" if node.pin else f"run 'booter release {node.hostname}' if it has moved"
         return Trouble(f"that node has {away[0].ip} in {away[0].tag}", remedy)
 

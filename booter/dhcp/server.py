@@ -120,7 +120,7 @@ class DhcpServer:
             if decision.replacement:
                 rack = decision.link.rack if decision.link else None
                 record_replacement(self._journal, decision.replacement, rack.id if rack else None)
-            self._journal.record(report(request, decision, reply, send_error, self._inventory.nodes))
+            self._journal.record(report(request, decision, reply, send_error, self._inventory.machines.nodes))
 
     def _send(self, reply: Reply, arrival: Arrival) -> Trouble | None:
         try:

@@ -11,7 +11,7 @@ from booter.model.text import span
 
 async def ping_warnings(networks: Iterable[Network], inventory: Inventory) -> list[str]:
     """Names those of the networks where a router answers every ping."""
-    usage = await inventory.recent_usage() if inventory.site.leases.ping_check else {}
+    usage = await inventory.addresses.recent_usage() if inventory.site.leases.ping_check else {}
     return [
         router_answers_pings(network)
         for network in networks

@@ -1,7 +1,7 @@
 """The rules for local addresses. docs/dhcp.md gives them in prose."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from booter.inventory.lease_clock import LeaseClock
 from booter.inventory.machines import StoredMachines
 from booter.inventory.node_index import NodeIndex
 from booter.inventory.ping_check import PingCheck
-from booter.inventory.protocol import NOT_TRITON, LeaseRequest, Usage
+from booter.inventory.protocol import LeaseRequest, Usage
 from booter.inventory.reservations import is_pinned, new_pin, pin_changes, waiting_pins
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
@@ -27,7 +27,7 @@ from booter.model.refusal import Reason, Refusal
 from booter.model.sighting import Committed
 from booter.model.site import Site
 from booter.ping import Pinger
-from booter.pxe.source import BootSource
+from booter.relay82.locate import RelayEvidence, locate
 from booter.store.archive import LedgerArchive
 from booter.store.errors import InventoryUnavailable, WriteConflict, retry_on_conflict
 from booter.store.own_ledger import ledger_on
@@ -36,17 +36,16 @@ from booter.store.shared_ledger import SharedLedger, SharedStore
 from booter.turns import in_batches
 
 MAX_MISFITS_LISTED = 100
-MIN_INFRASTRUCTURE = 4  # a network keeps this many out, or an eighth of its addresses if that is more
+MIN_INFRASTRUCTURE = 4  # A network keeps this many out, or an eighth of its addresses if that is more.
 
 
-class LocalInventory:
-    boots: BootSource  # The daemon sets it.
-    boot_trackers = ()
-    boot_cache = NOT_TRITON
+class LocalLeases:
+    """The Leases and Addresses in booter's own database. It makes the other parts that use that database."""
+
     is_remote = False
-    network_trouble = None  # the networks come from the site file
+    network_trouble = None  # The networks come from the site file.
 
-    _assignments: Assignments  # once it is open
+    _assignments: Assignments  # It is there once the store is open.
 
     def __init__(
         self,
@@ -56,8 +55,12 @@ class LocalInventory:
         clock: Callable[[], float] = time.time,
         pinger: Pinger | None = None,
         steady_clock: Callable[[], float] = time.monotonic,
+        own_addresses: Callable[[], Iterable[Ip]] = tuple,
     ) -> None:
-        """Without a `pinger` no address is pinged, whatever the site file says."""
+        """Without a `pinger` no address is pinged, whatever the site file says.
+
+        `own_addresses` lists this host's addresses, at the start and at each reload.
+        """
         self.site = site
         self._lease_clock = LeaseClock(clock, steady_clock)
         clock = self._lease_clock.now
@@ -65,15 +68,16 @@ class LocalInventory:
         self._reconciler = InterfaceReconciler(lambda: self._assignments, self._pings, clock)
         self.ipam = LocalIpam(lambda: self._assignments, self._reconciler, self._pings, clock)
         self._warn = warn
+        self._own_addresses = own_addresses
         self._clock = clock
         self.heads = store.heads if isinstance(store, SharedStore) else None
-        self._ledger = (
+        self.ledger = (
             SharedLedger(store, self._update_pool, self._reidentify, self._keep_peers_out, clock)
             if isinstance(store, SharedStore)
             else ledger_on(store, self._update_pool, self._reidentify)
         )
-        self.archive = LedgerArchive(self._ledger, lambda: self.apply(self.site), clock)
-        self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, clock)
+        self.archive = LedgerArchive(self.ledger, lambda: self._apply(self.site), clock)
+        self.machines = StoredMachines(self.ledger, lambda: self.site, self._has_booted, clock)
         self.identities = LocalIdentities(
             lambda: self._assignments, self.machines, self._settle_in, self._pings
         )
@@ -86,28 +90,31 @@ class LocalInventory:
             is_shared=self.heads is not None,
         )
 
-    @property
-    def nodes(self) -> NodeIndex:
-        return self.machines.nodes
-
     async def open(self) -> list[str]:
-        await self._ledger.open()
-        self._lease_clock.resume_from(max((row.at for row in self._ledger.rows.values()), default=None))
+        await self.ledger.open()
+        self._lease_clock.resume_from(max((row.at for row in self.ledger.rows.values()), default=None))
         return await self.apply(self.site)
 
     async def apply(self, site: Site) -> list[str]:
+        warnings = await self._apply(site)
+        for ip in self._own_addresses():
+            self._exclude(ip)
+        return warnings
+
+    async def _apply(self, site: Site) -> list[str]:
+        """Puts a site in force, and checks what is stored against it, deleting nothing. Returns warnings."""
         nodes = NodeIndex(site)
-        nodes.identify_all(self._ledger.machines.values())
-        assignments = Assignments(site, nodes, self._ledger, self._lease_clock)
+        nodes.identify_all(self.ledger.machines.values())
+        assignments = Assignments(site, nodes, self.ledger, self._lease_clock)
         if hasattr(self, "_assignments"):
             assignments.pools.carry_over(self._assignments.pools)
         self.site, self.machines.nodes, self._assignments = site, nodes, assignments
         if self.heads:
             self.heads.announce(site)
             self._keep_peers_out()
-        booted = [row.mac for row in self._ledger.rows.values() if row.mac and _is_acked_for_admin(row)]
-        of_machines = await upgrade_records(booted, site, self.machines, self._ledger)
-        of_machines += await follow_site(site, self.machines, self._ledger)
+        booted = [row.mac for row in self.ledger.rows.values() if row.mac and _is_acked_for_admin(row)]
+        of_machines = await upgrade_records(booted, site, self.machines, self.ledger)
+        of_machines += await follow_site(site, self.machines, self.ledger)
         if error := await self._try_pins():
             return [*of_machines, f"changed pins are not in force until they can be stored: {error}"]
         unmet = await self._reconciler.complete_all()
@@ -117,7 +124,7 @@ class LocalInventory:
             ]
         return [
             *self._pings.warnings(),
-            *waiting_pins(nodes, self._ledger),
+            *waiting_pins(nodes, self.ledger),
             *self._misfits(),
             *unmet,
             *of_machines,
@@ -126,34 +133,32 @@ class LocalInventory:
     async def close(self) -> None:
         self._reconciler.close()
         self._pings.close()
-        await self._ledger.close()
+        await self.ledger.close()
 
-    async def catch_up(self) -> None:
-        await self._ledger.catch_up()
-
-    async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
-        """The site file is the only source of racks."""
-
-    def end_boot(self, mac: Mac) -> None:
-        """Nothing is remembered per boot."""
+    async def locate(
+        self, mac: Mac, evidence: RelayEvidence, relays: Iterable[Ip], is_firmware: bool
+    ) -> ClientLink | Refusal:
+        for ip in relays:
+            self._exclude(ip)
+        return locate(evidence, self.site)
 
     async def find(self, mac: Mac) -> Sequence[Assignment]:
         mac = self.machines.nodes.primary_mac(mac)
-        await self._ledger.wait_for_writes(mac)
-        if new_pin(self._assignments, mac, 0.0):  # it was waiting, for its address or for the disk
+        await self.ledger.wait_for_writes(mac)
+        if new_pin(self._assignments, mac, 0.0):  # Its pin was waiting for its address or the disk.
             await self._try_pins()
-            await self._ledger.wait_for_writes(mac)
+            await self.ledger.wait_for_writes(mac)
         return self.known(mac)
 
     def known(self, mac: Mac) -> Sequence[Assignment]:
         return self._assignments.known(self.machines.nodes.primary_mac(mac))
 
     def holder(self, ip: Ip) -> Mac | None:
-        row = self._ledger.rows.get(ip)
+        row = self.ledger.rows.get(ip)
         return row.mac if row and row.kind in OWNED else None
 
     async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
-        if failure := self._ledger.failure:  # the client would prefer it to another head's, and get no ACK
+        if failure := self.ledger.failure:  # The client might take our offer, and then get no ACK.
             raise InventoryUnavailable(failure)
         mac = self.machines.nodes.primary_mac(mac)
         while True:
@@ -178,7 +183,7 @@ class LocalInventory:
     async def commit(self, request: LeaseRequest) -> Committed | Refusal:
         is_new_node = request.sighting is not None and request.sighting.change is not None
         mac = self.machines.nodes.primary_mac(request.mac)
-        if not (self.site.layouts or is_new_node or mac in self._ledger.nics):
+        if not (self.site.layouts or is_new_node or mac in self.ledger.nics):
             return await self._granting.commit(request)
         before, evicted = self._assignments.boot_row(mac), self.holder(request.ip)
         if not isinstance(committed := await self._granting.commit(request), Refusal):
@@ -209,35 +214,36 @@ class LocalInventory:
             self._warn(problem)
 
     async def decline(self, assignment: Assignment) -> str:
-        await self._ledger.wait_for_writes(assignment.mac, assignment.ip)
-        row = self._ledger.rows.get(assignment.ip)
+        await self.ledger.wait_for_writes(assignment.mac, assignment.ip)
+        row = self.ledger.rows.get(assignment.ip)
         if row is None or row.mac != assignment.mac:
             return "it is no longer this node's"
         if row.kind is AddressKind.PIN:
             return "it is pinned, so it stays"
         if assignment.origin is not AddressSource.DHCP:
             return "it did not come from DHCP, so it stays"
-        await self._ledger.write([replace(row, kind=AddressKind.DECLINED, at=self._clock())]).stored()
+        await self.ledger.write([replace(row, kind=AddressKind.DECLINED, at=self._clock())]).stored()
         return "it is set aside for an hour"
 
-    def exclude(self, ip: Ip) -> None:
+    def _exclude(self, ip: Ip) -> None:
+        """Keeps the address of a relay or of a head node from being given to a new node."""
         pool = self._assignments.pools.at(ip)
         if pool is None or ip not in pool.leasable:
             return
         if ip in pool.infrastructure:
             pool.infrastructure.move_to_end(ip)
             return
-        if self.holder(ip) or ip in self.machines.nodes.pins or self._ledger.is_pending(ip):
+        if self.holder(ip) or ip in self.machines.nodes.pins or self.ledger.is_pending(ip):
             return
         now = self._clock()
         rows = [AddressRecord.on(pool.network, ip, AddressKind.INFRASTRUCTURE, None, now)]
         # Any sender can write a giaddr, so without a limit this would be a way to drain the network.
         if len(pool.infrastructure) >= max(MIN_INFRASTRUCTURE, pool.leasable.size // 8):
             longest_silent = next(iter(pool.infrastructure))
-            if self._ledger.is_pending(longest_silent):
+            if self.ledger.is_pending(longest_silent):
                 return
-            rows.append(self._ledger.rows[longest_silent].disowned(now))
-        self._ledger.write(rows)
+            rows.append(self.ledger.rows[longest_silent].disowned(now))
+        self.ledger.write(rows)
 
     async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
         return Refusal(
@@ -250,12 +256,12 @@ class LocalInventory:
         return await retry_on_conflict(lambda: self._release(mac, ip))
 
     async def _release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
-        await self._ledger.wait_for_writes(mac)
-        held = self._ledger.rows_of(mac)
+        await self.ledger.wait_for_writes(mac)
+        held = self.ledger.rows_of(mac)
         rows = [row for row in held if ip in (None, row.ip)]
         pins = [row for row in rows if row.kind is AddressKind.PIN and is_pinned(self.machines.nodes, row)]
         freed = [row.ip for row in rows if row.kind in OWNED and row not in pins]
-        nic = self._ledger.nics.get(mac) if freed or ip is None else None
+        nic = self.ledger.nics.get(mac) if freed or ip is None else None
         if pins and not (freed or nic):
             return Refusal(
                 Reason.NOT_RELEASABLE,
@@ -267,15 +273,15 @@ class LocalInventory:
         if freed or nic:
             disowned = [row.disowned(self._clock()) for row in rows if row not in pins]
             unnamed = self.identities.released(mac) if ip is None else []
-            await self._ledger.write(disowned, [*filter(None, [nic]), *unnamed]).stored()
-            await self._ledger.until_reusable(freed)
+            await self.ledger.write(disowned, [*filter(None, [nic]), *unnamed]).stored()
+            await self.ledger.until_reusable(freed)
             if any(ip in self.machines.nodes.pins for ip in freed):
                 await self._try_pins()
         return freed
 
     async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
         assignment, found = self._assignments.assignment, list[Assignment]()
-        async for rows in in_batches(list(self._ledger.rows.values())):
+        async for rows in in_batches(list(self.ledger.rows.values())):
             found += [assignment(row.mac, row) for row in rows if row.mac and row.kind in OWNED]
         return found
 
@@ -286,11 +292,11 @@ class LocalInventory:
         return await self.usage()
 
     def _has_booted(self, mac: Mac) -> bool:
-        return any(map(_is_acked_for_admin, self._ledger.rows_of(mac)))
+        return any(map(_is_acked_for_admin, self.ledger.rows_of(mac)))
 
     def _keep_peers_out(self) -> None:
         for ip in self.heads.peers if self.heads else ():
-            self.exclude(ip)
+            self._exclude(ip)
 
     def _update_pool(self, ip: Ip, row: AddressRecord | None) -> None:
         self._assignments.pools.update(ip, row)
@@ -304,8 +310,8 @@ class LocalInventory:
             await self._reconciler.complete(mac)
 
     async def _try_pins(self) -> str | None:
-        """Store the site file's pins, as far as their addresses are free. Returns an error, if any."""
-        ledger = self._ledger
+        """Stores the site file's pins, as far as their addresses are free. Returns an error, if any."""
+        ledger = self.ledger
         while changes := list(pin_changes(self._assignments, self._clock())):
             keys = [key for rows in changes for row in rows for key in (row.ip, row.mac) if key]
             if any(map(ledger.is_pending, keys)):
@@ -321,7 +327,7 @@ class LocalInventory:
         return None
 
     def _misfits(self) -> Iterator[str]:
-        misfits = [row for row in self._ledger.rows.values() if row.mac and self._assignments.is_misfit(row)]
+        misfits = [row for row in self.ledger.rows.values() if row.mac and self._assignments.is_misfit(row)]
         for row in misfits[:MAX_MISFITS_LISTED]:
             yield (
                 f"{row.ip} of {row.mac} ({row.nic_tag}) no longer fits the site file, so it is kept but not "

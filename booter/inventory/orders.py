@@ -59,7 +59,7 @@ def name_of(machine: Machine, inventory: Inventory) -> str:
 def rack_of(machine: Machine, inventory: Inventory) -> Rack | None:
     """Returns the rack of a machine's admin address, or else the one that the site file puts it in."""
     site = inventory.site
-    for assignment in inventory.known(machine.mac):
+    for assignment in inventory.leases.known(machine.mac):
         if assignment.tag.purpose == ADMIN and assignment.is_booted_on:
             return site.topology.racks.get(assignment.tag.rack_key or "")
     node = inventory.nodes.node_of(machine.mac)
@@ -200,7 +200,7 @@ def _with_other_nics(selection: Selection, inventory: Inventory) -> list[Machine
 
 def _has_nothing_in_service(selection: Selection, inventory: Inventory) -> bool:
     """Whether a machine that booter has yet to hear in this rack may be taken for a new one."""
-    if inventory.archive and inventory.archive.losses():
+    if inventory.losses():
         return False  # The lost state may have had servers here.
     return not any(
         machine.service or machine.is_locked or (machine.failure and machine.failure.may_have_written)

@@ -1,7 +1,7 @@
-"""What the rest of booter may ask of an inventory."""
+"""What the rest of booter may ask of a backend: a Protocol for each job, and the Inventory that has them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -19,7 +19,8 @@ from booter.model.sighting import Committed, Sighting
 from booter.model.site import Site
 from booter.model.topology import Topology
 from booter.pxe.source import BootCache, BootSource, BootTracker
-from booter.store.protocol import Archive, Heads
+from booter.relay82.locate import RelayEvidence
+from booter.store.protocol import Archive
 
 T = TypeVar("T")
 
@@ -34,21 +35,74 @@ class LeaseRequest(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    free: int  # in the ranges without tags
+    free: int  # Only the ranges without tags count here.
     used: int
     free_by_tag: Mapping[str, int] = {}
-    answering: int = 0  # kept out for answering a ping, and so neither free nor used
+    answering: int = 0  # These answer a ping, and so are neither free nor used.
     answers_every_ping: bool = False
 
 
-class Unsupported(Struct, frozen=True):
-    """Stands in for a part that this site's backend does not have, and tells the operator why."""
+class Leases(Protocol):
+    """The addresses that DHCP gives out."""
 
-    reason: str
-    message: str
+    @property
+    def site(self) -> Site:
+        """The site in force, with the backend's networks. Read it once for each request."""
+
+    async def locate(
+        self, mac: Mac, evidence: RelayEvidence, relays: Iterable[Ip], is_firmware: bool
+    ) -> ClientLink | Refusal:
+        """Finds a request's link. `relays` are its relay's own addresses, which no node should be given."""
+
+    async def find(self, mac: Mac) -> Sequence[Assignment]:
+        """Returns every address that is stored for a NIC."""
+
+    def known(self, mac: Mac) -> Sequence[Assignment]:
+        """Returns the same as `find`, as far as it is known without asking anyone."""
+
+    def holder(self, ip: Ip) -> Mac | None:
+        """Returns who has an address, as far as is known without asking anyone."""
+
+    async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
+        """Chooses an address for a NIC that has no usable one on this link."""
+
+    def preview(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
+        """Returns what `offer` would give, without asking anyone or setting anything aside."""
+
+    async def commit(self, request: LeaseRequest) -> Committed | Refusal:
+        """Stores the lease, with what it tells about its machine. Once this returns it may be ACKed."""
+
+    def withdraw_offer(self, mac: Mac, place: ClientLink) -> None: ...
+
+    async def decline(self, assignment: Assignment) -> str:
+        """Takes a holder's word that its address is in use. Returns what was done about it."""
 
 
-NOT_TRITON = Unsupported("not-triton", "this site has no [cnapi]; this is for a Triton site")
+class Addresses(Protocol):
+    """The same addresses as the operator sees them: listed, counted, released and moved."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether another service chooses and keeps them, so that listing them is slow."""
+
+    @property
+    def network_trouble(self) -> str | None:
+        """Says why the site's admin networks are missing or may be out of date. It may quote NAPI."""
+
+    async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
+        """Lists all nodes' addresses. Unless they `must_be_whole`, those last heard of do in an outage."""
+
+    async def usage(self) -> Mapping[str, Usage]:
+        """Counts the addresses of each of the site's networks, by its name."""
+
+    async def recent_usage(self) -> Mapping[str, Usage]:
+        """Returns the last count, for a caller that asks often. It neither hangs nor raises."""
+
+    async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
+        """Frees one of a NIC's addresses, or all. Returns those freed."""
+
+    async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
+        """Gives a NIC an address on this link in place of its own."""
 
 
 class Guest(Protocol):
@@ -60,29 +114,29 @@ class Guest(Protocol):
 
 
 class Ipam(Protocol):
-    """The networks of every purpose, and their addresses. Its coroutines may raise InventoryUnavailable."""
+    """The networks of every purpose, and their addresses."""
 
     async def topology(self) -> Topology: ...
 
     async def census(self, purpose: str) -> tuple[Topology, Mapping[str, Usage]]:
-        """With the usage, by name, of at least the racks' networks and that purpose's."""
+        """Returns the networks, with the usage by name of at least the racks' and that purpose's."""
 
     def guests(self) -> Mapping[Mac, Guest]:
-        """The NICs that `allocate` or `bind` has a record of."""
+        """Returns the NICs that `allocate` or `bind` has a record of."""
 
     async def allocate(
         self, mac: Mac, want: AddressRequest, where: Mac | Rack | None, key: str | None
     ) -> Allocation | Refusal:
-        """`where` is a host or a rack. A second call with the same key gets the first one's addresses."""
+        """Gives a NIC addresses on a host or in a rack. A repeated key gets the first call's addresses."""
 
     async def bind(self, mac: Mac, host: Mac) -> Allocation | Refusal:
-        """Returns all of the NIC's addresses."""
+        """Puts a NIC on a host, and returns all of its addresses."""
 
     async def racks_for(self, mac: Mac) -> Collection[str | None] | Refusal:
-        """The keys of the racks whose hosts can take this NIC; None stands for hosts in no rack."""
+        """Returns the keys of the racks whose hosts can take this NIC; None stands for hosts in no rack."""
 
     async def host_network(self, mac: Mac) -> HostNetwork | Refusal:
-        """Of the node that this NIC is in."""
+        """Returns the interfaces and addresses of the node that this NIC is in."""
 
 
 class Edits(Struct, Generic[T], frozen=True):
@@ -95,7 +149,7 @@ class Edits(Struct, Generic[T], frozen=True):
 
 
 class Machines(Protocol):
-    """Each machine's state. Its coroutines raise InventoryUnavailable, and then nothing has changed."""
+    """Each machine's state. A change that raises InventoryUnavailable has changed nothing."""
 
     @property
     def clock(self) -> Callable[[], float]: ...
@@ -126,7 +180,7 @@ class Machines(Protocol):
 
 
 class Identities(Protocol):
-    """Which machine is which node. Its coroutines may raise InventoryUnavailable."""
+    """Which machine is which node."""
 
     def preview(self, mac: Mac, change: IdentityChange) -> tuple[Sequence[Assignment], Machine]:
         """Returns what the NIC would have once an ACK has made this change."""
@@ -142,112 +196,65 @@ class Identities(Protocol):
     async def forget(self, choose: Callable[[], Sequence[Machine]]) -> list[Ip]:
         """Retires the machines that `choose` returns, in one commit. Returns the addresses freed."""
 
+
+class Importer(Protocol):
     async def import_leases(
         self, entries: Sequence[Entry], *, dry_run: bool, skip_other_networks: bool
     ) -> Outcome:
-        """Store another server's addresses and names: all of them, or with any conflict none."""
+        """Stores another server's addresses and names: all of them, or with any conflict none."""
 
 
-class Inventory(Protocol):
-    """Any coroutine here but `open`, `apply` and `close` may raise InventoryUnavailable."""
+class Cluster(Protocol):
+    """The head nodes that share a store, as this one last heard of them. It may be this head alone."""
+
+    @property
+    def peers(self) -> Collection[Ip]: ...
+
+    async def catch_up(self) -> bool:
+        """Hears all that other heads have stored until now. Returns False if no other head can write."""
+
+    def notices(self) -> list[str]:
+        """Says what the operator should see to."""
+
+    def documents(self) -> list[dict[str, Any]]:
+        """Returns the rows of `booter heads`, this head first."""
+
+    async def forget(self, ip: Ip) -> Refusal | None: ...
+
+
+class Inventory:
+    """The parts of a backend, as the daemon has put them together. Code that needs one part takes that one.
+
+    In place of a part that it lacks, a backend gives the reason, which is what the operator is told.
+    The coroutines of every part may raise InventoryUnavailable.
+    """
+
+    leases: Leases
+    addresses: Addresses
+    ipam: Ipam
+    machines: Machines
+    boots: BootSource
+    cluster: Cluster
+    identities: Identities | Refusal
+    importer: Importer | Refusal
+    archive: Archive | Refusal
+    boot_cache: BootCache | str = "this site has no [cnapi]; this is for a Triton site"
+    boot_trackers: Sequence[BootTracker] = ()
+    on_boot_end: Sequence[Callable[[Mac], None]] = ()
 
     @property
     def site(self) -> Site:
-        """The site in force, with the inventory's networks. Read it once per request."""
+        return self.leases.site
 
     @property
-    def nodes(self) -> NodeIndex: ...
-
-    @property
-    def is_remote(self) -> bool:
-        """Whether another service chooses and keeps the addresses, so that listing them is slow."""
-
-    @property
-    def network_trouble(self) -> str | None:
-        """Says why the admin networks of `site` are missing or may be out of date. It may quote NAPI."""
-
-    @property
-    def boots(self) -> BootSource: ...
-
-    @property
-    def boot_trackers(self) -> Sequence[BootTracker]: ...
-
-    @property
-    def boot_cache(self) -> BootCache | Unsupported: ...
-
-    @property
-    def ipam(self) -> Ipam: ...
-
-    @property
-    def machines(self) -> Machines: ...
-
-    @property
-    def identities(self) -> Identities | None: ...
-
-    @property
-    def heads(self) -> Heads | None: ...
-
-    @property
-    def archive(self) -> Archive | None:
-        """None where booter stores nothing of its own."""
-
-    async def open(self) -> list[str]:
-        """Load what is stored. Returns warnings."""
-
-    async def apply(self, site: Site) -> list[str]:
-        """Put a reloaded site in force, deleting nothing. Returns warnings."""
-
-    async def close(self) -> None: ...
-
-    async def catch_up(self) -> None:
-        """Hear all that other head nodes have stored until now."""
-
-    async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
-        """A request named an unknown rack: bring `site` up to date, if it can be behind.
-
-        `is_last_chance` says that the node will otherwise be given a site-wide address.
-        """
-
-    async def find(self, mac: Mac) -> Sequence[Assignment]:
-        """Every address stored for a NIC; none for a stranger."""
-
-    def known(self, mac: Mac) -> Sequence[Assignment]:
-        """The same, as far as is known without asking anyone."""
-
-    def holder(self, ip: Ip) -> Mac | None:
-        """Who has an address, as far as is known without asking anyone."""
-
-    async def offer(self, mac: Mac, place: ClientLink, wanted: Ip | None, netboots: bool) -> Ip | Refusal:
-        """An address for a NIC that has no usable one in this place."""
-
-    def preview(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
-        """What `offer` would give, as far as is known without asking anyone. Nothing is set aside."""
-
-    async def commit(self, request: LeaseRequest) -> Committed | Refusal:
-        """Stores the lease, with what it tells about its machine. Once this returns it may be ACKed."""
-
-    def withdraw_offer(self, mac: Mac, place: ClientLink) -> None: ...
-
-    async def decline(self, assignment: Assignment) -> str:
-        """The holder found its address in use. Returns what was done about it."""
-
-    def exclude(self, ip: Ip) -> None:
-        """A relay or a head node has this address, so no new node may be given it."""
+    def nodes(self) -> NodeIndex:
+        return self.machines.nodes
 
     def end_boot(self, mac: Mac) -> None:
-        """The node has its script, so what was remembered for this boot may go."""
+        """Lets the backend drop what it remembered for a node's boot, so that the next is asked anew."""
+        for forget in self.on_boot_end:
+            forget(mac)
 
-    async def release(self, mac: Mac, ip: Ip | None) -> Sequence[Ip] | Refusal:
-        """Free one of a NIC's addresses, or all. Returns those freed."""
-
-    async def move(self, mac: Mac, place: ClientLink) -> Ip | Refusal:
-        """On the operator's word, give a NIC an address in this place instead of its own."""
-
-    async def assignments(self, *, must_be_whole: bool = False) -> Sequence[Assignment]:
-        """The addresses of all nodes. Unless they `must_be_whole`, those last heard of do in an outage."""
-
-    async def usage(self) -> Mapping[str, Usage]:
-        """Of the networks in `site`, by name."""
-
-    async def recent_usage(self) -> Mapping[str, Usage]:
-        """The same as last counted, for a caller that asks often. It neither hangs nor raises."""
+    def losses(self) -> list[str]:
+        """Returns a notice for each loss of stored state that has yet to be mended."""
+        return [] if isinstance(self.archive, Refusal) else self.archive.losses()

@@ -81,11 +81,11 @@ class Scraper:
 
     async def scrape(self) -> bytes:
         async with self._one_at_a_time:
-            usage = await self._inventory.recent_usage()
+            usage = await self._inventory.addresses.recent_usage()
             counted = [
                 (each, usage[each.name]) for each in self._inventory.site.networks if each.name in usage
             ]
-            losses = len(archive.losses()) if (archive := self._inventory.archive) else 0
+            losses = len(self._inventory.losses())
             parts = [generate_latest(_Collected(fixed_families(self._journal, losses)))]
             # In slices and not on a thread, for which the loop would wait at each system call.
             for family_of in NETWORK_FAMILIES:

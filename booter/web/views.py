@@ -119,7 +119,7 @@ def _declared_rack(node: Node | None, site: Site) -> Rack | None:
 
 async def _held(inventory: Inventory, *, must_be_whole: bool = False) -> defaultdict[Mac, list[Assignment]]:
     held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
-    async for some in in_batches(await inventory.assignments(must_be_whole=must_be_whole)):
+    async for some in in_batches(await inventory.addresses.assignments(must_be_whole=must_be_whole)):
         for assignment in some:
             held[assignment.mac].append(assignment)
     return held
@@ -157,7 +157,7 @@ def _rack_id(main: Assignment, guest: Guest | None) -> str | None:
 
 
 def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> Document:
-    held = [assignment for assignment in inventory.known(mac) if assignment.mac == mac]
+    held = [assignment for assignment in inventory.leases.known(mac) if assignment.mac == mac]
     return node_document(inventory, journal, mac, held)
 
 

@@ -152,6 +152,6 @@ class Head:
     async def held(self):
         """Each MAC's addresses."""
         held = {}
-        for each in await self.inventory.assignments():
+        for each in await self.inventory.addresses.assignments():
             held.setdefault(each.mac, set()).add(str(each.ip))
         return held

@@ -23,7 +23,7 @@ async def test_last_rack_is_served_after_few_calls(head, napi, racks, calls_for_
     assert napi.count("GET", "/network") == calls_for_networks
 
     napi.calls.clear()
-    usage = await head.inventory.usage()
+    usage = await head.inventory.addresses.usage()
     assert (len(usage), usage[f"admin_rack_{racks}"].used) == (racks, 1)
     assert (len(napi.calls), head.warnings) == (calls_for_nics, [])
 

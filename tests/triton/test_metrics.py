@@ -100,7 +100,7 @@ def test_a_scrape_answers_when_booter_starts_in_an_outage(dc):
 async def test_when_addresses_are_counted_anew(dc, head, monkeypatch):
     async def free_after(seconds):
         clock.now += seconds
-        return {name: each.free for name, each in (await head.inventory.recent_usage()).items()}
+        return {name: each.free for name, each in (await head.inventory.addresses.recent_usage()).items()}
 
     clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(usage, "time", clock)
@@ -119,5 +119,5 @@ async def test_when_addresses_are_counted_anew(dc, head, monkeypatch):
     assert (await free_after(1))["admin_rack_1"] == RANGE - 2
 
     dc.napi.add_network("admin_rack_3", "127.65.3")
-    await head.inventory.look_again(mac(9), is_last_chance=True)
+    await head.inventory.leases.look_again(mac(9), is_last_chance=True)
     assert (await free_after(0))["admin_rack_3"] == RANGE

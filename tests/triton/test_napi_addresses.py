@@ -98,14 +98,14 @@ async def test_moved_node_is_refused_until_released(triton, napi):
     assert (await triton.ask("request", mac(1), ip=old.ip, **RACK_222)).kind == "nak"
     assert await discover(triton, 1, **RACK_222) is None
     assert triton.reason is Reason.MOVED_RACK and f"booter release {mac(1)}" in triton.event.message
-    assert list(map(str, await triton.inventory.release(mac(1), None))) == [old.ip]
+    assert list(map(str, await triton.inventory.addresses.release(mac(1), None))) == [old.ip]
     assert (await triton.lease(mac(1), **RACK_222)).ip == "192.168.222.20"
 
 
 async def test_a_servers_nic_is_not_deleted(triton, napi):
     await triton.lease(mac(1))
     napi.nics[mac(1)] |= {"belongs_to_type": "server", "belongs_to_uuid": "s1"}
-    assert (await triton.inventory.release(mac(1), None)).reason is Reason.NOT_RELEASABLE
+    assert (await triton.inventory.addresses.release(mac(1), None)).reason is Reason.NOT_RELEASABLE
     assert mac(1) in napi.nics
 
 
@@ -218,7 +218,7 @@ async def test_usage_reads_past_the_first_page(triton, napi):
             key = list(napi.networks)[-1]
             napi.put_nic({"mac": mac(rack << 8 | slot), "ip": f"10.70.{rack}.{slot}", "network_uuid": key})
     await triton.restart()
-    usage = await triton.inventory.usage()
+    usage = await triton.inventory.addresses.usage()
     assert [(usage[f"admin_rack_p{n}"].used, usage[f"admin_rack_p{n}"].free) for n in range(5)] == [
         (230, 1)
     ] * 5

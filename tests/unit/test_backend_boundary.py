@@ -9,7 +9,7 @@ import booter
 
 SOURCE = Path(booter.__file__).parent
 MAY_READ_TRITONS_SETTINGS = ("config/", "triton/", "napi_client/", "daemon/", "model/site.py")
-BACKENDS = {"LocalInventory", "TritonInventory", "SitePlatforms"}
+BACKENDS = {"LocalLeases", "NapiLeases", "SitePlatforms"}
 
 
 def nodes_of_the_source():

@@ -83,7 +83,7 @@ async def _fill(
     row.rack, row.reason, row.message = event.rack, event.reason, event.message
     row.reply = decision.reply.name if decision.reply else None
     if reply and (ip := reply.message.yiaddr):
-        if inventory.is_remote and all(own.ip != ip for own in inventory.known(request.mac)):
+        if inventory.addresses.is_remote and all(own.ip != ip for own in inventory.leases.known(request.mac)):
             row.message = "; ".join(filter(None, ["NAPI would choose its address", row.message]))
         else:
             row.ip = str(ip)

@@ -115,14 +115,14 @@ class AddressRoutes:
         macs = macs_of(body.node, inventory)
         was_on_record = ip is None and any(mac in inventory.ipam.guests() for mac in macs)
         addresses, refusals = list[str](), list[Refusal]()
-        held = [assignment for mac in macs for assignment in inventory.known(mac)]
+        held = [assignment for mac in macs for assignment in inventory.leases.known(mac)]
         self._guard_release(macs[0], [own for own in held if own.mac in macs and ip in (None, own.ip)], body)
         for mac in macs:
-            if isinstance(freed := await inventory.release(mac, ip), Refusal):
+            if isinstance(freed := await inventory.addresses.release(mac, ip), Refusal):
                 refusals.append(freed)
             elif freed:
                 addresses += map(str, freed)
-                if not await inventory.find(mac):
+                if not await inventory.leases.find(mac):
                     self._journal.start_over(mac)
                 self._journal.record(
                     Event(EventKind.FREED, mac=mac, details={"ip": ",".join(map(str, freed))})
@@ -179,7 +179,7 @@ class AddressRoutes:
         if not networks:
             raise NotFound(Reason.UNKNOWN_RACK, f"there is no admin network for {body.rack!r}")
         place = ClientLink(networks, rack, "command")
-        ip = granted(await self._inventory.move(mac, place))
+        ip = granted(await self._inventory.addresses.move(mac, place))
         self._journal.start_over(mac)
         self._journal.record(Event(EventKind.MOVED, mac=mac, rack=place.tag.rack, details={"ip": ip}))
         return json_response({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})

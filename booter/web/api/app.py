@@ -16,10 +16,10 @@ from booter.model.network import Rack
 from booter.model.refusal import BadRequest
 from booter.web.api.addresses import AddressRoutes
 from booter.web.api.backup import IMPORT_PATH, MAX_IMPORT_BYTES, backup_routes, import_routes
-from booter.web.api.common import api_description, granted, guard, json_response, supported
+from booter.web.api.common import api_description, boot_cache_of, granted, guard, json_response
 from booter.web.api.documents import DocumentRoutes
 from booter.web.api.explain import explain_routes
-from booter.web.api.heads import caught_up, head_routes, losses_of, notices_of
+from booter.web.api.heads import caught_up, head_routes, notices_of
 from booter.web.api.machines import MachineRoutes
 from booter.web.api.names import mac_of
 from booter.web.api.racks import rack_routes
@@ -43,8 +43,8 @@ _LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES, IMPORT_PATH: MAX_IMPORT_BYTES}
 
 def file_app(inventory: Inventory, journal: Journal, token: str) -> web.Application:
     """The part of the API that a command can serve to itself while no daemon runs."""
-    app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory)])
-    app.add_routes([*backup_routes(inventory, journal), *import_routes(inventory, journal)])
+    app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory.cluster)])
+    app.add_routes([*backup_routes(inventory.archive, journal), *import_routes(inventory.importer, journal)])
     return app
 
 
@@ -77,7 +77,7 @@ class Api:
         StatusRoutes(inventory, journal, lambda: notices_of(inventory)).add_to(self.app)
 
     async def _health(self, _: web.Request) -> web.Response:
-        if losses := losses_of(self._inventory):
+        if losses := self._inventory.losses():
             return json_response({"status": "state-lost", "message": redact_text(losses[0])}, 503)
         return json_response({"status": "ok"})  # the daemon starts this listener last
 
@@ -93,7 +93,7 @@ class Api:
                 "ports": {"dhcp": server.dhcp_port, "tftp": server.tftp_port, "http": server.http_port},
                 "events": dict(self._journal.events),
                 "refusals": dict(self._journal.refusals),
-                "network_trouble": self._inventory.network_trouble,
+                "network_trouble": self._inventory.addresses.network_trouble,
             }
         )
 
@@ -119,10 +119,10 @@ class Api:
 
     async def _boot(self, request: web.Request) -> web.Response:
         mac = mac_of(request.match_info["node"], self._inventory)
-        return json_response(await supported(self._inventory.boot_cache).describe(mac))
+        return json_response(await boot_cache_of(self._inventory).describe(mac))
 
     async def _refresh(self, _: web.Request) -> web.Response:
-        return json_response({"nics": await supported(self._inventory.boot_cache).refresh()})
+        return json_response({"nics": await boot_cache_of(self._inventory).refresh()})
 
     async def _reload(self, _: web.Request) -> web.Response:
         return json_response({"warnings": [*await self._reload_site(), *notices_of(self._inventory)]})

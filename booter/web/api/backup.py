@@ -5,12 +5,12 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from booter.inventory.protocol import Inventory
+from booter.inventory.protocol import Importer
 from booter.journal.event import Event, EventKind, Level
 from booter.journal.journal import Journal
-from booter.model.backup import ONLY_A_CACHE, BadBackup
+from booter.model.backup import BadBackup
 from booter.model.importing import MAX_ENTRIES, Entry
-from booter.model.refusal import Reason
+from booter.model.refusal import Refusal
 from booter.store.protocol import Archive
 from booter.web.api.common import Failure, granted, json_response, read_body, read_query
 
@@ -24,13 +24,11 @@ class _Import(Struct, forbid_unknown_fields=True):
     skip_other_networks: bool = False
 
 
-def import_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
+def import_routes(importer: Importer | Refusal, journal: Journal) -> list[web.RouteDef]:
     async def take_over(request: web.Request) -> web.Response:
-        if inventory.identities is None:
-            message = "with [napi], NAPI keeps every address, so nothing can be imported; add the NICs there"
-            raise Failure(409, Reason.UNSAFE_WITH_NAPI, message)
+        import_leases = granted(importer).import_leases
         body = await read_body(request, _Import)
-        outcome = await inventory.identities.import_leases(
+        outcome = await import_leases(
             body.entries, dry_run=body.dry_run, skip_other_networks=body.skip_other_networks
         )
         if (outcome.added or outcome.named) and not (body.dry_run or outcome.conflicts):
@@ -46,19 +44,14 @@ class _Query(Struct):
     force: bool = False
 
 
-def backup_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
-    def archive() -> Archive:
-        if inventory.archive is None:
-            raise Failure(409, Reason.UNSAFE_WITH_NAPI, ONLY_A_CACHE)
-        return inventory.archive
-
+def backup_routes(archive: Archive | Refusal, journal: Journal) -> list[web.RouteDef]:
     async def backup(_: web.Request) -> web.Response:
-        return web.Response(body=await archive().backup(journal), content_type="application/json")
+        return web.Response(body=await granted(archive).backup(journal), content_type="application/json")
 
     async def restore(request: web.Request) -> web.Response:
         force = read_query(request, _Query).force
         try:
-            restored = granted(await archive().restore(await request.read(), journal, force=force))
+            restored = granted(await granted(archive).restore(await request.read(), journal, force=force))
         except BadBackup as error:
             raise Failure(422, "bad-backup", f"{error}; nothing has changed") from error
         details = {"addresses": restored.addresses, "nics": restored.nics}

@@ -13,9 +13,10 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
 from booter.config.table import ConfigError
-from booter.inventory.protocol import Unsupported
+from booter.inventory.protocol import Inventory
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.netconfig import LookupFailed, NotOnNetwork
+from booter.pxe.source import BootCache
 from booter.store.errors import InventoryUnavailable
 
 _MAX_NAME_SHOWN = 64
@@ -86,11 +87,10 @@ def granted(result: T | Refusal) -> T:
     return result
 
 
-def supported(part: T | Unsupported) -> T:
-    """Returns a part of the inventory, or raises Failure if this site's backend has none."""
-    if isinstance(part, Unsupported):
-        raise Failure(409, part.reason, part.message)
-    return part
+def boot_cache_of(inventory: Inventory) -> BootCache:
+    if isinstance(inventory.boot_cache, str):
+        raise Failure(409, "not-triton", inventory.boot_cache)
+    return inventory.boot_cache
 
 
 def guard(token: str, large_bodies: Mapping[str, int]) -> Middleware:

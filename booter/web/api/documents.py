@@ -20,7 +20,7 @@ from booter.netconfig._questions import QUESTIONS, Question, answer
 from booter.netconfig._services import services_of
 from booter.pxe.fetch import Denial, Denied
 from booter.pxe.urls import VERSION
-from booter.web.api.common import Failure, granted, json_response, read_body, supported
+from booter.web.api.common import Failure, boot_cache_of, granted, json_response, read_body
 from booter.web.api.names import mac_of
 
 _BOOT_FORMATS = ("ipxe", "menu-lst", "networking")
@@ -59,7 +59,7 @@ class DocumentRoutes:
 
     async def _file(self, request: web.Request) -> web.Response:
         inventory, mac = self._inventory, mac_of(request.match_info["node"], self._inventory)
-        if (node := inventory.nodes.node_of(mac)) and not await inventory.find(mac):
+        if (node := inventory.nodes.node_of(mac)) and not await inventory.leases.find(mac):
             networks = boot_networks(inventory.site)
             network = known_network(inventory.site, node, networks) or next(iter(networks.values()))
             context = sample_context(inventory.site, node, network, inventory.machines.get(mac))
@@ -72,7 +72,7 @@ class DocumentRoutes:
     async def _boot_file(self, mac: Mac, form: str) -> Rendered:
         if form == "ipxe":
             return _shown(await self._inventory.boots.preview_script(mac))
-        text = (await supported(self._inventory.boot_cache).describe(mac))[form.replace("-", "_")]
+        text = (await boot_cache_of(self._inventory).describe(mac))[form.replace("-", "_")]
         if text is None:
             raise Failure(
                 404, "not-found", f"no NIC of {mac} has an admin nic tag, so it gets no networking.json"

@@ -9,7 +9,6 @@ from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.refusal import NotFound, Reason
 from booter.web.api.common import json_response
-from booter.web.api.heads import losses_of
 from booter.web.api.names import mac_of
 from booter.web.api.racks import known_rack, leases_left
 from booter.web.views import ALLOCATED, node_document, node_documents
@@ -19,9 +18,9 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
     async def node(request: web.Request) -> web.Response:
         mac = inventory.nodes.primary_mac(mac_of(request.match_info["node"], inventory))
         steps = (await journal.timelines([mac]))[mac]
-        held, site = [each for each in inventory.known(mac) if each.mac == mac], inventory.site
+        held, site = [each for each in inventory.leases.known(mac) if each.mac == mac], inventory.site
         if not (steps or held):  # NAPI may have it, though it has not booted from here
-            held = [each for each in await inventory.assignments() if each.mac == mac]
+            held = [each for each in await inventory.addresses.assignments() if each.mac == mac]
         if not (steps or held or inventory.nodes.node_of(mac) or inventory.machines.get(mac).id):
             message = "; ".join([never_heard(mac, site).message, *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
@@ -34,7 +33,7 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         rack = known_rack(request.match_info["rack"], inventory)
         listed = await node_documents(inventory, journal, strangers=True, rack=rack)
         nodes = [each for each in listed if each["stage"] != ALLOCATED]  # those are not meant to boot
-        usage = await inventory.usage()
+        usage = await inventory.addresses.usage()
         free = leases_left(rack, inventory.site, usage)
         explained = await explain_rack(rack, nodes, free, inventory, journal)
         explained["warnings"] += await ping_warnings(inventory.site.topology.networks_in(rack), inventory)
@@ -44,7 +43,7 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
 
 
 def _head_warnings(inventory: Inventory) -> list[str]:
-    return [*losses_of(inventory), *filter(None, [inventory.network_trouble])]
+    return [*inventory.losses(), *filter(None, [inventory.addresses.network_trouble])]
 
 
 def _with_head_warnings(document: Document, inventory: Inventory) -> web.Response:

@@ -21,7 +21,7 @@ from booter.inventory.orders import (
     plan_unlock,
     unlocked,
 )
-from booter.inventory.protocol import Edits, Identities, Inventory
+from booter.inventory.protocol import Edits, Inventory
 from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal, record_replacement
 from booter.model.addresses import NO_NICS, Mac, parse_mac
@@ -86,7 +86,7 @@ def _arrivals(rack: Rack, inventory: Inventory) -> list[Mac]:
     return [
         mac
         for mac in machines.last_heard_in(rack)
-        if (inventory.known(mac) or machines.get(mac).install_order)
+        if (inventory.leases.known(mac) or machines.get(mac).install_order)
         and not (mac in guests and guests[mac].host)
     ]
 
@@ -99,7 +99,7 @@ def _by_name(mac: Mac, inventory: Inventory) -> tuple[str, Mac]:
 async def _known(name: str, inventory: Inventory, journal: Journal) -> Mac:
     mac = inventory.nodes.macs_of(mac_of(name, inventory))[0]
     # It is always looked up, since an address in NAPI is what shows an unheard server to be in service.
-    is_known = await inventory.find(mac) or inventory.nodes.node_of(mac) or journal.progress(mac)
+    is_known = await inventory.leases.find(mac) or inventory.nodes.node_of(mac) or journal.progress(mac)
     if not is_known and inventory.machines.get(mac).is_blank:
         raise NotFound(
             Reason.UNKNOWN_NODE, f"{mac} is not declared and has not been heard; see 'booter nodes'"
@@ -240,7 +240,7 @@ class MachineRoutes:
 
     async def _forget(self, request: web.Request) -> web.Response:
         body, inventory = await read_body(request, Consent), self._inventory
-        selection, identities = await select(body, inventory, self._journal), self._identities()
+        selection, identities = await select(body, inventory, self._journal), granted(inventory.identities)
         listing: Document = {}
         nics: list[Mac] = []
 
@@ -267,7 +267,7 @@ class MachineRoutes:
 
     async def _replace(self, request: web.Request) -> web.Response:
         body, inventory = await read_body(request, _Replace), self._inventory
-        identities = self._identities()
+        identities = granted(inventory.identities)
         old, new = mac_of(body.old, inventory), mac_of(body.new, inventory)
         if old == new or new in NO_NICS or is_placeholder(new):
             raise BadRequest(f"{body.new!r} is not the MAC of another NIC")
@@ -275,13 +275,6 @@ class MachineRoutes:
         node = self._document(new)
         record_replacement(self._journal, replacement, node["rack"])
         return json_response(node)
-
-    def _identities(self) -> Identities:
-        if self._inventory.identities is None:
-            raise Failure(
-                409, Reason.UNSAFE_WITH_NAPI, "NAPI keeps whose NIC has which address; change it there"
-            )
-        return self._inventory.identities
 
     async def _carry_out(
         self,

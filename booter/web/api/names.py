@@ -13,7 +13,7 @@ def mac_of(node: str, inventory: Inventory) -> Mac:
     if declared := inventory.nodes.by_hostname.get(name):
         return declared.mac
     if ip := _address(name):
-        if mac := inventory.holder(ip):
+        if mac := inventory.leases.holder(ip):
             return mac
         raise NotFound(Reason.UNKNOWN_NODE, f"no node has the address {ip}; see 'booter nodes'")
     try:

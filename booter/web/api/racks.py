@@ -48,7 +48,7 @@ def known_rack(name: str, inventory: Inventory) -> Rack:
     try:
         return find_rack(name, inventory.site.topology)
     except NotFound:
-        if trouble := inventory.network_trouble:
+        if trouble := inventory.addresses.network_trouble:
             raise InventoryUnavailable(f"rack {name!r} is not known; {trouble}") from None
         raise
 

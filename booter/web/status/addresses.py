@@ -29,13 +29,13 @@ class Listing(Struct, frozen=True):
 class AddressLister:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._is_remote = inventory.is_remote
+        self._is_remote = inventory.addresses.is_remote
         self._listing = Cached(self._list, NAPI_REST_SECONDS if self._is_remote else 0.0)
         self._has_failed = False
 
     @property
     def notices(self) -> list[str]:
-        if self._inventory.network_trouble:  # Its text may quote NAPI, and the page needs no token.
+        if self._inventory.addresses.network_trouble:  # Its text may quote NAPI, and the page needs no token.
             return [
                 "The admin networks cannot be read from NAPI, so racks may be missing or out of date. "
                 "Run 'booter ping-napi' for the cause."
@@ -53,7 +53,7 @@ class AddressLister:
 
     def of(self, mac: Mac) -> list[Assignment]:
         """Without asking anyone."""
-        known = [each for each in self._inventory.known(mac) if each.mac == mac]
+        known = [each for each in self._inventory.leases.known(mac) if each.mac == mac]
         listing = self._listing.latest if self._is_remote else None
         return known or list(listing.held.get(mac, ()) if listing else ())
 
@@ -63,10 +63,10 @@ class AddressLister:
     async def _list(self) -> Listing:
         held: Held = {}
         try:
-            async for some in in_batches(await self._inventory.assignments()):
+            async for some in in_batches(await self._inventory.addresses.assignments()):
                 for each in some:
                     held[each.mac] = (*held.get(each.mac, ()), each)
-            listing = Listing(held, await self._inventory.usage())
+            listing = Listing(held, await self._inventory.addresses.usage())
         except InventoryUnavailable:
             self._has_failed = True
             return self._listing.latest or Listing()
@@ -80,7 +80,7 @@ class AddressLister:
             subnet = network.subnet
             addresses = range(subnet.first, subnet.last + 1)[:MAX_ADDRESSES_SCANNED]
             async for some in in_batches(addresses):
-                for mac in filter(None, map(inventory.holder, map(Ip, some))):
-                    held[mac] = tuple(inventory.known(mac))
+                for mac in filter(None, map(inventory.leases.holder, map(Ip, some))):
+                    held[mac] = tuple(inventory.leases.known(mac))
             await asyncio.sleep(0)
         return held

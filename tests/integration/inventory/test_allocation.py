@@ -52,20 +52,20 @@ async def test_ten_concurrent_calls_for_four_from_thirty(head):
     assert len({ip for each in sets for ip in each}) == 28
     await head.restart()
     assert sorted(map(sorted, (await head.held()).values())) == sorted(map(sorted, sets))
-    assert (await head.inventory.usage())["manta_rack_100"].free == 2
+    assert (await head.inventory.addresses.usage())["manta_rack_100"].free == 2
 
 
 async def test_a_refused_call_changes_nothing(head):
     await with_hosts(head, site())
     await head.allocate(VM, "manta", 31)
-    before, usage = dump(head), await head.inventory.usage()
+    before, usage = dump(head), await head.inventory.addresses.usage()
     assert await head.bind(VM, CN1) == "pool-exhausted"
     assert await head.allocate(mac(91), "manta", 31, host=CN1) == "pool-exhausted"
     assert await head.allocate(CN1, "manta", rack=222) == "segment-mismatch"
     assert await head.allocate(mac(91), "manta", family=6, rack=222) == "unknown-network"
     assert await head.allocate(mac(91), "manta", host=mac(77)) == "unknown-host"
     assert await head.bind(mac(91), CN1) == "unknown-node"
-    assert (dump(head), await head.inventory.usage()) == (before, usage)
+    assert (dump(head), await head.inventory.addresses.usage()) == (before, usage)
 
 
 async def test_a_call_spans_a_racks_subnets_only_when_none_has_room_alone(head):
@@ -79,7 +79,7 @@ async def test_a_call_spans_a_racks_subnets_only_when_none_has_room_alone(head):
 
 async def test_tagged_ranges_are_given_only_for_their_tag(head):
     await head.start(site(manta=TAGGED))
-    usage = (await head.inventory.usage())["manta_rack_100"]
+    usage = (await head.inventory.addresses.usage())["manta_rack_100"]
     assert (usage.free, usage.free_by_tag) == (3, {"vip": 4, "floating": 2})
     assert await head.allocate(VM, "manta", 4, rack=100) == "pool-exhausted"
     assert await head.allocate(VM, "manta", 2, tag="floating", rack=100) == ["172.20.100.30", "172.20.100.31"]
@@ -94,7 +94,7 @@ async def test_a_64_costs_what_a_24_does(head):
         given = await head.allocate(mac(family), "manta", 200, family, rack=100)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        await head.inventory.release(mac(family), None)
+        await head.inventory.addresses.release(mac(family), None)
         assert len(set(given)) == 200
         return peak, given
 
@@ -105,7 +105,7 @@ async def test_a_64_costs_what_a_24_does(head):
 async def test_freed_addresses_come_last_and_offers_after_them(head):
     await head.start(two_racks(rack_100=ranges("192.168.100", 10, 12)))
     (freed,) = await head.allocate(mac(1), "admin", rack=100)
-    await head.inventory.release(mac(1), None)
+    await head.inventory.addresses.release(mac(1), None)
     offered = (await head.ask("discover", mac(2), **RACK_100)).ip
     given = [(await head.allocate(VM, "admin", rack=100))[0] for _ in range(3)]
     assert given[1:] == [freed, offered]
@@ -123,7 +123,7 @@ async def test_a_key_makes_a_retry_idempotent(head):
     assert await head.allocate(VM, "manta", 3, host=CN3, key="k") == "segment-mismatch"
     assert (await head.held())[VM] == set(first)
 
-    await head.inventory.release(VM, None)
+    await head.inventory.addresses.release(VM, None)
     assert len(await head.allocate(VM, "manta", 2, host=CN3, key="k")) == 2
 
 
@@ -178,7 +178,7 @@ async def test_an_allocated_address_keeps_its_node_in_the_rack(head, owner):
     assert head.reason == "moved-rack" and f"booter release {owner} --address {ip}" in head.event.message
     assert await head.select(CN1, "192.168.222.9", **RACK_222) is None
 
-    await head.inventory.release(owner, head.inventory.known(owner)[-1].ip)
+    await head.inventory.addresses.release(owner, head.inventory.leases.known(owner)[-1].ip)
     assert (await head.lease(CN1, **RACK_222)).ip.startswith("192.168.222.")
 
 
@@ -256,7 +256,7 @@ async def test_limits(head, monkeypatch):
     assert results[-2:] == [[], "over-limit"]
     monkeypatch.setattr(allocation, "MAX_NICS", 2)
     assert await head.allocate(CN2, "manta") == "over-limit"
-    assert len(await head.inventory.release(VM, None)) == 4096
+    assert len(await head.inventory.addresses.release(VM, None)) == 4096
     assert await head.allocate(CN2, "manta") == []
 
 
@@ -296,7 +296,7 @@ async def test_where_a_machine_boots_outranks_where_it_was_said_to_be(head):
 async def test_a_retry_never_succeeds_with_fewer_addresses(head):
     await head.start(site())
     await head.allocate(VM, "manta", 3, rack=100, key="k")
-    await head.inventory.release(VM, head.inventory.known(VM)[0].ip)
+    await head.inventory.addresses.release(VM, head.inventory.leases.known(VM)[0].ip)
     assert await head.allocate(VM, "manta", 3, rack=100, key="k") == "key-reused"
 
 

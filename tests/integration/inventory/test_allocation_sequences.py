@@ -121,7 +121,7 @@ class Addresses(RuleBasedStateMachine):
     def release(self, nic, only_one):
         held = self.held().get(nic, set())
         one = min(self.allocated[nic]) if only_one and self.allocated[nic] else None
-        freed = set(map(str, self.run(self.head.inventory.release(nic, one and Ip.parse(one)))))
+        freed = set(map(str, self.run(self.head.inventory.addresses.release(nic, one and Ip.parse(one)))))
         assert freed == ({one} if one else held)
         self.allocated[nic] -= freed
         if self.leased.get(nic) in freed:
@@ -140,7 +140,7 @@ class Addresses(RuleBasedStateMachine):
         assert sum(map(len, told.values())) == len(set().union(*told.values()))
         assert all(ips <= held.get(nic, set()) for nic, ips in told.items())
         assert all(len({rack_of(ip) for ip in ips}) == 1 for ips in held.values())
-        usage = self.run(self.head.inventory.usage()).values()
+        usage = self.run(self.head.inventory.addresses.usage()).values()
         assert {each.free + each.used for each in usage} == {POOL}
         assert sum(each.used for each in usage) == sum(map(len, held.values()))
 

@@ -155,8 +155,8 @@ async def test_a_name_moves_with_its_machine_and_goes_to_its_replacement(head):
 async def test_a_release_frees_the_name_too(head):
     await head.start(two_racks())
     await adopt(head, (A, IP_A, "a"), (B, IP_B, "b"))
-    await head.inventory.release(A, None)
-    await head.inventory.release(B, head.inventory.known(B)[0].ip)
+    await head.inventory.addresses.release(A, None)
+    await head.inventory.addresses.release(B, head.inventory.leases.known(B)[0].ip)
     assert names(head) == {"b": B}
     assert (await adopt(head, (C, IP_A, "b"))).conflicts == []
     await head.restart()

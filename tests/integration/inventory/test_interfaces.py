@@ -148,7 +148,7 @@ async def test_a_full_network_stops_the_documents_but_not_the_boot(head):
     await head.lease(CN1)
     assert "can give only 0" in head.warnings[0]
     assert (await head.document(CN1)).reason == "pool-exhausted"
-    await head.inventory.release(mac(2), None)
+    await head.inventory.addresses.release(mac(2), None)
     assert (await head.document(CN1))["networks"][1]["ip_address"] == "172.20.100.10"
 
 

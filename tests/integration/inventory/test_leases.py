@@ -75,7 +75,7 @@ async def test_made_up_giaddrs_cannot_drain_a_network(head):
         await head.ask("inform", mac(1), ciaddr="192.168.100.1", giaddr=f"192.168.100.{last}")
         await asyncio.sleep(0.001)
     await head.restart()
-    assert (await head.inventory.usage())["admin_rack_100"].free >= 253 * 7 // 8
+    assert (await head.inventory.addresses.usage())["admin_rack_100"].free >= 253 * 7 // 8
 
 
 async def test_relay_on_an_address_already_given_is_reported(head):
@@ -90,7 +90,7 @@ async def test_discovers_alone_cannot_drain_a_network(head):
     await head.start(small(12))
     offers = [await offered(head, number) for number in range(1, 50)]
     assert len(set(offers[:3])) == 3 and offers[3:6] == offers[:3], "the oldest offer yields"
-    assert (await head.inventory.usage())["admin_rack_100"].free == 3
+    assert (await head.inventory.addresses.usage())["admin_rack_100"].free == 3
     await head.lease(mac(100))
 
 
@@ -124,7 +124,7 @@ async def test_freed_addresses_are_reused_last_and_oldest_first(head):
     first, second = [(await head.lease(mac(number))).ip for number in (1, 2)]
     for number in (2, 1):
         head.now += 1
-        await head.inventory.release(mac(number), None)
+        await head.inventory.addresses.release(mac(number), None)
     await head.restart()
     assert [(await head.lease(mac(number))).ip for number in (1, 4, 5)][1:] == [second, first]
 
@@ -246,7 +246,7 @@ async def test_pin_on_anothers_address_waits_for_release(head):
     assert f"booter release {mac(1)}" in head.warnings[0]
     assert (await head.lease(mac(1))).ip == ip
     meanwhile = (await head.lease(mac(2))).ip
-    await head.inventory.release(mac(1), None)
+    await head.inventory.addresses.release(mac(1), None)
     assert await head.held() == {mac(2): {ip, meanwhile}}
     assert (await head.lease(mac(2))).ip == ip
 
@@ -263,10 +263,10 @@ async def test_a_newly_pinned_node_keeps_its_old_address_until_it_takes_the_pin(
 
 async def test_pin_is_released_only_once_it_has_left_the_site_file(head):
     await head.start(two_racks(pin(1, "192.168.100.10")))
-    assert (await head.inventory.release(mac(1), None)).reason is Reason.NOT_RELEASABLE
+    assert (await head.inventory.addresses.release(mac(1), None)).reason is Reason.NOT_RELEASABLE
     await head.reload(two_racks())
     assert await offered(head, 1) == "192.168.100.10"
-    assert await head.inventory.release(mac(1), None) == [Ip.parse("192.168.100.10")]
+    assert await head.inventory.addresses.release(mac(1), None) == [Ip.parse("192.168.100.10")]
 
 
 @pytest.mark.parametrize(
@@ -353,5 +353,5 @@ async def test_no_ack_before_the_commit_yet_known_nodes_wait_for_none(head):
 
 async def test_an_ipv6_network_is_counted_but_never_leased(head):
     await head.start(two_racks('[networks.v6]\nnic_tag = "admin_rack_100"\nsubnet = "2001:db8:100::/64"'))
-    assert (await head.inventory.usage())["v6"].free == 2**64 - 1
+    assert (await head.inventory.addresses.usage())["v6"].free == 2**64 - 1
     assert (await head.lease(mac(1), giaddr="10.255.0.1", circuit="100")).ip.startswith("192.168.100.")

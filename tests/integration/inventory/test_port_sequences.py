@@ -76,7 +76,7 @@ class Ports(RuleBasedStateMachine):
 
     @rule(nic=macs)
     def release(self, nic):
-        self.run(self.head.inventory.release(nic, None))
+        self.run(self.head.inventory.addresses.release(nic, None))
 
     @rule()
     def restart(self):

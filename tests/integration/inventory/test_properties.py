@@ -111,7 +111,7 @@ def test_no_acked_address_is_lost_doubled_or_outside_its_rack(rounds):
             await head.ask("decline", me, ip=using.pop(me), **relay)
         elif action == "release":
             using.pop(me, None)
-            await head.inventory.release(me, None)
+            await head.inventory.addresses.release(me, None)
         elif action == "reload":
             await head.reload(tiny_site(node("cn", me, f'ip = "{ip}"')))
         elif action == "wait":

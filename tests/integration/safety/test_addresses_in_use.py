@@ -193,7 +193,7 @@ async def test_case_21_a_released_address_is_not_given_out_while_it_answers(head
     await renew(head, mac(1), ip)
     head.now += 1
 
-    assert await head.inventory.release(mac(1), None) == [Ip.parse(ip)]
+    assert await head.inventory.addresses.release(mac(1), None) == [Ip.parse(ip)]
 
     for _ in range(3):
         assert await head.ask("discover", mac(2), **RACK_100) is None
@@ -222,14 +222,14 @@ async def test_a_silence_from_before_an_address_was_used_does_not_count_afterwar
     assert (await head.lease(mac(1))).ip == ip
     head.answering = {ip}
 
-    await head.inventory.release(mac(1), None)
+    await head.inventory.addresses.release(mac(1), None)
 
     assert (await head.select(mac(2), ip, **RACK_100)).kind == "nak"
 
 
 async def is_reclaimed(head):
-    await head.inventory.catch_up()  # On PostgreSQL, only what it has read of the other heads counts.
-    await head.inventory.catch_up()
+    await head.inventory.cluster.catch_up()  # On PostgreSQL, only what it has read of the other heads counts.
+    await head.inventory.cluster.catch_up()
     return await head.ask("discover", mac(9), **RACK_100) is not None
 
 
@@ -308,7 +308,7 @@ async def test_a_router_that_answers_every_ping_does_not_drain_a_network(head):
     assert f"the router at {NET}.1" in warning
     await head.reload(head.text)
     assert await ping_warnings(head.inventory.site.networks, head.inventory) == [warning]
-    assert (await head.inventory.usage())["admin_rack_100"].free == 253 - 40
+    assert (await head.inventory.addresses.usage())["admin_rack_100"].free == 253 - 40
 
     head.answering = set()
     await head.lease(mac(41))
@@ -362,7 +362,7 @@ async def test_a_known_node_does_not_wait_for_the_ping_of_an_address_that_it_lac
 async def test_callers_of_allocate_ping_different_freed_addresses_at_once(head):
     await head.start(two_racks(manta_rack(100, ranges("172.20.100", 10, 17))))
     await head.allocate(mac(100), "manta", count=8, rack=100)
-    await head.inventory.release(mac(100), None)
+    await head.inventory.addresses.release(mac(100), None)
     head.pinged.clear()
 
     given = await asyncio.gather(*(head.allocate(mac(number), "manta", rack=100) for number in range(1, 9)))

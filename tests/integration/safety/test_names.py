@@ -147,7 +147,7 @@ async def test_after_a_restore_a_node_is_pinged_for_once_and_keeps_its_address(h
     await head.start(two_racks(RULE))
     node = await boot(head, 1)
     backup = await head.inventory.archive.backup(journal := Journal(lambda *_: None))
-    await head.inventory.release(mac(1), None)
+    await head.inventory.addresses.release(mac(1), None)
     await head.inventory.archive.restore(backup, journal, force=True)
     head.pinged.clear()
     assert [await boot(head, 1), await boot(head, 1), head.pinged] == [node, node, [node[1]]]

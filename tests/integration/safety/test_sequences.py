@@ -270,7 +270,7 @@ class Site:
             assert answer.status == 200, await answer.text()
             self.end_orders()
             for head in self.heads:
-                await head.inventory.catch_up()
+                await head.inventory.cluster.catch_up()
 
     async def roll_back(self, _):
         """The model keeps the orders of now. Those in the copy have been spent or replaced, or are these."""

@@ -42,7 +42,7 @@ async def start(tmp_path, database):
 
 async def caught_up(*heads):
     for head in heads:
-        await head.inventory.catch_up()
+        await head.inventory.cluster.catch_up()
 
 
 async def test_heads_that_start_together_set_an_empty_database_up_once(start, database):
@@ -165,7 +165,7 @@ async def test_an_import_or_a_pin_of_a_withheld_address_says_what_it_waits_for(s
     first, second = await start(two_racks())
     await first.select(mac(1), IP, **RACK_100)
     await second.stop()
-    await first.inventory.release(mac(1), None)
+    await first.inventory.addresses.release(mac(1), None)
     outcome = await first.inventory.identities.import_leases(
         [Entry(1, mac(3), IP)], dry_run=False, skip_other_networks=False
     )

@@ -1,20 +1,21 @@
-"""The Inventory whose addresses live in NAPI. docs/triton.md gives its rules in prose."""
+"""The backend whose addresses live in NAPI. docs/triton.md gives its rules in prose."""
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from cachetools import TTLCache
 
 from booter.inventory.machines import StoredMachines
 from booter.inventory.node_index import NodeIndex
-from booter.inventory.protocol import NOT_TRITON, LeaseRequest, Unsupported, Usage
+from booter.inventory.protocol import LeaseRequest, Usage
 from booter.inventory.site_edits import follow_site
 from booter.inventory.upgrade import upgrade_records
 from booter.meters import Meters
 from booter.model.addresses import Ip, Mac
 from booter.model.allocation import Address
+from booter.model.backup import ONLY_A_CACHE
 from booter.model.lease import AddressState, Assignment, ClientLink
 from booter.model.nic_tag import ADMIN, NicTag
 from booter.model.refusal import Reason, Refusal
@@ -26,7 +27,7 @@ from booter.napi_client.napi import NapiClient
 from booter.napi_client.provisioner import Provisioner
 from booter.napi_client.records import NicRecord
 from booter.napi_client.service import UpstreamError
-from booter.pxe.source import BootCache, BootSource, BootTracker
+from booter.relay82.locate import RelayEvidence, locate
 from booter.store.archive import LedgerArchive
 from booter.store.dry_run import DryRunStore
 from booter.store.errors import InventoryUnavailable
@@ -46,16 +47,20 @@ from booter.triton.usage import UsageCounter
 MAX_PROVISIONED = 65_536
 PROVISIONED_SECONDS = 3600
 
+NO_IDENTITIES = Refusal(Reason.UNSAFE_WITH_NAPI, "NAPI keeps whose NIC has which address", "change it there")
+NO_IMPORTER = Refusal(
+    Reason.UNSAFE_WITH_NAPI,
+    "with [napi], NAPI keeps every address, so nothing can be imported",
+    "add the NICs there",
+)
+_NO_ARCHIVE = Refusal(Reason.UNSAFE_WITH_NAPI, ONLY_A_CACHE)
 _FOREIGN_TAG = NicTag(ADMIN, None, "a network outside the admin pool")
 
 
-class TritonInventory:
-    identities = None  # NAPI knows a node by its MAC
-    heads = None
+class NapiLeases:
+    """The Leases and Addresses in NAPI. It makes the other parts that ask NAPI and CNAPI."""
+
     is_remote = True
-    boots: BootSource  # The daemon sets it.
-    boot_trackers: Sequence[BootTracker] = ()
-    boot_cache: BootCache | Unsupported = NOT_TRITON
 
     def __init__(
         self,
@@ -75,7 +80,7 @@ class TritonInventory:
         self._napi = napi
         self._warn = warn
         self._read_only = read_only = read_only or is_rehearsal
-        self._is_rehearsal = is_rehearsal
+        self.is_rehearsal = is_rehearsal
         state_dir = site.server.state_dir
         self._ledger = ledger_on(
             DryRunStore(site.server, warn) if read_only else WatchedSqlite(state_dir, warn)
@@ -83,7 +88,9 @@ class TritonInventory:
         self.machines = StoredMachines(self._ledger, lambda: self.site, self._has_booted, time.time)
         self._provisioned: TTLCache[Mac, None] = TTLCache(MAX_PROVISIONED, PROVISIONED_SECONDS)
         self._listed = frozenset[Mac]()  # The NICs that had an admin address at the last listing.
-        self.archive = None if site.cnapi else LedgerArchive(self._ledger, self._follow_site, time.time)
+        self.archive = (
+            _NO_ARCHIVE if site.cnapi else LedgerArchive(self._ledger, self._follow_site, time.time)
+        )
         meters = meters or Meters()
         self._client = NapiClient(napi, meters=meters)
         self._cache = TritonCache(site.server.state_dir, warn, read_only=read_only)
@@ -112,10 +119,6 @@ class TritonInventory:
     def network_trouble(self) -> str | None:
         return self._pool.trouble
 
-    @property
-    def nodes(self) -> NodeIndex:
-        return self.machines.nodes
-
     async def open(self) -> list[str]:
         await self._cache.open()
         if self.site.cnapi is None:  # With CNAPI, booter keeps no machines.
@@ -123,7 +126,7 @@ class TritonInventory:
         if self.site.cnapi and not (self._cache.has_imported or self._read_only):
             await import_old_cache(self.site, self.site.cnapi, self._cache, self._warn)
         openings = [self._pool.open(self._napi.pool_seconds)]
-        if self.cnapi_boot and not self._is_rehearsal:
+        if self.cnapi_boot and not self.is_rehearsal:
             openings.append(self.cnapi_boot.open())
         await asyncio.gather(*openings)
         return await self._follow_site()
@@ -145,10 +148,22 @@ class TritonInventory:
         await self._cache.close()
         await self._ledger.close()
 
-    async def catch_up(self) -> None:
-        """`find` asks NAPI itself."""
+    async def locate(
+        self, mac: Mac, evidence: RelayEvidence, relays: Iterable[Ip], is_firmware: bool
+    ) -> ClientLink | Refusal:
+        """NAPI decides which addresses to skip. It may have a rack that booter has yet to hear of."""
+        located, info = locate(evidence, self.site), evidence.relay_info
+        if isinstance(located, Refusal):
+            may_be_new_rack = located.reason is Reason.UNKNOWN_RACK
+        else:
+            may_be_new_rack = bool(is_firmware and located.rack is None and info and info.circuit_id)
+        if not may_be_new_rack:
+            return located
+        await self.look_again(mac, is_last_chance=isinstance(located, ClientLink))
+        return locate(evidence, self.site)
 
     async def look_again(self, mac: Mac, *, is_last_chance: bool) -> None:
+        """Reads the networks anew. At the last chance, the node would otherwise get a site-wide address."""
         is_known = mac in self._cache.nics
         if is_known:
             await self._pool.refresh(KNOWN_NODE_PATIENCE_SECONDS / 2)
@@ -208,9 +223,6 @@ class TritonInventory:
 
     def withdraw_offer(self, mac: Mac, place: ClientLink) -> None:
         """What NAPI gave at DISCOVER stays given."""
-
-    def exclude(self, ip: Ip) -> None:
-        """NAPI alone decides which addresses to skip."""
 
     async def decline(self, assignment: Assignment) -> str:
         return "NAPI gave it, so it stays"
@@ -272,7 +284,7 @@ class TritonInventory:
         return [*warnings, *await follow_site(self.site, self.machines, self._ledger)]
 
     async def _give_address(self, mac: Mac, place: ClientLink, *, may_move: bool) -> Ip | Refusal:
-        if self._is_rehearsal:
+        if self.is_rehearsal:
             return self.preview(mac, place)
         return await self._enrolment.give_address(mac, place, may_move=may_move)
 
