@@ -14,6 +14,14 @@ def missing(what):
     return web.json_response({"code": "ResourceNotFound", "message": f"{what} not found"}, status=404)
 
 
+async def _cancel_other_tasks():
+    """Ends the delayed handlers whose callers have hung up. aiohttp's cleanup no longer knows of those."""
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class StandIn:
     def __init__(self, host=None):
         """It listens on loopback: that of `host`, one of the lab's, or else this machine's."""
@@ -46,6 +54,7 @@ class StandIn:
 
     def close(self):
         self.stop()
+        self._run(_cancel_other_tasks())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

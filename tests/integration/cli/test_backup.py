@@ -107,8 +107,11 @@ def test_restore_replaces_data_only_when_asked(daemon, relay_for, tmp_path):
 def test_a_restore_reaches_the_other_head(tmp_path, database, cleanup):
     first, second = (start_head(tmp_path, cleanup, SITE, database, each) for each in (FIRST, SECOND))
     (tmp_path / "old.backup").write_text(FORMAT_1)
+    assert mac(3) not in [listed["mac"] for listed in second.json("nodes")]
     first.json("restore", tmp_path / "old.backup")
     wait_for(lambda: second.json("nodes") == first.json("nodes"), "the same nodes and stages")
+    found = second.json("explain", mac(3))
+    assert (found["ip"], found["platform"], found["stage"]) == ("127.65.100.77", "rescue", "kernel")
 
 
 def test_a_backup_under_load_has_every_ack_before_it_and_each_node_whole(daemon, relay_for, tmp_path):

@@ -8,12 +8,27 @@ import pytest
 
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
+from booter.store.ledger import Ledger
 from tests.support.head import RACK_100, RACK_222, Head
 from tests.support.packets import mac
 from tests.support.postgres import locked, sql
 from tests.support.sites import network, node, ranges, site, two_racks
 
 DAY = 86400
+
+
+@pytest.fixture
+def until_blocked(monkeypatch):
+    """Returns a coroutine function that ends once a request is waiting for another's write."""
+    blocked, wait_for_writes = asyncio.Event(), Ledger.wait_for_writes
+
+    async def noting(ledger, *keys):
+        if any(map(ledger.is_pending, keys)):
+            blocked.set()
+        await wait_for_writes(ledger, *keys)
+
+    monkeypatch.setattr(Ledger, "wait_for_writes", noting)
+    return lambda: asyncio.wait_for(blocked.wait(), 10)
 
 
 def small(last, *sections):
@@ -300,15 +315,16 @@ async def test_a_pin_in_another_rack_is_reported_while_the_node_stays_put(head):
     assert (await head.lease(mac(1), **RACK_222)).ip == "192.168.222.10"
 
 
-async def test_a_request_that_waits_through_a_reload_is_answered_from_one_site(head):
+async def test_a_request_that_waits_through_a_reload_is_answered_from_one_site(head, until_blocked):
     await head.start(two_racks())
     ip = (await head.lease(mac(1))).ip
     with locked(head.directory, head.database):
         asks = [
             asyncio.create_task(head.ask(kind, mac(1), ip=ip, **RACK_100)) for kind in ("decline", "discover")
         ]
-        await asyncio.sleep(0.05)
+        await until_blocked()
         await head.reload(two_racks().replace("192.168.100.", "10.100.0."))
+        assert not any(task.done() for task in asks)
     _, offer = await asyncio.gather(*asks)
     assert offer.ip.startswith("10.100.0.") and offer.options["router"] == "10.100.0.1"
 
@@ -340,12 +356,13 @@ async def test_the_database_has_the_last_word(head):
     assert await offered(head, 2) == ip
 
 
-async def test_no_ack_before_the_commit_yet_known_nodes_wait_for_none(head):
+async def test_no_ack_before_the_commit_yet_known_nodes_wait_for_none(head, until_blocked):
     await head.start(two_racks())
     known = await head.lease(mac(1))
     with locked(head.directory, head.database):
         twice = [asyncio.create_task(head.select(mac(2), "192.168.100.7", **RACK_100)) for _ in range(2)]
-        await asyncio.sleep(0.1)
+        await until_blocked()
+        await asyncio.sleep(0.1)  # An ACK that did not wait for the commit would be out by now.
         assert (await head.lease(mac(1))).ip == known.ip
         assert not any(task.done() for task in twice)
     assert [reply.kind for reply in await asyncio.gather(*twice)] == ["ack", "ack"]

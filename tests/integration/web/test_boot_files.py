@@ -116,12 +116,16 @@ def test_the_sites_own_loaders_come_first(daemon):
 def test_broken_download_and_garbage_are_one_log_line_each(daemon):
     with open(daemon.root / "big", "wb") as big:
         big.truncate(200 << 20)
+    before = len(daemon.log)
     for request in (b"GET /big HTTP/1.1\r\nHost: x\r\n\r\n", b"GET / HTTP/1.1\r\nno header\r\n\r\n"):
         with socket.create_connection(daemon.http) as sock:
             sock.sendall(request)
             sock.recv(100)
     daemon.logged("http-failed", "file=/big")
     daemon.logged("dropped", "reason=malformed", "not an HTTP request")
+    daemon.stop()  # The log is complete only now.
+    kinds = [line.split()[1] for line in daemon.log[before:].splitlines()]
+    assert sorted(kinds) == ["dropped", "http-failed", "stopped"], daemon.log
 
 
 def test_connections_are_limited(daemon, cleanup):
