@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def replace_file(path: Path, content: bytes, mode: int, *, durable: bool = False) -> None:
-    """Whatever the umask. Only with `durable` does the new content outlast a power cut."""
+    """Writes the file with this mode, whatever the umask. Only with `durable` does it outlast a power cut."""
     descriptor, draft = tempfile.mkstemp(prefix=".booter-", dir=path.parent)
     try:
         with open(descriptor, "wb") as stream:

@@ -12,10 +12,10 @@ LATENCY_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.
 
 
 class Latency:
-    """Not prometheus-client's Histogram, which takes two locks a sample and is slow to import."""
+    """A histogram of durations. prometheus-client's takes two locks a sample, and is slow to import."""
 
     def __init__(self) -> None:
-        self.counts = [0] * (len(LATENCY_BOUNDS) + 1)  # the last is for what is over every bound
+        self.counts = [0] * (len(LATENCY_BOUNDS) + 1)  # The last counts what is over every bound.
         self.total_seconds = 0.0
 
     def observe(self, seconds: float) -> None:
@@ -24,7 +24,7 @@ class Latency:
 
 
 class Calls:
-    """Those to one upstream service."""
+    """The durations and failures of the calls to one upstream service."""
 
     def __init__(self) -> None:
         self.latency = Latency()
@@ -32,7 +32,7 @@ class Calls:
 
     @contextmanager
     def timing(self) -> Iterator[None]:
-        """An exception is a failure. A cancelled call counts for nothing, so put its timeout inside."""
+        """Times a call. An exception is a failure, but a cancellation is not, so put a timeout inside."""
         began = time.monotonic()
         try:
             yield
@@ -44,10 +44,10 @@ class Calls:
 
 
 class Freshness:
-    """Of one cache. Until its source first confirms it, its age counts from the start."""
+    """The age of one cache. Until its source first confirms it, that counts from the start."""
 
     def __init__(self) -> None:
-        self.refresh_seconds: float | None = None  # if it is refreshed on a schedule
+        self.refresh_seconds: float | None = None  # It is set if the cache is refreshed on a schedule.
         self._confirmed_at = time.monotonic()
 
     @property
@@ -61,7 +61,7 @@ class Freshness:
 class DhcpTraffic:
     def __init__(self) -> None:
         self.datagrams = 0
-        self.requests: defaultdict[str, int] = defaultdict(int)  # by Ask
+        self.requests: defaultdict[str, int] = defaultdict(int)  # by RequestKind
         self.replies: defaultdict[int | None, int] = defaultdict(int)  # by MessageType
         self.send_failures = 0
         self.latency = Latency()
@@ -69,7 +69,7 @@ class DhcpTraffic:
 
 @dataclass(slots=True)
 class FileTraffic:
-    """Of one transport, written by the transfer thread."""
+    """The downloads over one transport. The transfer thread writes these."""
 
     in_progress: int = 0
     bytes_sent: int = 0
@@ -86,7 +86,7 @@ class SharedDatabase:
 
 
 class Meters:
-    """One daemon's. An upstream or a cache is exported from its first look-up on: do that at the start."""
+    """All of one daemon's numbers. An upstream or a cache is exported from its first look-up on."""
 
     def __init__(self) -> None:
         self.dhcp = DhcpTraffic()

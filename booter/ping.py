@@ -18,7 +18,7 @@ from booter.model.refusal import BooterError
 WAIT_SECONDS = 1.0
 ECHOES = 2  # A router may drop the first while it resolves the address.
 MAX_IN_FLIGHT = 2048
-SEND_PATIENCE_SECONDS = 15.0
+SEND_TIMEOUT_SECONDS = 15.0
 
 _SEND_RETRY_SECONDS = 0.05
 _BUFFER_BYTES = 8 << 20  # Linux cuts this down to net.core.rmem_max and wmem_max.
@@ -95,7 +95,7 @@ class IcmpPinger:
             return False
         request = _echo_request(family, self._identifier, sequence, token)
         try:
-            async with asyncio.timeout(SEND_PATIENCE_SECONDS), self._sending:
+            async with asyncio.timeout(SEND_TIMEOUT_SECONDS), self._sending:
                 # Requests to absent neighbours fill the send buffer until ARP gives up on them, after 3 s.
                 while not _try_to_send(sock, request, ip):
                     await asyncio.sleep(_SEND_RETRY_SECONDS)

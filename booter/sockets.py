@@ -27,6 +27,7 @@ Endpoint = tuple[str, int]
 
 
 def bind_udp(address: Endpoint, setting: str) -> socket.socket:
+    """Returns a bound socket. If that fails, the error tells the operator to change `setting`."""
     # No SO_REUSEADDR: on UDP it would let two servers split one port's packets in silence.
     sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     sock.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
@@ -61,13 +62,13 @@ def _bind(sock: socket.socket, address: Endpoint, protocol: str, setting: str) -
 
 
 def host_addresses() -> list[Ip]:
-    """The IPv4 addresses that this host has on its links."""
+    """Returns the IPv4 addresses that this host has on its links."""
     links = [adapter for adapter in ifaddr.get_adapters() if adapter.name != "lo"]
-    return [Ip.parse(each.ip) for adapter in links for each in adapter.ips if isinstance(each.ip, str)]
+    return [Ip.parse(own.ip) for adapter in links for own in adapter.ips if isinstance(own.ip, str)]
 
 
 def address_towards(ip: Ip) -> Ip | None:
-    """The address that this host would send from; None if it has no route. Nothing is sent."""
+    """Returns the address that this host would send from, or None if it has no route. Nothing is sent."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
         try:
             sock.connect((str(ip), 9))
@@ -77,8 +78,10 @@ def address_towards(ip: Ip) -> Ip | None:
 
 
 class Arrival(Struct, frozen=True, gc=False):
+    """Where a datagram came from, and where it came in."""
+
     source: Endpoint
-    local: Ip  # our address that it was sent to; for a broadcast, the interface's, if it has one
+    local: Ip  # It was sent to this address. For a broadcast, this is the interface's, if it has one.
     interface: int
     is_broadcast: bool
 
@@ -102,7 +105,7 @@ class UdpListener:
         self._loop.remove_reader(self._sock)
 
     def reply(self, data: bytes, to: Endpoint, arrival: Arrival, *, same_link: bool = False) -> None:
-        """Send from the address that was asked; with `same_link`, out of that interface too."""
+        """Sends from the address that was asked, and with `same_link` out of that interface too."""
         info = _PKTINFO.pack(arrival.interface if same_link else 0, arrival.local.packed, bytes(4))
         self._sock.sendmsg([data], [(socket.IPPROTO_IP, _IP_PKTINFO, info)], 0, to)
 

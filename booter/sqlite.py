@@ -14,7 +14,7 @@ from msgspec import MsgspecError
 from booter.model.refusal import BooterError
 
 T = TypeVar("T")
-Migration = Sequence[str]  # statements; a released migration is never edited
+Migration = Sequence[str]  # These are statements. A released migration is never edited.
 
 ROWS_PER_STATEMENT = 100
 
@@ -23,7 +23,7 @@ _LOST_SCHEMA = ("no such table", "no such column", "already exists")
 
 
 class Damaged(sqlite3.DatabaseError):
-    """A check of the file has found this."""
+    """A check has found the file damaged."""
 
 
 class Disturbed(sqlite3.DatabaseError):
@@ -40,11 +40,12 @@ def is_damage(failure: BooterError) -> bool:
 
 
 def is_disturbance(failure: BooterError) -> bool:
+    """Says whether a transaction failed because something else has touched the file."""
     return isinstance(failure.__cause__, Disturbed)
 
 
 def execute_rows(connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
-    """The rows stand where the statement has {rows}.
+    """Runs a statement for many rows at once. They stand where the statement has {rows}.
 
     With executemany, this thread would take the interpreter's lock from the DHCP loop for each row.
     """
@@ -55,6 +56,8 @@ def execute_rows(connection: sqlite3.Connection, statement: str, rows: Sequence[
 
 
 class Database:
+    """Runs transactions on one file, and raises `failure` for whatever goes wrong."""
+
     def __init__(
         self,
         path: Path,
@@ -82,11 +85,16 @@ class Database:
         self._connection: sqlite3.Connection | None = None
 
     async def transact(self, work: Callable[[sqlite3.Connection], T], *, only_reads: bool = False) -> T:
-        """Run `work` in one transaction, which is on disk when this returns."""
+        """Runs `work` in one transaction, which is on disk when this returns."""
         loop = asyncio.get_running_loop()
         try:
             return await loop.run_in_executor(self._thread, self._transact, work, only_reads)
-        except (sqlite3.Error, OSError, ValueError, MsgspecError) as error:  # the last two: an edited row
+        except (
+            sqlite3.Error,
+            OSError,
+            ValueError,
+            MsgspecError,
+        ) as error:  # An edited row gives the last two.
             raise self._failure(
                 f"cannot use {self._path}: {error}; check the file, its permissions and the disk's free space"
             ) from error

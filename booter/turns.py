@@ -1,4 +1,4 @@
-"""Long work in slices, since DHCP waits for the loop that it runs on."""
+"""Cuts long work into batches, since DHCP waits for the loop that it runs on."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -10,6 +10,7 @@ ITEMS_A_TURN = 250
 
 
 async def in_batches(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    """Yields the items in batches, and lets other tasks run between them."""
     for at in range(0, len(items), ITEMS_A_TURN):
         if at:
             await asyncio.sleep(0)

@@ -20,10 +20,12 @@ from booter.store.watched_ledger import WatchedLedger
 
 
 class LedgerArchive:
+    """Backs a ledger up, and restores it."""
+
     def __init__(
         self, ledger: Ledger, reapply: Callable[[], Awaitable[list[str]]], clock: Callable[[], float]
     ) -> None:
-        """`reapply` holds the site against the new contents, as a start would."""
+        """`reapply` applies the site file to the restored contents, as a start would."""
         self._ledger, self._reapply, self._clock = ledger, reapply, clock
         self._guard = ledger.guard if isinstance(ledger, WatchedLedger) else None
 
@@ -31,11 +33,12 @@ class LedgerArchive:
         return self._guard.evidence.notices() if self._guard else []
 
     async def backup(self, journal: Journal) -> bytes:
-        """Of one moment: the ledger has only whole commits, and nothing yields while it is copied."""
+        """Returns a backup of one moment: the ledger has only whole commits, and is copied at once."""
         stored, progress = self._ledger.everything(), journal.of_served_nodes()
         return await asyncio.to_thread(encode_backup, stored, progress)
 
     async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:
+        """Replaces the contents with the backup's. While a loss stands, it merges the two instead."""
         stored, progress = await asyncio.to_thread(decode_backup, data)
         holders = {row.mac for row in stored.rows if row.mac and row.kind in OWNED}
         if (guard := self._guard) and self.losses():
@@ -75,7 +78,7 @@ class LedgerArchive:
         return None
 
     async def _replace(self, stored: Stored, force: bool) -> Collection[Mac] | Refusal:
-        """In one commit. Returns the MACs that had an address."""
+        """Replaces the contents in one commit. Returns the MACs that had an address before."""
         ledger = self._ledger
         await ledger.catch_up()
         await ledger.wait_for_all_writes()

@@ -28,7 +28,7 @@ _release = cache(version)  # It searches the disk.
 
 
 class _Label(Struct):
-    booter_backup: int  # first in the file, so that one that is cut off still says what it is
+    booter_backup: int  # It comes first, so that a file that is cut off still says what it is.
 
 
 class _Backup(_Label):
@@ -42,7 +42,7 @@ def encode_backup(stored: Stored, progress: Mapping[Mac, Progress]) -> bytes:
     return _encode(Contents.of(stored), progress)
 
 
-async def encode_backup_in_turns(stored: Stored) -> bytes:
+async def encode_backup_in_batches(stored: Stored) -> bytes:
     """Makes a backup without stages. Converting the rows on a thread would hold DHCP up."""
     addresses: list[PlainAddress] = []
     async for rows in in_batches(stored.rows):
@@ -57,6 +57,7 @@ def _encode(contents: Contents, progress: Mapping[Mac, Progress]) -> bytes:
 
 
 def decode_backup(data: bytes) -> tuple[Stored, dict[Mac, Progress]]:
+    """Returns a backup's contents and each node's boot progress. Raises BadBackup."""
     try:
         label = msgspec.json.decode(data, type=_Label)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -76,13 +77,10 @@ def decode_backup(data: bytes) -> tuple[Stored, dict[Mac, Progress]]:
 
 
 def _check(stored: Stored, progress: Iterable[Mac]) -> None:
-    """What the database would refuse, or a later start would stumble over."""
+    """Raises ValueError for what the database would refuse, or a later start would stumble over."""
     rows, records = stored.rows, stored.records
-    for mac in {
-        *(row.mac for row in rows),
-        *(record.mac for record in records if not isinstance(record, Awaited)),
-        *progress,
-    }:
+    record_macs = [record.mac for record in records if not isinstance(record, Awaited)]
+    for mac in {*(row.mac for row in rows), *record_macs, *progress}:
         if mac is not None and not is_plain_mac(mac):
             raise ValueError(f"{mac[:40]!r} is not a MAC in lower case, with colons")
     for subnet, nic_tag in {(row.subnet, row.nic_tag) for row in rows}:

@@ -12,7 +12,7 @@ MAX_TRIES = 8
 
 
 class InventoryUnavailable(BooterError):
-    """It could not be asked, or could not store. Never to be taken for "no such node"."""
+    """The inventory could not be asked, or could not store. It never means "no such node"."""
 
 
 class WriteConflict(InventoryUnavailable):
@@ -20,6 +20,7 @@ class WriteConflict(InventoryUnavailable):
 
 
 async def retry_on_conflict(work: Callable[[], Awaitable[T]]) -> T:
+    """Runs `work` again after each WriteConflict, up to MAX_TRIES times in all."""
     for _ in range(MAX_TRIES - 1):
         with suppress(WriteConflict):
             return await work()

@@ -49,6 +49,8 @@ class MacIndex:
 
 
 class Records:
+    """The NICs, machines and awaited nodes in memory, with their indexes."""
+
     def __init__(self) -> None:
         self.nics: dict[Mac, Nic] = {}
         self.machines: dict[Mac, Machine] = {}
@@ -71,6 +73,7 @@ class Records:
         return record != (self.stored_for(record) or blank(record))
 
     def remember(self, records: Iterable[Record]) -> None:
+        """Puts these records in place of those with the same keys. A blank record deletes."""
         for record in records:
             if isinstance(record, Machine):
                 self._remember_machine(record)
@@ -111,27 +114,31 @@ class Change:
         for _, record in write.records:
             self.keys.add(record.key)
         self.error: InventoryUnavailable | None = None
-        self.settled = asyncio.Event()
+        self.finished = asyncio.Event()
 
     async def stored(self) -> None:
-        await self.settled.wait()
+        """Waits for the commit. Raises InventoryUnavailable if it failed."""
+        await self.finished.wait()
         if self.error:
-            raise type(self.error)(str(self.error))  # one each, since a shared one's traceback would grow
+            # Each waiter gets its own error, since a shared one's traceback would grow.
+            raise type(self.error)(str(self.error))
 
 
 class Ledger(Records):
+    """Answers reads from memory, and gathers writes into shared commits."""
+
     def __init__(
         self,
         store: Store,
         on_row: Callable[[Ip, AddressRecord | None], None] = lambda *_: None,
         on_machines: Callable[[Sequence[Machine]], None] = lambda _: None,
     ) -> None:
-        """`on_row` hears what an address is about to be, and again if that did not come true."""
+        """`on_row` is told what an address is about to be, and again if that did not come true."""
         super().__init__()
         self._on_machines = on_machines
         self.rows: dict[Ip, AddressRecord] = {}
-        self.quarantined: Mapping[Ip, int] = {}  # freed, but another head may still think otherwise
-        self.peers_synced_until = math.inf  # until when every other head's renewals are known here
+        self.quarantined: Mapping[Ip, int] = {}  # These are freed, but another head may not know yet.
+        self.peers_synced_until = math.inf  # The other heads' renewals are known up to this time.
         self._store = store
         self._on_row = on_row
         self._by_mac: dict[Mac, list[Ip]] = {}
@@ -149,7 +156,7 @@ class Ledger(Records):
 
     @property
     def is_site_agreed(self) -> bool:
-        """No other head's site file may have a node or a pin that this one's lacks."""
+        """Whether it is certain that no other head's site file has a node or a pin that ours lacks."""
         return True
 
     async def open(self) -> None:
@@ -167,10 +174,10 @@ class Ledger(Records):
         await self._store.close()
 
     async def catch_up(self) -> None:
-        """Nobody else writes to this store."""
+        """Reads what other heads have written. This ledger's store has no other writer."""
 
     async def until_reusable(self, ips: Collection[Ip]) -> None:
-        """Waits a little for these to be withheld no more."""
+        """Waits a little for these addresses to leave quarantine."""
 
     def everything(self) -> Stored:
         return Stored(list(self.rows.values()), self.all_records())
@@ -179,34 +186,38 @@ class Ledger(Records):
         return [self.rows[ip] for ip in self._by_mac[mac]] if mac in self._by_mac else []
 
     def expected_rows(self) -> list[AddressRecord]:
-        """The rows as they will be if every write in flight succeeds."""
+        """Returns the rows as they will be if every write in flight succeeds."""
         changes = set(self._pending.values())
         return list((self.rows | {new.ip: new for change in changes for _, new in change.swaps}).values())
 
     def is_pending(self, key: Ip | str) -> bool:
+        """Whether a write in flight concerns this address or MAC."""
         return key in self._pending
 
     async def wait_for_writes(self, *keys: Ip | str) -> None:
-        """Wait until no write in flight concerns these addresses and MACs."""
+        """Waits until no write in flight concerns these addresses and MACs."""
         while not self._pending.keys().isdisjoint(keys):
-            await next(self._pending[key] for key in keys if key in self._pending).settled.wait()
+            await next(self._pending[key] for key in keys if key in self._pending).finished.wait()
 
     async def wait_for_all_writes(self) -> None:
         while self._pending:
-            await next(iter(self._pending.values())).settled.wait()
+            await next(iter(self._pending.values())).finished.wait()
 
     def write(self, rows: Sequence[AddressRecord], records: Sequence[Record] = ()) -> Change:
-        """Queue rows for the next commit. The caller has settled them, and not yielded since."""
+        """Queues rows and records for the next commit.
+
+        The caller must have called `wait_for_writes` for them, and not have yielded since.
+        """
         swaps = [(self.rows.get(row.ip), row) for row in rows]
         if len(self.machines) >= MAX_MACHINES and any(
-            isinstance(each, Machine) and not each.is_blank and each.mac not in self.machines
-            for each in records
+            isinstance(record, Machine) and not record.is_blank and record.mac not in self.machines
+            for record in records
         ):
             raise InventoryUnavailable(f"the site is at the limit of {MAX_MACHINES} machines on record")
-        change = Change(Write(swaps, [(self.stored_for(each), each) for each in records]))
+        change = Change(Write(swaps, [(self.stored_for(record), record) for record in records]))
         if failure := self.failure:
             change.error = InventoryUnavailable(failure)
-            change.settled.set()
+            change.finished.set()
             return change
         self._pending.update(dict.fromkeys(change.keys, change))
         self._queue.append(change)
@@ -216,7 +227,7 @@ class Ledger(Records):
         return change
 
     def touch(self, row: AddressRecord) -> None:
-        """Record a lease's new times. Only reclaiming reads them, so nobody waits for this."""
+        """Records a lease's new times. Only reclaiming reads them, so nobody waits for the commit."""
         self.rows[row.ip] = self._seen[row.ip] = row
         self._on_row(row.ip, row)
 
@@ -227,7 +238,11 @@ class Ledger(Records):
         await self._commit()
 
     async def _rest(self, seconds: float) -> None:
-        """A commit costs as much as several leases, so a crowd is left to gather. One alone never waits."""
+        """Waits for a change to commit, or for `seconds`.
+
+        A commit costs as much as several leases, so under load more are left to gather. One alone never
+        waits.
+        """
         if self._was_crowded:
             self._was_crowded = False
             await asyncio.sleep(GATHER_SECONDS)
@@ -237,7 +252,7 @@ class Ledger(Records):
         self._wake.clear()
 
     async def _commit(self) -> bool:
-        """Whatever queued up during the last commit shares this one's wait for the disk. False on failure."""
+        """Commits all that has queued up, with one wait for the disk. Returns False on failure."""
         changes, self._queue = self._queue, []
         seen, self._seen = self._seen, {}
         self._was_crowded = len(changes) > 1
@@ -253,20 +268,22 @@ class Ledger(Records):
             for change in changes:
                 self._fail(change, error, self.rows)
             return False
-        else:
-            for change, stored in zip(changes, objections, strict=True):
-                if stored is None:
-                    for _, new in change.swaps:
-                        self._remember(new.ip, new)
-                        self._seen.pop(new.ip, None)
-                        if new.ip in self.quarantined:
-                            self._on_row(new.ip, new)
-                    if change.write.records:
-                        self._remember_records([new for _, new in change.write.records])
-                    self._settle(change)
-                else:
-                    self._overruled(change, stored)
-            return True
+        for change, stored in zip(changes, objections, strict=True):
+            if stored is None:
+                self._confirmed(change)
+            else:
+                self._overruled(change, stored)
+        return True
+
+    def _confirmed(self, change: Change) -> None:
+        for _, new in change.swaps:
+            self._remember(new.ip, new)
+            self._seen.pop(new.ip, None)
+            if new.ip in self.quarantined:
+                self._on_row(new.ip, new)
+        if change.write.records:
+            self._remember_records([new for _, new in change.write.records])
+        self._finish(change)
 
     def _overruled(self, change: Change, stored: Stored) -> None:
         for row in stored.rows:
@@ -283,13 +300,13 @@ class Ledger(Records):
             row = stored.get(new.ip)
             self._remember(new.ip, row)
             self._on_row(new.ip, row)
-        self._settle(change)
+        self._finish(change)
 
-    def _settle(self, change: Change) -> None:
+    def _finish(self, change: Change) -> None:
         for key in change.keys:
             if self._pending.get(key) is change:
                 del self._pending[key]
-        change.settled.set()
+        change.finished.set()
 
     def _remember(self, ip: Ip, row: AddressRecord | None) -> None:
         old = self.rows.pop(ip, None)
@@ -304,5 +321,5 @@ class Ledger(Records):
 
     def _remember_records(self, records: Sequence[Record]) -> None:
         self.remember(records)
-        if machines := [each for each in records if isinstance(each, Machine)]:
+        if machines := [record for record in records if isinstance(record, Machine)]:
             self._on_machines(machines)

@@ -16,39 +16,44 @@ class Heads(Protocol):
 
     @property
     def failure(self) -> str | None:
-        """Why this head is cut off from the database."""
+        """Why this head is cut off from the database, or None if it is not."""
 
     @property
-    def peers(self) -> Collection[Ip]: ...
+    def peers(self) -> Collection[Ip]:
+        """The addresses of the other head nodes."""
 
     @property
     def all_agree(self) -> bool:
-        """Their site files are the same."""
+        """Whether all heads have the same site file."""
 
     def announce(self, site: Site) -> None:
-        """This head's site file is that one now."""
+        """Tells the other heads which site file this one has now."""
 
     def notices(self) -> list[str]:
-        """What the operator should see to."""
+        """Returns a sentence for each fault that the operator should see to."""
 
     def documents(self) -> list[dict[str, Any]]:
-        """Those of `booter heads`, this head first."""
+        """Returns what `booter heads` lists, with this head first."""
 
     async def forget(self, ip: Ip) -> Refusal | None:
-        """Raises InventoryUnavailable."""
+        """Takes a head that is gone for good off the record. Raises InventoryUnavailable."""
 
 
 class Restored(Struct, frozen=True):
+    """What a restore has put in the database."""
+
     addresses: int
     nics: int
     warnings: list[str]
 
 
 class Archive(Protocol):
+    """Makes and restores backups, and reports lost state."""
+
     def losses(self) -> list[str]:
         """Returns a notice, with the command that mends it, for each loss of state that stands."""
 
     async def backup(self, journal: Journal) -> bytes: ...
 
     async def restore(self, data: bytes, journal: Journal, *, force: bool) -> Restored | Refusal:
-        """Raises BadBackup and InventoryUnavailable, and then nothing has changed."""
+        """Restores a backup. If it raises BadBackup or InventoryUnavailable, nothing has changed."""

@@ -18,14 +18,16 @@ from booter.model.nic_tag import NicTag
 
 
 class AddressKind(StrEnum):
+    """Why an address is on record."""
+
     LEASE = "lease"
     PIN = "pin"
-    RETIRED = "retired"  # its node has a pin now, or was given another while this did not fit the site file
+    RETIRED = "retired"  # Its node has a pin now, or got another while this did not fit the site file.
     DECLINED = "declined"
-    INFRASTRUCTURE = "equipment"  # seen in use by a relay or a head node
+    INFRASTRUCTURE = "equipment"  # A relay or a head node was seen using it.
     FREED = "freed"
     ALLOCATED = "allocated"
-    INTERFACE = "interface"  # for a network that its node's interfaces declare
+    INTERFACE = "interface"  # It is on a network that its node's interfaces declare.
 
 
 BY_DHCP = frozenset({AddressKind.LEASE, AddressKind.PIN, AddressKind.RETIRED})
@@ -35,16 +37,19 @@ _parse_tag = lru_cache(maxsize=1024)(NicTag.parse)
 
 
 class AddressRecord(Struct, frozen=True, gc=False):
+    """One row of the table of addresses."""
+
     ip: Ip
     kind: AddressKind
     mac: Mac | None
-    subnet: str  # with nic_tag, where it was given out: the site file may forget that network
+    subnet: str  # This and nic_tag are kept because the site file may drop the network.
     nic_tag: str
-    at: float  # a lease's last ACK; for the other kinds, when the row became one
-    expires: float = 0.0  # the end of the longest lease that its holder was granted
+    at: float  # This is a lease's last ACK, or else when the row got its kind.
+    expires: float = 0.0  # This is the end of the longest lease that its holder was granted.
 
     @classmethod
     def on(cls, network: Network, ip: Ip, kind: AddressKind, mac: Mac | None, now: float) -> "AddressRecord":
+        """Makes a row for an address of that network."""
         return cls(ip, kind, mac, intern(str(network.subnet)), network.tag.spelling, now)
 
     @property
@@ -53,11 +58,11 @@ class AddressRecord(Struct, frozen=True, gc=False):
 
     @property
     def is_booted_on(self) -> bool:
-        """DHCP gives it, or has ACKed it."""
+        """Whether DHCP gives this address, or has ACKed it."""
         return self.kind in BY_DHCP or (self.kind in OWNED and self.expires > 0)
 
     def disowned(self, now: float) -> "AddressRecord":
-        """This row once its MAC has no more to do with it."""
+        """Returns this row without its MAC. A declined address stays declined; any other is freed."""
         if self.kind is AddressKind.DECLINED:
             return replace(self, mac=None)
         return replace(self, kind=AddressKind.FREED, mac=None, at=now, expires=0.0)
@@ -68,11 +73,11 @@ class PendingRequest(Struct, frozen=True):
 
     want: AddressRequest
     key: str | None = None
-    addresses: tuple[str, ...] = ()  # none while it is deferred
+    addresses: tuple[str, ...] = ()  # There are none while it is deferred.
 
 
 class Nic(Struct, frozen=True, gc=False):
-    """What `allocate` and `bind` were told. One that has only its MAC is not stored."""
+    """What `allocate` and `bind` were told about a NIC. One that has only its MAC is not stored."""
 
     mac: Mac
     host: Mac | None = None
@@ -89,40 +94,37 @@ class Nic(Struct, frozen=True, gc=False):
 
     @property
     def deferred(self) -> list[PendingRequest]:
-        return [each for each in self.orders if not each.addresses]
+        return [request for request in self.orders if not request.addresses]
 
     def placed(
         self, placement: Placement, filled: Sequence[tuple[PendingRequest, Sequence[AddressRecord]]]
     ) -> "Nic":
-        waiting = [each for each in self.orders if not any(each is order for order, _ in filled)]
+        """Returns the NIC in that place. Of the requests in `filled`, it keeps those that have a key."""
+        waiting = [request for request in self.orders if not any(request is done for done, _ in filled)]
         keyed = [
-            replace(order, addresses=tuple(str(row.ip) for row in rows))
-            for order, rows in filled
-            if order.key
+            replace(request, addresses=tuple(str(row.ip) for row in rows))
+            for request, rows in filled
+            if request.key
         ]
         return Nic(
             self.mac, placement.host, placement.rack.id if placement.rack else None, (*waiting, *keyed)
         )
 
     def without(self, ip: Ip) -> "Nic":
-        """A key is forgotten with its last address."""
+        """Takes an address out of its requests. A request's key is forgotten with its last address."""
         orders = [
-            replace(each, addresses=tuple(other for other in each.addresses if other != str(ip)))
-            for each in self.orders
-            if each.addresses != (str(ip),)
+            replace(request, addresses=tuple(other for other in request.addresses if other != str(ip)))
+            for request in self.orders
+            if request.addresses != (str(ip),)
         ]
         return replace(self, orders=tuple(orders))
 
 
 Record = Nic | Machine | Awaited
-PARTS: dict[type[Record], str] = {
-    Nic: "nics",
-    Machine: "machines",
-    Awaited: "awaited",
-}  # As stores name them.
-Swap = tuple[
-    AddressRecord | None, AddressRecord
-]  # the row that we believe is stored, and the one to store in its place
+# The stores keep each kind of record under these names.
+PARTS: dict[type[Record], str] = {Nic: "nics", Machine: "machines", Awaited: "awaited"}
+# A swap is the row that we believe is stored, and the one to store in its place.
+Swap = tuple[AddressRecord | None, AddressRecord]
 
 
 def blank(record: Record) -> Record:
@@ -131,13 +133,15 @@ def blank(record: Record) -> Record:
 
 
 class Write(Struct, frozen=True):
-    """Stored together or not at all."""
+    """Pairs of old and new rows and records, which are stored together or not at all."""
 
     swaps: Sequence[Swap]
     records: Sequence[tuple[Record | None, Record]] = ()
 
 
 class Stored(Struct, frozen=True):
+    """The rows and records of a whole database, or of a change to it."""
+
     rows: Sequence[AddressRecord] = ()
     records: Sequence[Record] = ()
 
@@ -147,19 +151,23 @@ class StaleRead(Exception):
 
 
 class Store(Protocol):
+    """The database behind a ledger."""
+
     async def load(self) -> Stored: ...
 
     async def write(self, changes: Sequence[Write], seen: Collection[AddressRecord]) -> list[Stored | None]:
-        """Commit, in one go, each change whose beliefs all hold, and the times of leases seen.
+        """Commits each change whose old values are still the stored ones, and the lease times in `seen`.
 
-        Per change: None if it is stored, else what is stored about its addresses and MACs, with a
-        blank record for each that it names and the store lacks.
+        Returns None for each change that is stored. For any other, it returns what the store has about its
+        addresses and MACs, with a blank record for each that the store lacks.
         """
 
     async def close(self) -> None: ...
 
 
 class PlainAddress(Struct, frozen=True, gc=False):
+    """An AddressRecord as JSON has it."""
+
     address: str
     kind: AddressKind
     mac: Mac | None
@@ -178,6 +186,8 @@ class PlainAddress(Struct, frozen=True, gc=False):
 
 
 class Contents(Struct, frozen=True):
+    """A Stored as JSON has it."""
+
     addresses: list[PlainAddress]
     nics: list[Nic]
     machines: list[Machine]
@@ -187,16 +197,19 @@ class Contents(Struct, frozen=True):
     def of(cls, stored: Stored) -> "Contents":
         return cls(
             list(map(PlainAddress.of, stored.rows)),
-            [each for each in stored.records if isinstance(each, Nic)],
-            [each for each in stored.records if isinstance(each, Machine)],
-            [each for each in stored.records if isinstance(each, Awaited)],
+            [record for record in stored.records if isinstance(record, Nic)],
+            [record for record in stored.records if isinstance(record, Machine)],
+            [record for record in stored.records if isinstance(record, Awaited)],
         )
 
     def stored(self) -> Stored:
-        return Stored([each.row() for each in self.addresses], [*self.nics, *self.machines, *self.awaited])
+        return Stored(
+            [address.row() for address in self.addresses], [*self.nics, *self.machines, *self.awaited]
+        )
 
 
 def result_of(changes: Sequence[Write]) -> Stored:
+    """Returns the rows and records that these writes leave behind."""
     rows = {new.ip: new for change in changes for _, new in change.swaps}
     records = {(type(new), new.key): new for change in changes for _, new in change.records}
     return Stored(list(rows.values()), list(records.values()))

@@ -35,7 +35,7 @@ _SEEN = """UPDATE entries SET entry = json_set(entry,
 
 
 class Replica:
-    """Its coroutines raise InventoryUnavailable."""
+    """The copy, in an SQLite file. Its coroutines raise InventoryUnavailable."""
 
     def __init__(self, state_dir: Path, *, read_only: bool = False) -> None:
         self.path = state_dir / REPLICA_NAME
@@ -45,16 +45,18 @@ class Replica:
         self._seen: list[AddressRecord] = []
 
     async def source(self) -> str | None:
-        """The database that it is a copy of."""
-        found = await self._database.transact(lambda each: each.execute("SELECT * FROM source").fetchone())
+        """Returns the name of the database that this is a copy of."""
+        found = await self._database.transact(
+            lambda connection: connection.execute("SELECT * FROM source").fetchone()
+        )
         return str(found[0]) if found else None
 
     async def renewals(self) -> list[AddressRecord]:
-        """Those that the database has yet to be told of."""
+        """Returns the renewals that the database has yet to be told of."""
 
         def read(connection: sqlite3.Connection) -> list[AddressRecord]:
             (text,) = connection.execute(_PART, ("renewals",)).fetchone()
-            return [each.row() for each in msgspec.json.decode(text, type=list[PlainAddress])]
+            return [address.row() for address in msgspec.json.decode(text, type=list[PlainAddress])]
 
         return await self._database.transact(read)
 
@@ -62,11 +64,13 @@ class Replica:
         def read(connection: sqlite3.Connection) -> Stored:
             parts = {part: msgspec.Raw(connection.execute(_PART, (part,)).fetchone()[0]) for part in _PARTS}
             contents = msgspec.json.decode(msgspec.json.encode(parts), type=Contents).stored()
-            return Stored(contents.rows, [each for each in contents.records if not each.is_blank])
+            return Stored(contents.rows, [record for record in contents.records if not record.is_blank])
 
         return await self._database.transact(read)
 
     async def become(self, source: str, stored: Stored) -> None:
+        """Replaces the whole copy with these contents."""
+
         def write(connection: sqlite3.Connection) -> None:
             connection.execute("DELETE FROM source")
             connection.execute("DELETE FROM entries")
@@ -77,6 +81,7 @@ class Replica:
         await self._database.transact(write)
 
     def add(self, change: Stored, seen: Collection[AddressRecord]) -> None:
+        """Queues a commit for the next `save`."""
         self._unsaved += _entries(change)
         self._seen += seen
 
@@ -94,6 +99,7 @@ class Replica:
             await self._database.transact(write)
 
     async def discard(self) -> None:
+        """Deletes the file, and starts an empty one."""
         await self.close()
         for suffix in ("", "-wal", "-shm"):
             with suppress(OSError):

@@ -10,30 +10,34 @@ from msgspec import Struct
 from booter.model.addresses import Ip
 from booter.model.machine import Machine
 from booter.store.errors import InventoryUnavailable
-from booter.store.loss.lookout import DataLossGuard
+from booter.store.loss.guard import DataLossGuard
 from booter.store.protocol import Heads
 from booter.store.records import AddressRecord, StaleRead, Store, Stored
 from booter.store.watched_ledger import WatchedLedger, with_later_times
 
 POLL_SECONDS = 0.1
-REUSE_PATIENCE_SECONDS = 1.0
+REUSE_TIMEOUT_SECONDS = 1.0
 
 
 class Commit(Struct, frozen=True):
+    """What one commit changed, and the leases that it renewed."""
+
     changed: Stored
     seen: Sequence[AddressRecord] = ()
 
 
 class Changes(Struct, frozen=True):
-    commits: Sequence[Commit]  # the oldest first
-    is_everything: bool  # its one commit is the whole database
-    cleared: Collection[Ip]  # no longer withheld
+    """What a poll of the shared store has found."""
+
+    commits: Sequence[Commit]  # The oldest comes first.
+    is_everything: bool  # Its one commit is the whole database.
+    cleared: Collection[Ip]  # These have left quarantine.
     peers_synced_until: float
 
 
 @runtime_checkable
 class SharedStore(Store, Protocol):
-    """Its `write` stores all of the changes, or raises Behind."""
+    """A store that several heads write to. Its `write` stores all changes, or raises StaleRead."""
 
     @property
     def heads(self) -> Heads: ...
@@ -44,14 +48,14 @@ class SharedStore(Store, Protocol):
     @property
     def quarantined(self) -> Mapping[Ip, int]: ...
 
-    async def news(self, saved_at: float) -> Changes:
-        """What other heads have committed. The call says that the last news has been applied.
+    async def poll(self, saved_at: float) -> Changes:
+        """Returns what other heads have committed. A call confirms that the last answer was applied.
 
         Every lease that this head renewed before `saved_at` has its times in the store.
         """
 
     def keep(self, renewal: AddressRecord) -> None:
-        """It cannot be written now, and must outlast a restart until it is."""
+        """Keeps a renewal that cannot be written now, so that it outlasts a restart."""
 
     def interrupt(self) -> None:
         """Makes the call that is under way fail now."""
@@ -63,17 +67,17 @@ class SharedLedger(WatchedLedger):
         store: SharedStore,
         on_row: Callable[[Ip, AddressRecord | None], None],
         on_machines: Callable[[Sequence[Machine]], None],
-        on_news: Callable[[], None],
+        on_poll: Callable[[], None],
         clock: Callable[[], float],
     ) -> None:
         super().__init__(store, store.guard, on_row, on_machines)
         self.quarantined, self.peers_synced_until = store.quarantined, 0.0
         self._shared = store
-        self._on_news = on_news
+        self._on_poll = on_poll
         self._clock = clock
         self._saved_at = clock()
-        self._news_due = 0.0
-        self._next_news = asyncio.Event()  # set by a question to the store that has yet to be sent
+        self._poll_due = 0.0
+        self._next_poll = asyncio.Event()  # It is set at the end of the next poll to begin.
 
     @property
     def failure(self) -> str | None:
@@ -90,17 +94,17 @@ class SharedLedger(WatchedLedger):
 
     async def catch_up(self) -> None:
         if not self.failure:
-            self._news_due = 0.0
+            self._poll_due = 0.0
             self._wake.set()
-            await self._next_news.wait()
+            await self._next_poll.wait()
         if self.failure:
             raise InventoryUnavailable(self.failure)
 
     async def until_reusable(self, ips: Collection[Ip]) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(REUSE_PATIENCE_SECONDS):
+            async with asyncio.timeout(REUSE_TIMEOUT_SECONDS):
                 while any(ip in self.quarantined for ip in ips):
-                    await self._next_news.wait()
+                    await self._next_poll.wait()
 
     def touch(self, row: AddressRecord) -> None:
         super().touch(row)
@@ -109,11 +113,11 @@ class SharedLedger(WatchedLedger):
 
     async def _commit_forever(self) -> None:
         while not self._closing:
-            if asyncio.get_running_loop().time() >= self._news_due:
-                await self._hear()
+            if asyncio.get_running_loop().time() >= self._poll_due:
+                await self._poll()
             await self._commit()
             await self.guard.do_chores()
-            await self._rest(self._news_due - asyncio.get_running_loop().time())
+            await self._rest(self._poll_due - asyncio.get_running_loop().time())
         await self._commit()
 
     async def _commit(self) -> bool:
@@ -123,33 +127,33 @@ class SharedLedger(WatchedLedger):
                 is_stored = await super()._commit()
                 break
             except StaleRead:
-                await self._hear()
+                await self._poll()
         if is_stored and not self.failure:
             self._saved_at = began
         return is_stored
 
-    async def _hear(self) -> None:
-        heard, self._next_news = self._next_news, asyncio.Event()
-        self._news_due = asyncio.get_running_loop().time() + POLL_SECONDS
-        with suppress(InventoryUnavailable):  # `failure` has it, and the next commit tells those who wait
-            self._apply(await self._shared.news(self._saved_at))
-        heard.set()
+    async def _poll(self) -> None:
+        polled, self._next_poll = self._next_poll, asyncio.Event()
+        self._poll_due = asyncio.get_running_loop().time() + POLL_SECONDS
+        with suppress(InventoryUnavailable):  # `failure` has it, and the next commit reports it.
+            self._apply(await self._shared.poll(self._saved_at))
+        polled.set()
 
-    def _apply(self, news: Changes) -> None:
-        for commit in news.commits:
-            if news.is_everything:
+    def _apply(self, changes: Changes) -> None:
+        for commit in changes.commits:
+            if changes.is_everything:
                 self._take_everything(commit.changed)
                 continue
-            self._overtake(self._keys_of(commit.changed))
+            self._fail_conflicting(self._keys_of(commit.changed))
             for row in commit.seen:
                 if (own := self.rows.get(row.ip)) and (later := with_later_times(own, row)):
                     self._put(row.ip, later)
             self._take(commit.changed)
-        self.peers_synced_until = news.peers_synced_until
-        for ip in news.cleared:
+        self.peers_synced_until = changes.peers_synced_until
+        for ip in changes.cleared:
             if ip in self.rows and not self.is_pending(ip):
                 self._on_row(ip, self.rows[ip])
-        self._on_news()
+        self._on_poll()
 
     def _keys_of(self, changed: Stored) -> set[Ip | str]:
         rows = [*changed.rows, *filter(None, (self.rows.get(row.ip) for row in changed.rows))]

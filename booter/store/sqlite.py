@@ -80,7 +80,7 @@ class SqliteStore:
 
     async def load(self) -> Stored:
         def work(connection: sqlite3.Connection) -> Stored:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()  # a reader migrates nothing
+            (version,) = connection.execute("PRAGMA user_version").fetchone()  # A reader does not migrate.
             self.version = _commits(connection) if version > 3 else 0
             (self._data_version,) = connection.execute("PRAGMA data_version").fetchone()
             nics = _nics(connection.execute(_SELECT_NICS))
@@ -112,20 +112,19 @@ class SqliteStore:
     async def write(
         self, changes: Sequence[Write], seen: Collection[AddressRecord], *, above: int = 0
     ) -> list[Stored | None]:
-        """The commit's version is higher than `above` too."""
+        """Does what `Store.write` says, in a commit whose version is higher than `above`."""
         version = max(self.version, above) + 1
 
         def work(connection: sqlite3.Connection) -> list[Stored | None]:
             if connection.execute(_COUNT_COMMIT, (version, self.version)).rowcount != 1:
                 raise Disturbed("something else has changed its table 'history'")
             execute_rows(connection, _SEEN, [(row.at, row.expires, str(row.ip), row.mac) for row in seen])
-            is_done = _insert_together(connection, changes)
-            return [
-                None
-                if (is_done and _is_first_lease(each)) or _apply(connection, each)
-                else _stored(connection, each)
-                for each in changes
-            ]
+            has_first_leases = _insert_together(connection, changes)
+            objections: list[Stored | None] = []
+            for change in changes:
+                is_stored = (has_first_leases and _is_first_lease(change)) or _apply(connection, change)
+                objections.append(None if is_stored else _stored(connection, change))
+            return objections
 
         objections = await self._database.transact(work)
         self.version = version
@@ -170,7 +169,7 @@ def _values(row: AddressRecord) -> tuple[object, ...]:
 
 
 def _apply(connection: sqlite3.Connection, change: Write) -> bool:
-    if len(change.swaps) == 1 and not change.records:  # one statement is atomic by itself
+    if len(change.swaps) == 1 and not change.records:  # One statement is atomic by itself.
         return _swap(connection, *change.swaps[0])
     connection.execute("SAVEPOINT change")
     # The old rows go first, since two MACs may trade addresses.

@@ -1,4 +1,4 @@
-"""A ledger that has a lookout for lost state, and so can take in the whole database anew."""
+"""A ledger that is guarded against lost state, and so can take in the whole database anew."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from booter.model.addresses import Ip
 from booter.model.machine import Machine
 from booter.store.errors import WriteConflict
 from booter.store.ledger import Change, Ledger
-from booter.store.loss.lookout import DataLossGuard
+from booter.store.loss.guard import DataLossGuard
 from booter.store.records import AddressRecord, Store, Stored, blank
 
 
@@ -26,7 +26,7 @@ class WatchedLedger(Ledger):
 
     def _take_everything(self, everything: Stored) -> None:
         changed, gone = self._differences(everything)
-        self._overtake(None)
+        self._fail_conflicting(None)
         for ip in gone:
             self._put(ip, None)
         self._take(changed)
@@ -37,7 +37,7 @@ class WatchedLedger(Ledger):
         self._remember_records(changed.records)
 
     def _put(self, ip: Ip, row: AddressRecord | None) -> None:
-        """Keeps the times of a lease that was renewed here, and is still to be saved."""
+        """Takes in a row from the store, but keeps the times of a renewal that is still to be saved."""
         unsaved = self._seen.pop(ip, None)
         if row and unsaved and (later := with_later_times(row, unsaved)):
             row = self._seen[ip] = later
@@ -46,7 +46,7 @@ class WatchedLedger(Ledger):
             self._on_row(ip, row)
 
     def _differences(self, everything: Stored) -> tuple[Stored, list[Ip]]:
-        """What must change here, and the addresses that the store does not have."""
+        """Returns what must change here, and the addresses that the store does not have."""
         kept = {(type(record), record.key) for record in everything.records}
         records = [blank(record) for record in self.all_records() if (type(record), record.key) not in kept]
         records += [record for record in everything.records if record != self.stored_for(record)]
@@ -54,8 +54,8 @@ class WatchedLedger(Ledger):
         gone = self.rows.keys() - {row.ip for row in everything.rows}
         return Stored(sorted(rows, key=lambda row: row.at), records), list(gone)
 
-    def _overtake(self, keys: set[Ip | str] | None) -> None:
-        """Fails the waiting changes that were planned without this news; with None, all of them."""
+    def _fail_conflicting(self, keys: set[Ip | str] | None) -> None:
+        """Fails the queued changes that concern these keys, or with None all of them."""
         waiting: list[Change] = self._queue
         self._queue = []
         for change in waiting:
@@ -67,7 +67,7 @@ class WatchedLedger(Ledger):
 
 
 def with_later_times(row: AddressRecord, seen: AddressRecord) -> AddressRecord | None:
-    """None if `seen` is another holder's."""
+    """Returns `row` with the later times of the two, or None unless one MAC holds both."""
     if row.mac != seen.mac or row.mac is None:
         return None
     return replace(row, at=max(row.at, seen.at), expires=max(row.expires, seen.expires))

@@ -1,4 +1,4 @@
-"""The SQLite store with a lookout. It opens the file anew when anything else has touched it."""
+"""The SQLite store, guarded against lost state. It opens the file anew when anything else has touched it."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from booter.sqlite import is_damage, is_disturbance
 from booter.store.errors import InventoryUnavailable
-from booter.store.loss.lookout import DataLossGuard
+from booter.store.loss.guard import DataLossGuard
 from booter.store.loss.verdict import FoundDatabase
 from booter.store.loss.witness import Stamp
 from booter.store.records import AddressRecord, StaleRead, Stored, Write, latest_of, result_of
@@ -38,7 +38,7 @@ class WatchedSqlite:
             return self._meanwhile
 
     async def write(self, changes: Sequence[Write], seen: Collection[AddressRecord]) -> list[Stored | None]:
-        """Raises Behind if the file must be checked first."""
+        """Does what `Store.write` says. Raises StaleRead if the file must be checked first."""
         if self.failure:
             raise InventoryUnavailable(self.failure)
         try:

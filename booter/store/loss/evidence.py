@@ -30,7 +30,7 @@ class _Notes(Struct):
 
 
 class LossReports:
-    """All of its methods but `notices` block."""
+    """Keeps a backup file for each loss. All of its methods but `notices` block."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
@@ -65,10 +65,12 @@ class LossReports:
         empty = []
         for path in self._state.keys() - self._unsaved.keys():
             with suppress(OSError):
-                empty += [path] if path.stat().st_size == 0 else []
+                if path.stat().st_size == 0:
+                    empty.append(path)
         return empty
 
     def fill(self, paths: Iterable[Path], backup: bytes) -> None:
+        """Writes this backup into the files that were left empty."""
         for path in paths:
             self._unsaved[path] = backup[:-1] + b"," + msgspec.json.encode(self._state[path])[1:]
         self.save()
@@ -78,9 +80,8 @@ class LossReports:
         for path, data in list(self._unsaved.items()):
             with suppress(OSError):
                 self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-                path.touch(
-                    0o600
-                )  # An empty file fits on a full disk, and keeps the report through a restart.
+                # An empty file fits on a full disk, and keeps the report through a restart.
+                path.touch(0o600)
                 replace_file(path, data, 0o600, durable=True)
                 del self._unsaved[path]
 
@@ -99,6 +100,7 @@ class LossReports:
             self.set_aside(path)
 
     def keep(self, name: str, data: bytes) -> None:
+        """Saves a file in `aside`, if there is room."""
         with suppress(OSError):
             replace_file(self._new_place(name), data, 0o600)
 

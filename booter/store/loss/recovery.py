@@ -46,7 +46,7 @@ def _as_protected_as(record: Record, old: Record | None) -> Record:
 
 
 def _without_install_order(record: Record) -> Record:
-    """Any order in such a state may have been carried out since, and would then wipe a server."""
+    """Drops an install order, which may have been carried out since and would then wipe a server."""
     if isinstance(record, Machine):
         return record.revoked()
     return replace(record, install_order=None) if isinstance(record, Awaited) else record
@@ -54,11 +54,8 @@ def _without_install_order(record: Record) -> Record:
 
 def differences(before: Stored, after: Stored) -> Write:
     """Returns the write that turns one state into another."""
-    rows, records, kept = (
-        {row.ip: row for row in before.rows},
-        _by_key(before.records),
-        _by_key(after.records),
-    )
+    rows = {row.ip: row for row in before.rows}
+    records, kept = _by_key(before.records), _by_key(after.records)
     swaps = [(old, new) for new in after.rows if (old := rows.get(new.ip)) != new]
     changed = [(records.get(key), new) for key, new in kept.items() if records.get(key) != new]
     removed = [(old, blank(old)) for key, old in records.items() if key not in kept]
@@ -66,7 +63,7 @@ def differences(before: Stored, after: Stored) -> Write:
 
 
 def _stronger(old: AddressRecord | None, new: AddressRecord) -> AddressRecord:
-    """An address stays with whoever was given it last, since that is who may be using it."""
+    """Returns the row of whoever was given the address last, since that is who may be using it."""
     if old is None or old.kind not in OWNED or (old.kind in FROM_THE_SITE_FILE and not old.expires):
         return new
     if (old.kind, old.mac) == (new.kind, new.mac):

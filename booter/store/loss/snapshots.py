@@ -37,7 +37,7 @@ class Known(Struct, frozen=True):
 
 
 class Snapshots:
-    """Its methods block. Only `save` may run beside another."""
+    """Reads and writes the directory. Its methods block, and only `save` may run beside another."""
 
     def __init__(self, state_dir: Path) -> None:
         self.directory = state_dir / SNAPSHOTS_NAME
@@ -79,7 +79,7 @@ class Snapshots:
         self.close()
 
     def start_log(self, version: int, is_whole: bool) -> int:
-        """Returns the number under which to save the state of this moment. Raises OSError."""
+        """Starts a new log, and returns the number for this moment's snapshot. Raises OSError."""
         number = self._number + (1 if self.is_in_place else 2)
         self.close()
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -89,7 +89,10 @@ class Snapshots:
         return number
 
     def save(self, number: int, backup: bytes, *, is_after_loss: bool) -> None:
-        """Raises OSError. A snapshot from after a loss replaces only another such, while that loss stands."""
+        """Writes a snapshot, and deletes those that are too old. Raises OSError.
+
+        While a loss stands, a snapshot from after it replaces only another such.
+        """
         moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         path = self.directory / f"{number:08}-{moment}{_AFTER_LOSS if is_after_loss else ''}.backup"
         for draft in self.directory.glob(".booter-*"):  # A crash left these half written.

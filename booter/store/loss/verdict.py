@@ -28,7 +28,10 @@ class LossVerdict(Struct, frozen=True):
 
 
 def judge(found: FoundDatabase, known: Known, witnessed: Stamp | None, distrust: str | None) -> LossVerdict:
-    """`distrust` says why this head may have acted on a later commit than `witnessed`."""
+    """Says whether the database has lost state, or may have.
+
+    `distrust` says why this head may have acted on a later commit than `witnessed`.
+    """
     latest = max(known.version, witnessed.version if witnessed else 0)
     is_covered = 0 < latest <= found.covered
     is_older = not is_covered and (found.has_witnessed is False or found.stamp.version < latest)

@@ -28,7 +28,7 @@ class _Entry(Struct, frozen=True):
 
 
 class Witness:
-    """Its methods block, and never raise."""
+    """Reads and writes the file. Its methods block, and never raise."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / WITNESS_NAME

@@ -13,9 +13,9 @@ from psycopg.conninfo import conninfo_to_dict
 from booter.model.refusal import BooterError
 from booter.store.errors import InventoryUnavailable
 
-PATIENCE_SECONDS = 2.0
-BULK_PATIENCE_SECONDS = 60.0
-BYTES_PER_SECOND = 250_000  # a large write is given more time
+TIMEOUT_SECONDS = 2.0
+BULK_TIMEOUT_SECONDS = 60.0
+BYTES_PER_SECOND = 250_000  # A large write is given more time.
 
 _TICK_SECONDS = 0.25
 _DEFAULTS = {
@@ -40,20 +40,20 @@ class Rejected(InventoryUnavailable):
 
 
 class Duplicate(Rejected):
-    """By a unique index."""
+    """A unique index has refused the statement."""
 
 
 class Unanswered(InventoryUnavailable):
-    """The statement may have been carried out."""
+    """The connection broke before the answer came, so the statement may have been carried out."""
 
 
 class Connection:
-    """One call at a time. After an InventoryUnavailable other than Rejected, it must connect anew."""
+    """Runs one call at a time. After an InventoryUnavailable other than Rejected, it must connect anew."""
 
     def __init__(self, url: str) -> None:
         try:
             given = conninfo_to_dict(url)
-        except (psycopg.Error, ValueError):  # whose message may quote the password
+        except (psycopg.Error, ValueError):  # Its message may quote the password.
             raise BooterError(
                 "server.database is no URL that libpq reads; check the parameters after its ?"
             ) from None
@@ -76,8 +76,9 @@ class Connection:
         await self.run(_SESSION)
 
     async def run(
-        self, sql: str, values: Mapping[str, object] | None = None, seconds: float = PATIENCE_SECONDS
+        self, sql: str, values: Mapping[str, object] | None = None, seconds: float = TIMEOUT_SECONDS
     ) -> list[Any]:
+        """Runs a statement and returns its rows. It gives up after `seconds`."""
         if self._connection is None:
             raise self._failure("not connected")
         try:
@@ -92,11 +93,11 @@ class Connection:
             raise self._failure(cause, kind) from None
 
     def interrupt(self) -> None:
-        """Cancelling would ask the server to stop, and wait for its answer."""
+        """Makes the running call fail now. Cancelling it would wait for the server's answer."""
         with suppress(psycopg.Error, OSError):
             if self._connection:
-                with socket.socket(fileno=os.dup(self._connection.fileno())) as twin:
-                    twin.shutdown(socket.SHUT_RDWR)
+                with socket.socket(fileno=os.dup(self._connection.fileno())) as duplicate:
+                    duplicate.shutdown(socket.SHUT_RDWR)
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -105,7 +106,7 @@ class Connection:
 
     @contextmanager
     def _watchdog(self, seconds: float) -> Iterator[None]:
-        """It counts ticks, so that time in which our own loop was busy is not held against the server."""
+        """Interrupts a call that takes too long. It counts ticks, so a busy loop is not held against it."""
         loop, self._has_hung = asyncio.get_running_loop(), False
         timer: asyncio.TimerHandle
 
@@ -133,7 +134,7 @@ class Connection:
 
 def _kind_of(error: Exception) -> type[InventoryUnavailable]:
     if not isinstance(error, psycopg.Error) or (error.sqlstate or "08").startswith(("08", "57P")):
-        return Unanswered  # the connection has broken, or the server is going down
+        return Unanswered  # The connection has broken, or the server is going down.
     if isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.ReadOnlySqlTransaction):
-        return InventoryUnavailable  # as good as hung; or another of the URL's hosts is the primary now
+        return InventoryUnavailable  # It is as good as hung, or another host is the primary now.
     return Duplicate if isinstance(error, psycopg.errors.UniqueViolation) else Rejected

@@ -10,12 +10,15 @@ from booter.store.replica import Replica
 
 
 class LocalReplica:
+    """Wraps a Replica so that its failures are warnings, and never raised."""
+
     def __init__(self, state_dir: Path, source: str, warn: Callable[[str], None]) -> None:
         self._source, self._warn = source, warn
         self._replica = Replica(state_dir)
         self._is_kept = False
 
     async def load(self) -> Stored | None:
+        """Returns the replica's contents, or None unless it is a copy of this database."""
         async with self._or_discard():
             if await self._replica.source() == self._source:
                 self._is_kept = True

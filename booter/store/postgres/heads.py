@@ -40,11 +40,13 @@ _BEAT = """WITH latest AS (SELECT version FROM booter_state FOR UPDATE),
 
 
 class Head(Struct, frozen=True):
+    """One row of the table of head nodes."""
+
     address: str
     run: str
     release: str
     site: dict[str, str]
-    confirmed: int  # it knows of every commit up to this one, even after a crash
+    confirmed: int  # It knows of every commit up to this one, even after a crash.
     saved_at: float
     has_stopped: bool
     has_loss: bool
@@ -52,25 +54,29 @@ class Head(Struct, frozen=True):
 
     @property
     def state(self) -> str:
-        return "stopped" if self.has_stopped else "silent" if self.silence > SILENT_SECONDS else "up"
+        if self.has_stopped:
+            return "stopped"
+        return "silent" if self.silence > SILENT_SECONDS else "up"
 
 
 class HeadNodes:
+    """Sends this head's heartbeat, and keeps track of the other heads."""
+
     def __init__(
-        self, site: Site, url: str, journal: Journal, losses: Callable[[], list[str]], *, is_one: bool
+        self, site: Site, url: str, journal: Journal, losses: Callable[[], list[str]], *, is_head: bool
     ) -> None:
-        """Without `is_one` this is a command at work while no daemon runs, and it leaves no trace here."""
+        """`is_head` is false for a command that works while no daemon runs. That leaves no trace here."""
         self.failure: str | None = None
         self._url, self._record = url, journal.record
         self._losses = losses
-        self._address, self._is_one = str(site.server.address), is_one
+        self._address, self._is_head = str(site.server.address), is_head
         self._run, self._release = secrets.token_hex(8), version("booter")
         self._site: Mapping[str, str] = site.fingerprints
         self._others: dict[Ip, Head] = {}
         self._heard = journal.meters.caches["database"]
         journal.meters.shared_database = self._gauges
         self._next_beat = 0.0
-        self._twin_at = -math.inf
+        self._clash_at = -math.inf
         self._told: set[tuple[str, ...]] = set()
 
     @property
@@ -79,14 +85,18 @@ class HeadNodes:
 
     @property
     def confirmed(self) -> float:
-        return min((each.confirmed for each in self._others.values()), default=math.inf)
+        """The latest commit that every other head knows of."""
+        return min((head.confirmed for head in self._others.values()), default=math.inf)
 
     @property
     def peers_synced_until(self) -> float:
-        """A head with other [leases] does not know which leases this one may reclaim."""
+        """The time up to which every other head has saved its renewals.
+
+        A head with other [leases] counts as never, since it does not know which leases this one may reclaim.
+        """
         others = self._others.values()
         return min(
-            (0 if "leases" in self._differences(each) else each.saved_at for each in others), default=math.inf
+            (0 if "leases" in self._differences(head) else head.saved_at for head in others), default=math.inf
         )
 
     @property
@@ -105,22 +115,24 @@ class HeadNodes:
         self.beat_soon()
 
     async def beat(
-        self, link: Connection, confirmed: int | None, saved_at: float, *, is_last: bool = False
+        self, connection: Connection, confirmed: int | None, saved_at: float, *, is_last: bool = False
     ) -> None:
+        """Writes this head's row, which tells the others that it is up and how far it has read."""
         self._next_beat = time.monotonic() + BEAT_SECONDS
-        if self._is_one:
+        if self._is_head:
             who = {"address": self._address, "run": self._run, "release": self._release}
             state = {"confirmed": confirmed, "saved_at": saved_at, "has_stopped": is_last}
             state["has_loss"] = bool(self._losses())
-            await link.run(_BEAT, who | state | {"site": msgspec.json.encode(self._site).decode()})
+            await connection.run(_BEAT, who | state | {"site": msgspec.json.encode(self._site).decode()})
 
-    def hear(self, heads: Sequence[Head]) -> None:
+    def update(self, heads: Sequence[Head]) -> None:
+        """Takes in the table of heads as it was just read, and logs what has changed."""
         before = self._others
         self._heard.confirm()
-        own = [each for each in heads if self._is_one and each.address == self._address]
-        self._others = {Ip.parse(each.address): each for each in heads if each not in own}
+        own = [head for head in heads if self._is_head and head.address == self._address]
+        self._others = {Ip.parse(head.address): head for head in heads if head not in own}
         if own and own[0].run != self._run:
-            self._twin_at = time.monotonic()
+            self._clash_at = time.monotonic()
         if self.failure:
             self.failure = None
             self._record(Event(EventKind.DATABASE_BACK))
@@ -128,11 +140,13 @@ class HeadNodes:
             if head.state == "up" and (ip not in before or before[ip].state != "up"):
                 self._record(Event(EventKind.HEAD_UP, details={"address": ip, "version": head.release}))
         troubles = self._troubles()
-        for key in troubles.keys() - self._told if self._is_one else ():
-            self._record(Event(EventKind.WARNING, level=Level.WARNING, message=troubles[key]))
+        if self._is_head:
+            for key in troubles.keys() - self._told:
+                self._record(Event(EventKind.WARNING, level=Level.WARNING, message=troubles[key]))
         self._told = set(troubles)
 
     def lose(self, error: InventoryUnavailable) -> None:
+        """Notes that this head is cut off from the database."""
         if self.failure is None:
             self._record(Event(EventKind.DATABASE_LOST, level=Level.ERROR, message=str(error)))
         self.failure = str(error)
@@ -165,17 +179,19 @@ class HeadNodes:
             return Refusal(Reason.UNKNOWN_HOST, f"{ip} is no other head node; those are: {others}")
         if head.state == "up":
             return Refusal(Reason.NOT_RELEASABLE, f"the head node {ip} is up", "stop it first")
-        link = Connection(self._url)
+        connection = Connection(self._url)
         try:
-            await link.connect()
-            await link.run("DELETE FROM booter_heads WHERE address = %(address)s", {"address": head.address})
+            await connection.connect()
+            await connection.run(
+                "DELETE FROM booter_heads WHERE address = %(address)s", {"address": head.address}
+            )
         finally:
-            await link.close()
+            await connection.close()
         return None
 
     def _gauges(self) -> SharedDatabase:
-        up = [each for each in self._others.values() if each.state == "up"]
-        differing = sum(bool(self._differences(each)) for each in up)
+        up = [head for head in self._others.values() if head.state == "up"]
+        differing = sum(bool(self._differences(head)) for head in up)
         return SharedDatabase(self.failure is None, len(up), len(self._others) - len(up), differing)
 
     def _differences(self, head: Head) -> list[str]:
@@ -183,8 +199,8 @@ class HeadNodes:
 
     def _troubles(self) -> dict[tuple[str, ...], str]:
         troubles: dict[tuple[str, ...], str] = {}
-        if time.monotonic() - self._twin_at < SILENT_SECONDS:
-            troubles[("twin",)] = (
+        if time.monotonic() - self._clash_at < SILENT_SECONDS:
+            troubles[("same-address",)] = (
                 f"another head node has server.address {self._address} too; give each its own address"
             )
         for head in self._others.values():

@@ -1,7 +1,7 @@
 """The tables in PostgreSQL, and their migrations. docs/architecture.md describes each."""
 
 from booter.store.errors import InventoryUnavailable
-from booter.store.postgres.connection import BULK_PATIENCE_SECONDS, Connection
+from booter.store.postgres.connection import BULK_TIMEOUT_SECONDS, Connection
 
 # A released migration is never edited.
 MIGRATIONS = [
@@ -109,42 +109,47 @@ _SETUP_LOCK = int.from_bytes(b"booter")
 
 
 class NewerSchema(InventoryUnavailable):
-    def __init__(self, link: Connection, version: int) -> None:
+    def __init__(self, connection: Connection, version: int) -> None:
         super().__init__(
-            f"{link.where} has schema version {version}, and this booter reads up to {LATEST}; upgrade booter"
+            f"{connection.where} has schema version {version}, and this booter reads up to {LATEST}; "
+            "upgrade booter"
         )
 
 
-async def migrate(link: Connection) -> None:
-    if await _has_table(link, "booter_state") and not await link.run("SELECT 1 FROM booter_state"):
-        await _refill(link)
-    if await version_of(link) == LATEST:
+async def migrate(connection: Connection) -> None:
+    """Creates the tables, or brings them up to the latest schema."""
+    if await _has_table(connection, "booter_state") and not await connection.run(
+        "SELECT 1 FROM booter_state"
+    ):
+        await _refill(connection)
+    if await version_of(connection) == LATEST:
         return
-    await link.run("BEGIN; SET LOCAL lock_timeout = 0")
-    await link.run(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})", seconds=BULK_PATIENCE_SECONDS)
-    for migration in MIGRATIONS[await version_of(link) :]:  # another head may have been first
-        await link.run(migration, seconds=BULK_PATIENCE_SECONDS)
-    await link.run(f"UPDATE booter_state SET schema = {LATEST}; COMMIT")
+    await connection.run("BEGIN; SET LOCAL lock_timeout = 0")
+    await connection.run(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})", seconds=BULK_TIMEOUT_SECONDS)
+    for migration in MIGRATIONS[await version_of(connection) :]:  # Another head may have been first.
+        await connection.run(migration, seconds=BULK_TIMEOUT_SECONDS)
+    await connection.run(f"UPDATE booter_state SET schema = {LATEST}; COMMIT")
 
 
-async def version_of(link: Connection) -> int:
-    if not await _has_table(link, "booter_state"):
+async def version_of(connection: Connection) -> int:
+    """Returns the schema's version, which is 0 in an empty database. Raises NewerSchema."""
+    if not await _has_table(connection, "booter_state"):
         return 0
-    ((version,),) = await link.run("SELECT coalesce(max(schema), 0) FROM booter_state")
+    ((version,),) = await connection.run("SELECT coalesce(max(schema), 0) FROM booter_state")
     if version > LATEST:
-        raise NewerSchema(link, version)
+        raise NewerSchema(connection, version)
     return int(version)
 
 
-async def _has_table(link: Connection, name: str) -> bool:
+async def _has_table(connection: Connection, name: str) -> bool:
     tables = "SELECT 1 FROM pg_tables WHERE tablename = %(name)s AND schemaname = current_schema()"
-    return bool(await link.run(tables, {"name": name}))
+    return bool(await connection.run(tables, {"name": name}))
 
 
-async def _refill(link: Connection) -> None:
+async def _refill(connection: Connection) -> None:
     """Gives tables that were emptied by hand the rows that a migration starts them with."""
-    version = LATEST if await _has_table(link, "booter_authors") else 1
-    await link.run(
+    version = LATEST if await _has_table(connection, "booter_authors") else 1
+    await connection.run(
         f"""SELECT pg_advisory_xact_lock({_SETUP_LOCK});
         INSERT INTO booter_journal_size SELECT 0 WHERE NOT EXISTS (SELECT FROM booter_journal_size);
         INSERT INTO booter_state SELECT {version}, 0 WHERE NOT EXISTS (SELECT FROM booter_state)"""

@@ -12,9 +12,9 @@ from booter.model.addresses import Ip
 from booter.store.errors import InventoryUnavailable
 from booter.store.loss.witness import Stamp
 from booter.store.postgres.connection import (
-    BULK_PATIENCE_SECONDS,
+    BULK_TIMEOUT_SECONDS,
     BYTES_PER_SECOND,
-    PATIENCE_SECONDS,
+    TIMEOUT_SECONDS,
     Connection,
 )
 from booter.store.postgres.heads import HEADS, Head
@@ -59,10 +59,12 @@ class _Body(Contents, frozen=True):
 
 
 class TableContents(Struct, frozen=True):
+    """What one reading of the tables has found: everything, or the commits since a version."""
+
     stamp: Stamp
     heads: list[Head]
     commits: list[Commit]
-    unowned: dict[Ip, int]  # the addresses in them that have no owner, with the version that says so
+    unowned: dict[Ip, int]  # These addresses have no owner, as of that version.
     authors: dict[str, int] = {}  # A reading of everything has each author's latest version.
     covered: int = 0
     is_emptied: bool = False  # A table that had rows has none, which may have been done by hand.
@@ -78,17 +80,20 @@ class TableContents(Struct, frozen=True):
 
 
 class Tables:
-    """For one connection. A commit that the last one sent may yet land, and is then another author's."""
+    """Reads and writes the tables over one connection, as one author.
 
-    def __init__(self, link: Connection) -> None:
-        self._link = link
+    A commit that the previous connection sent may yet land, and is then another author's.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self.author = secrets.token_hex(8)
         self._latest = Stamp(0)  # A database that is behind this has been rolled back under the connection.
         self._has_rows = self._has_records = False
 
     async def everything(self) -> TableContents:
-        await self._link.run(_PRUNE_AUTHORS)
-        found = await self._link.run(_EVERYTHING, None, BULK_PATIENCE_SECONDS)
+        await self._connection.run(_PRUNE_AUTHORS)
+        found = await self._connection.run(_EVERYTHING, None, BULK_TIMEOUT_SECONDS)
 
         def read() -> TableContents:
             ((version, heads, contents, unowned, authors, covered),) = found
@@ -103,15 +108,15 @@ class Tables:
                 covered,
             )
 
-        reading = await asyncio.to_thread(_checked, self._link, read)
+        reading = await asyncio.to_thread(_checked, self._connection, read)
         stored, self._latest = reading.commits[0].changed, reading.stamp
         self._has_rows, self._has_records = bool(stored.rows), bool(stored.records)
         return reading
 
     async def since(self, known: int) -> TableContents | None:
-        """None if the changes no longer reach back that far, or the database has gone back."""
+        """Returns the commits after `known`, or None if they are pruned or the database has gone back."""
         values = {"known": known, "author": self.author, "latest": self._latest.version}
-        if len(found := await self._link.run(_SINCE, values)) != 1:
+        if len(found := await self._connection.run(_SINCE, values)) != 1:
             return None
         version, heads, is_whole, bodies, author, has_rows, has_records = found[0]
         if not is_whole:
@@ -129,12 +134,12 @@ class Tables:
             peers = msgspec.json.decode(heads, type=list[Head])
             return TableContents(self._latest, peers, commits, unowned, is_emptied=is_emptied)
 
-        return _checked(self._link, read)
+        return _checked(self._connection, read)
 
     async def commit(
         self, known: int, changes: Sequence[Write], seen: Collection[AddressRecord]
     ) -> int | None:
-        """The new version, or None if another author has changed some of this since `known`."""
+        """Returns the new version, or None if another author has changed some of this since `known`."""
         return await self._call(_COMMIT, changes, seen, known=known, latest=self._latest.version)
 
     async def put_back(self, write: Write, above: int, covered: int) -> int | None:
@@ -144,13 +149,14 @@ class Tables:
         )
 
     async def expects_witness(self, address: str) -> bool:
+        """Whether the head at that address has used this database before, and kept a witness."""
         query = "SELECT 1 FROM booter_heads WHERE address = %(address)s AND has_witness"
-        return bool(await self._link.run(query, {"address": address}))
+        return bool(await self._connection.run(query, {"address": address}))
 
     async def _call(
         self, statement: str, changes: Sequence[Write], seen: Collection[AddressRecord], **versions: int
     ) -> int | None:
-        stored, believed = result_of(changes), [old for each in changes for old, _ in each.swaps if old]
+        stored, believed = result_of(changes), [old for change in changes for old, _ in change.swaps if old]
         contents, before = Contents.of(stored), list(map(PlainAddress.of, believed))
         keys = {key for row in (*contents.addresses, *before) for key in (row.address, row.mac) if key}
         body = _json(
@@ -178,7 +184,7 @@ class Tables:
             "believed": _json(before),
             "records": _json(records),
         }
-        found = await self._link.run(statement, values, PATIENCE_SECONDS + len(body) // BYTES_PER_SECOND)
+        found = await self._connection.run(statement, values, TIMEOUT_SECONDS + len(body) // BYTES_PER_SECOND)
         if not found or found[0][0] is None:
             return None
         self._latest = Stamp(int(found[0][0]), self.author)
@@ -187,32 +193,34 @@ class Tables:
         return self._latest.version
 
     async def save_renewals(self, rows: Collection[AddressRecord]) -> None:
-        ((version,),) = await self._link.run("SELECT version FROM booter_state")
-        await self.commit(version, [], rows)  # it has no keys, so it is never behind
+        ((version,),) = await self._connection.run("SELECT version FROM booter_state")
+        await self.commit(version, [], rows)  # It has no keys, so it cannot conflict.
 
     async def heads(self) -> list[Head]:
-        ((heads,),) = await self._link.run(_HEADS)
-        return _checked(self._link, lambda: msgspec.json.decode(heads, type=list[Head]))
+        ((heads,),) = await self._connection.run(_HEADS)
+        return _checked(self._connection, lambda: msgspec.json.decode(heads, type=list[Head]))
 
 
-def _checked(link: Connection, read: Callable[[], T]) -> T:
+def _checked(connection: Connection, read: Callable[[], T]) -> T:
     try:
         return read()
     except (ValueError, msgspec.MsgspecError) as error:
-        raise InventoryUnavailable(f"{link.where} has a row that booter cannot read: {error}") from error
+        raise InventoryUnavailable(
+            f"{connection.where} has a row that booter cannot read: {error}"
+        ) from error
 
 
 async def read_only(url: str) -> Stored:
-    """As the database stands. It is not set up, migrated or told of this reader."""
-    link = Connection(url)
+    """Returns the database as it stands. It is not set up, migrated or told of this reader."""
+    connection = Connection(url)
     try:
-        await link.connect()
-        if not await version_of(link):
+        await connection.connect()
+        if not await version_of(connection):
             return Stored()
-        ((contents,),) = await link.run(f"SELECT {_CONTENTS}", None, BULK_PATIENCE_SECONDS)
-        return _checked(link, lambda: msgspec.json.decode(contents, type=Contents).stored())
+        ((contents,),) = await connection.run(f"SELECT {_CONTENTS}", None, BULK_TIMEOUT_SECONDS)
+        return _checked(connection, lambda: msgspec.json.decode(contents, type=Contents).stored())
     finally:
-        await link.close()
+        await connection.close()
 
 
 def _json(value: object) -> str:

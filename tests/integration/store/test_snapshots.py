@@ -9,7 +9,7 @@ import pytest
 
 from booter.model.addresses import Ip
 from booter.store.backup import decode_backup
-from booter.store.loss import evidence, lookout, recovery, snapshots, witness
+from booter.store.loss import evidence, guard, recovery, snapshots, witness
 from booter.store.loss.evidence import LossReports
 from booter.store.loss.snapshots import Snapshots
 from booter.store.loss.witness import Stamp, Witness
@@ -47,7 +47,7 @@ async def lease_and_restart(head, numbers):
 
 @pytest.mark.parametrize("limit", ["SNAPSHOT_SECONDS", "MAX_LOG_BYTES"])
 async def test_a_snapshot_is_taken_while_serving(head, monkeypatch, limit):
-    monkeypatch.setattr(lookout, limit, 0 if limit == "SNAPSHOT_SECONDS" else 100)
+    monkeypatch.setattr(guard, limit, 0 if limit == "SNAPSHOT_SECONDS" else 100)
     await head.start(SITE)
     await head.lease(mac(1))
     await until(lambda: holders_in(saved(head)[-1]) == {mac(1)})
@@ -138,7 +138,7 @@ async def test_a_database_that_cannot_be_vouched_for_goes_through_the_one_place(
         stored = recovery.recovered(older, newer, now)
         return Stored(stored.rows, [*stored.records, Nic(mac(7), rack="100")])
 
-    monkeypatch.setattr(lookout, "recovered", with_a_mark)
+    monkeypatch.setattr(guard, "recovered", with_a_mark)
     await head.restart()
     assert mac(7) not in head.inventory.ipam.guests()
     await head.stop()

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from booter.store.backup import encode_backup_in_turns
+from booter.store.backup import encode_backup_in_batches
 from booter.store.loss.evidence import LossReports
 from booter.store.loss.recovery import differences, recovered
 from booter.store.loss.snapshots import Known, Snapshots
@@ -30,7 +30,10 @@ MAX_LOG_BYTES = 16 << 20  # A longer log brings the next snapshot forward.
 
 
 class DataLossGuard:
-    """A ledger's committer calls its coroutines, one at a time. A full disk makes none of them fail."""
+    """Notices that a store has lost state, reports that, and puts back what this head knew.
+
+    A ledger's committer calls its coroutines, one at a time. A full disk makes none of them fail.
+    """
 
     def __init__(self, state_dir: Path, warn: Callable[[str], None], clock: Callable[[], float]) -> None:
         self.stamp: Stamp | None = None  # This is the latest commit that this head has acted on.
@@ -38,7 +41,7 @@ class DataLossGuard:
         self.evidence = LossReports(state_dir)
         self._witness, self._snapshots = Witness(state_dir), Snapshots(state_dir)
         self._warn, self._clock = warn, clock
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="lookout")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="loss-guard")
         self._distrust: str | None = None
         self._on_disk: Known | None = None
         self._has_begun = self._is_whole = self._is_failing = False
@@ -59,10 +62,11 @@ class DataLossGuard:
             self._warn(notice)
 
     def known(self) -> Stored:
+        """Returns what this head knows of the database: its memory, or at the start its snapshot."""
         return self._known().stored
 
     def assume(self, stored: Stored) -> None:
-        """Goes by this at the start, since there is no snapshot."""
+        """Takes these contents for what this head knew, when there is no snapshot at the start."""
         self._on_disk = Known(stored)
 
     async def examine(self, found: FoundDatabase, put_back: PutBack) -> bool:
@@ -107,7 +111,7 @@ class DataLossGuard:
             await self._snapshot(stored)
 
     async def note(self, stamp: Stamp, changed: Stored, *, is_own: bool) -> None:
-        """Records commits before anything is answered from them. Others' come without a gap."""
+        """Records commits before anything is answered from them. Other heads' come without a gap."""
         assert self.stamp is not None
         if is_own:
             self._is_whole &= stamp.version == self.stamp.version + 1
@@ -131,7 +135,7 @@ class DataLossGuard:
         self._chores_at, snapshots = now, self._snapshots
         is_in_place, empty_files = await self.run(self._repair)
         if empty_files:
-            backup = await encode_backup_in_turns(self.remembered())
+            backup = await encode_backup_in_batches(self.remembered())
             await self.run(partial(self.evidence.fill, empty_files, backup))
         is_due = snapshots.has_changes and now > self._saved_at + SNAPSHOT_SECONDS
         is_due = is_due or snapshots.log_bytes > MAX_LOG_BYTES or not is_in_place
@@ -168,10 +172,10 @@ class DataLossGuard:
             return
         self._reported = self.stamp, "loss"
         is_complete = self.stamp is not None and known.version >= self.stamp.version and not self._distrust
-        backup = await encode_backup_in_turns(known.stored)
+        backup = await encode_backup_in_batches(known.stored)
         self._warn(await self.run(partial(self.evidence.add, loss, backup, is_complete=is_complete)))
         if is_overruled:
-            as_found = await encode_backup_in_turns(found.stored)
+            as_found = await encode_backup_in_batches(found.stored)
             await self.run(partial(self.evidence.keep, "as-found.backup", as_found))
 
     def _repair(self) -> tuple[bool, list[Path]]:
@@ -198,7 +202,7 @@ class DataLossGuard:
             await self.run(partial(self._snapshots.abandon_log, number))
 
     async def _save(self, number: int, stored: Stored) -> None:
-        backup, is_after_loss = await encode_backup_in_turns(stored), bool(self.evidence.notices())
+        backup, is_after_loss = await encode_backup_in_batches(stored), bool(self.evidence.notices())
         try:
             await asyncio.to_thread(self._snapshots.save, number, backup, is_after_loss=is_after_loss)
         except OSError as error:
