@@ -11,10 +11,10 @@ from typing import NewType
 
 import netaddr
 
-Mac = NewType("Mac", str)  # always lower case, with colons
+Mac = NewType("Mac", str)  # It is always in lower case, with colons.
 NO_NICS = ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff")
 
-# Only spellings that no switch's name would have by chance.
+# This matches only the spellings that no switch's name would have by chance.
 MAC_SPELLING = re.compile(
     r"[0-9a-f]{2}([:-])[0-9a-f]{2}(\1[0-9a-f]{2}){4}|[0-9a-f]{4}([.-])[0-9a-f]{4}\3[0-9a-f]{4}|[0-9a-f]{12}",
     re.IGNORECASE | re.ASCII,
@@ -26,7 +26,7 @@ _IPV6_ALL_ONES = (1 << 128) - 1
 
 
 def parse_mac(text: str) -> Mac:
-    """Read any common spelling: colons, hyphens, spaces, Cisco's dots or bare hex."""
+    """Reads any common spelling: colons, hyphens, spaces, Cisco's dots or bare hex."""
     if is_plain_mac(text):  # netaddr would take seconds over a large site file
         return Mac(text)
     spelling = ":".join(text.split())
@@ -42,12 +42,12 @@ def is_plain_mac(text: str) -> bool:
 
 
 def made_up_mac(first_byte: int, seed: str) -> Mac:
-    """The same for the same seed. `first_byte` must mark it as locally administered."""
+    """Derives a MAC from a seed, always the same one. `first_byte` must mark it as locally administered."""
     return Mac((bytes([first_byte]) + hashlib.sha256(seed.encode()).digest()[:5]).hex(":"))
 
 
 def switch_key(name: str) -> str:
-    """A switch goes by a name in any letter case, or by a MAC in any spelling."""
+    """Returns one spelling for a switch's name in any letter case, or for its MAC in any notation."""
     spelling = ":".join(name.split())
     return parse_mac(spelling) if MAC_SPELLING.fullmatch(spelling) else name.lower()
 
@@ -104,7 +104,7 @@ class Subnet:
 
     @classmethod
     def parse(cls, text: str) -> "Subnet":
-        """Read CIDR notation. A bare address is a subnet of one."""
+        """Reads CIDR notation. A bare address is a subnet of one."""
         try:
             interface = ipaddress.ip_interface("".join(text.split()))
         except ValueError:
@@ -118,6 +118,7 @@ class Subnet:
 
     @classmethod
     def of(cls, ip: Ip) -> "Subnet":
+        """Returns the subnet that holds only this address."""
         return cls(ip, ip, 32 if ip.is_v4 else 128)
 
     @property

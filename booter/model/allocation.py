@@ -15,6 +15,8 @@ MAX_KEY_LENGTH = 128
 
 
 class AddressRequest(Struct, frozen=True):
+    """What a caller of `allocate` asks for."""
+
     purpose: str
     count: int
     family: int
@@ -26,7 +28,7 @@ class AddressRequest(Struct, frozen=True):
 
 
 class Placement(Struct, frozen=True):
-    """Where a NIC is."""
+    """The rack that a NIC is in, and the host that it is on."""
 
     rack: Rack | None  # None on the site-wide networks
     host: Mac | None = None
@@ -45,6 +47,8 @@ class Address(Struct, frozen=True):
 
 
 class Allocation(Struct, frozen=True):
+    """The addresses that a NIC was given."""
+
     mac: Mac
     placement: Placement | None  # None while it is deferred
     addresses: tuple[Address, ...]

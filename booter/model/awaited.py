@@ -9,10 +9,12 @@ _NODE, _RACK = "node/", "rack/"
 
 
 def node_key(hostname: str) -> str:
+    """Returns the key under which a node without a machine is stored."""
     return _NODE + hostname.lower()
 
 
 def rack_key(key: str) -> str:
+    """Returns the key under which a rack's order is stored."""
     return _RACK + key
 
 
@@ -59,4 +61,5 @@ class Awaited(Struct, frozen=True, omit_defaults=True, gc=False):
         )
 
     def live_order(self, now: float) -> InstallOrder | None:
+        """Returns its install order, unless that has expired."""
         return self.install_order if self.install_order and now < self.install_order.expires else None

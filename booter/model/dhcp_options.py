@@ -12,23 +12,27 @@ MAX_BOOT_FILE = 127  # the header's field, less a NUL
 
 @dataclass(frozen=True, slots=True)
 class CustomOptions:
-    options: Mapping[int, bytes | str | None]  # text has placeholders; None takes an option away
+    """The options and the boot file that one table of the site file sets."""
+
+    options: Mapping[int, bytes | str | None]  # Text may have placeholders. None removes an option.
     boot_file: str | None = None
 
 
 def layered(*layers: CustomOptions | None) -> CustomOptions | None:
-    """The most specific first."""
-    given = [each for each in layers if each]
+    """Merges the layers, of which the most specific comes first and wins."""
+    given = [layer for layer in layers if layer]
     if len(given) < 2:
         return given[0] if given else None
     return CustomOptions(
-        {code: value for each in reversed(given) for code, value in each.options.items()},
-        next((each.boot_file for each in given if each.boot_file), None),
+        {code: value for layer in reversed(given) for code, value in layer.options.items()},
+        next((layer.boot_file for layer in given if layer.boot_file), None),
     )
 
 
 @dataclass(frozen=True, slots=True)
 class ClientClass:
+    """One of [[classes]]: which clients it matches, and what they are given."""
+
     place: str  # in the site file, such as classes[0]
     vendor_class: Expression | None
     user_class: Expression | None

@@ -8,6 +8,8 @@ from booter.model.addresses import Mac
 
 
 class Provider(StrEnum):
+    """The kind of bridge that Fuel builds."""
+
     OVS = "ovs"
     LINUX = "lnx"
 

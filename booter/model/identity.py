@@ -35,7 +35,7 @@ class IdentityChange(Struct, frozen=True):
 
 
 class Replacement(Struct, frozen=True):
-    """The news that a machine has become a node."""
+    """Says that a machine has become a node, and which machine was that node before."""
 
     mac: Mac
     hostname: str | None

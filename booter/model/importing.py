@@ -13,20 +13,24 @@ MAX_NAME_LENGTH = 300  # more than any valid name has
 
 
 class Entry(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    """One MAC with its address, from a line of the imported file."""
+
     line: Annotated[int, Meta(ge=1, le=1 << 31)]
     mac: Annotated[Mac, Meta(pattern=r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")]
     ip: Annotated[str, Meta(max_length=45)]
     hostname: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None = None
-    is_lease: bool = False  # so its name is the client's own choice, and not the operator's
+    is_lease: bool = False  # A lease's name is the client's own choice, and not the operator's.
 
 
 class Conflict(Struct, frozen=True, gc=False):
+    """Why one line cannot be imported."""
+
     line: int
     message: str
 
 
 class Outcome(Struct):
-    """With a conflict or in a dry run, the counts are of what would have been done."""
+    """What an import did. With a conflict or in a dry run, it counts what would have been done."""
 
     added: int = 0
     present: int = 0
@@ -37,6 +41,7 @@ class Outcome(Struct):
 
 
 def at_lines(lines: Sequence[int]) -> str:
-    return (
-        f"line {lines[0]}" if len(lines) == 1 else f"{len(lines)} at lines {choices(map(str, sorted(lines)))}"
-    )
+    """Words line numbers for a message, such as "line 4" or "2 at lines 4, 9"."""
+    if len(lines) == 1:
+        return f"line {lines[0]}"
+    return f"{len(lines)} at lines {choices(map(str, sorted(lines)))}"

@@ -35,35 +35,46 @@ class CarriedNetwork:
 
 @dataclass(frozen=True, slots=True)
 class Interface:
+    """A NIC or a bond, with the networks that it carries."""
+
     name: str
     mac: Mac | None = None
     members: tuple[str, ...] = ()  # of a bond
-    mode: BondMode = BondMode.ACTIVE_BACKUP  # the one mode that needs nothing of the switch
+    mode: BondMode = BondMode.ACTIVE_BACKUP  # This is the one mode that needs nothing of the switch.
     mtu: int | None = None
     carries: tuple[CarriedNetwork, ...] = ()
-    is_named: bool = True  # false when booter made the name up, so that only the MAC finds the NIC
+    is_named: bool = True  # If booter made the name up, only the MAC finds the NIC.
 
     def carried(self, purpose: str) -> CarriedNetwork | None:
-        return next((each for each in self.carries if each.purpose == purpose), None)
+        """Returns its network of that purpose, if it carries one."""
+        return next((network for network in self.carries if network.purpose == purpose), None)
 
 
 Layout = tuple[Interface, ...]
 
 
 def link_of(mac: Mac, layout: Layout) -> Interface | None:
-    """The interface that has this NIC's addresses: its bond, or else itself."""
-    own = next((each for each in layout if each.mac == mac), None)
-    return own and next((each for each in layout if own.name in each.members), own)
+    """Returns the interface that has this NIC's addresses: its bond, or else the NIC itself."""
+    own = next((nic for nic in layout if nic.mac == mac), None)
+    return own and next((bond for bond in layout if own.name in bond.members), own)
 
 
 def with_boot_nic(layout: Layout, mac: Mac) -> Layout:
-    """Unless an interface has the node's MAC, it is that of the first NIC under admin that has none."""
+    """Makes sure that an interface has the node's MAC.
+
+    If none does, the first NIC under the admin network that has no MAC gets it. Failing that, one is added.
+    """
     if link_of(mac, layout):
         return layout
-    by_name = {each.name: each for each in layout}
+    by_name = {interface.name: interface for interface in layout}
     for link in layout:
-        for name in (link.members or (link.name,)) if link.carried(ADMIN) else ():
+        if not link.carried(ADMIN):
+            continue
+        for name in link.members or (link.name,):
             if (nic := by_name.get(name)) and not nic.mac:
-                return tuple(replace(each, mac=mac) if each is nic else each for each in layout)
-    name = next(name for number in range(len(layout) + 1) if (name := f"eth{number}") not in by_name)
+                return tuple(
+                    replace(interface, mac=mac) if interface is nic else interface for interface in layout
+                )
+    candidates = (f"eth{number}" for number in range(len(layout) + 1))
+    name = next(candidate for candidate in candidates if candidate not in by_name)
     return (Interface(name, mac, is_named=False), *layout)

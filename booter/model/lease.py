@@ -14,12 +14,14 @@ from booter.model.topology import Topology
 
 
 class ClientLink(Struct, frozen=True):
-    networks: tuple[Network, ...]  # those that work on the client's link, the best first
+    """The network segment that a client is on, and how booter found that out."""
+
+    networks: tuple[Network, ...]  # These work on the client's link. The best comes first.
     rack: Rack | None  # None on a site-wide network
     found_by: str
-    conflict: Refusal | None = None  # when set, only a node that already has an address here is served
+    conflict: Refusal | None = None  # If set, only a node that already has an address here is served.
     rule: Rule | None = None
-    link_rack: Rack | None = None  # another rack, which the link tells and option 82 has overruled
+    link_rack: Rack | None = None  # The link points to this other rack, but option 82 has overruled it.
 
     @property
     def tag(self) -> NicTag:
@@ -36,21 +38,27 @@ class ClientLink(Struct, frozen=True):
 
 
 class AddressState(Enum):
+    """What DHCP may do with an assigned address."""
+
     LEASE = auto()
     PIN = auto()
-    STATIC = auto()  # in good order, but not for DHCP to give
-    OUT_OF_RANGE = auto()  # kept, but the site file no longer allows it
-    RETIRED = auto()  # kept until the node takes up its pin, or takes this again
-    DECLINED = auto()  # the node found it in use, and gave it up
+    STATIC = auto()  # It is in good order, but not for DHCP to give.
+    OUT_OF_RANGE = auto()  # It is kept, but the site file no longer allows it.
+    RETIRED = auto()  # It is kept until the node takes up its pin, or takes this again.
+    DECLINED = auto()  # The node found it in use, and gave it up.
 
 
 class AddressSource(Enum):
-    DHCP = auto()  # or a pin
+    """How a NIC came by an address."""
+
+    DHCP = auto()  # A pin counts as this too.
     ALLOCATED = auto()
-    INTERFACE = auto()  # for a declared network; it follows its node to another rack
+    INTERFACE = auto()  # It is for a declared network, and follows its node to another rack.
 
 
 class Assignment(Struct, frozen=True):
+    """One address that a NIC has."""
+
     mac: Mac
     ip: Ip
     tag: NicTag
@@ -62,11 +70,12 @@ class Assignment(Struct, frozen=True):
 
     @property
     def is_booted_on(self) -> bool:
+        """Whether DHCP gives this address, or has ACKed it."""
         return self.origin is AddressSource.DHCP or self.was_acked
 
     @property
     def is_usable(self) -> bool:
-        """By DHCP."""
+        """Whether DHCP may give this address."""
         return self.state is AddressState.LEASE or self.state is AddressState.PIN
 
 
@@ -85,17 +94,22 @@ def moved_rack(old: Assignment, place: ClientLink, remedy: str) -> Refusal:
 
 
 def held_back(held: Sequence[Assignment], place: ClientLink, topology: Topology) -> Refusal | None:
-    """An allocated address keeps its node in its rack: whoever asked for it is not told of a move."""
+    """Refuses a node's move to a rack in which one of its allocated addresses would not work.
+
+    Whoever asked for that address would not be told of the move.
+    """
     if not held:
         return None
     leaves_a_rack = any(
-        each.origin is AddressSource.DHCP and each.tag.purpose == place.tag.purpose and each.tag != place.tag
-        for each in held
+        own.origin is AddressSource.DHCP and own.tag.purpose == place.tag.purpose and own.tag != place.tag
+        for own in held
     )
-    for old in (each for each in held if each.origin is AddressSource.ALLOCATED):
+    for old in held:
+        if old.origin is not AddressSource.ALLOCATED:
+            continue
         if old.tag.rack_key:
             is_stranded = not topology.works_in(place.tag, topology.racks.get(old.tag.rack_key))
-        else:  # site-wide, and the new rack may have a network of its own in its place
+        else:  # It is site-wide, and the new rack may have a network of its own in its place.
             is_stranded = leaves_a_rack and not topology.works_in(old.tag, place.rack)
         if is_stranded:
             remedy = f"that address is allocated, so run 'booter release {old.mac} --address {old.ip}'"

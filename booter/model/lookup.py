@@ -1,4 +1,4 @@
-"""What an operator means by a name; or else an error that gives the choices."""
+"""Finds what an operator means by a name, or raises an error that gives the choices."""
 
 import re
 from collections.abc import Iterable
@@ -12,19 +12,19 @@ from booter.model.topology import Topology
 
 
 def natural_order(name: str | None) -> str:
-    """A sort key that puts r2 before r10."""
+    """Returns a sort key that puts r2 before r10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.lower()) if name else "~"
 
 
 def find_rack(name: str, topology: Topology) -> Rack:
     if (rack := topology.rack_named(name.strip())) is None:
-        racks = choices(each.id for each in topology.racks.values())
+        racks = choices(known.id for known in topology.racks.values())
         raise NotFound(Reason.UNKNOWN_RACK, f"there is no rack {name!r}; the racks are: {racks}")
     return rack
 
 
 def find_platform(name: str, platforms: Iterable[str]) -> str:
-    """As the site file spells it."""
+    """Returns the platform's name as the site file spells it."""
     names = platform_names(platforms)
     if (found := names.get(name.strip().lower())) is None:
         message = f"there is no platform {name!r}; the platforms are: {choices(names.values())}"
@@ -35,7 +35,7 @@ def find_platform(name: str, platforms: Iterable[str]) -> str:
 def find_want(
     topology: Topology, purpose: str, count: int, family: int | None, tag: str | None
 ) -> AddressRequest:
-    """Without a family, IPv4 if the purpose has any such addresses."""
+    """Checks a request for addresses against the site. Without a family, it prefers IPv4."""
     if (pool := topology.pools.get(name := purpose.strip().lower())) is None:
         message = f"no network has the purpose {purpose!r}; the purposes are: {choices(topology.pools)}"
         raise NotFound(Reason.UNKNOWN_NETWORK, message)

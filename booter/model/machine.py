@@ -60,7 +60,7 @@ class BootOrder(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class InstallOrder(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Leave for one machine to be installed once."""
+    """Permission for one machine to be installed once."""
 
     platform: str | None  # None only in a rack's order, where the site file chooses for each machine.
     given_at: float
@@ -80,12 +80,16 @@ class InstallOrder(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Install(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The last install that a machine finished."""
+
     platform: str
     then: str  # As the platform had it, so that no edit of the site file sends the machine back.
     at: float = 0.0
 
 
 class FailedInstall(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An install order that ended without the done call."""
+
     platform: str | None
     end: OrderEnd
     starts: int = 0
@@ -172,6 +176,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def installed(self) -> str | None:
+        """The name of the platform that it last installed."""
         return self.install.platform if self.install else None
 
     # What time, the site file and the network do to it.

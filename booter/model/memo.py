@@ -13,7 +13,10 @@ MAX_RESULTS = 8192  # of each function: a few for each rack of a large site
 
 
 def per_site(function: Callable[Concatenate[Site, P], T]) -> Callable[Concatenate[Site, P], T]:
-    """Only the latest site's results are kept: with the site in a cache's key, each reload would leak one."""
+    """Caches a function's results for the latest site only.
+
+    With the site in the cache's key, each reload would leak one.
+    """
     latest: tuple[Site | None, Callable[..., T]] = None, function
 
     @wraps(function)

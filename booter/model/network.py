@@ -46,16 +46,19 @@ class Network:
         return 4 if self.subnet.is_v4 else 6
 
     def has_range(self, tag: str | None) -> bool:
-        """With that tag; for None, without any."""
-        return any(tag in each.tags if tag else not each.tags for each in self.ranges)
+        """Whether a range has that tag. With None, whether a range has no tags."""
+        return any(tag in span.tags if tag else not span.tags for span in self.ranges)
 
     def gateways_for(self, node: Ip) -> tuple[Ip, ...]:
-        """Rotated by the node's address, so that a rack's nodes spread over them."""
+        """Returns the gateways, rotated by the node's address so that a rack's nodes spread over them."""
         first = node % len(self.gateways) if self.gateways else 0
         return self.gateways[first:] + self.gateways[:first]
 
     def routers(self, node: Ip, server: Ip) -> tuple[Ip, ...]:
-        """Without a gateway, the next hop towards the server stands in: firmware reads no routes."""
+        """Returns the routers to tell a node.
+
+        Firmware reads no routes, so without a gateway the next hop towards the server stands in.
+        """
         if self.gateways:
             return self.gateways_for(node)
         towards_server = [route for route in self.routes if server in route.destination]
@@ -64,6 +67,7 @@ class Network:
         return (max(towards_server, key=lambda route: route.destination.prefix).via,)
 
     def reaches(self, server: Ip) -> bool:
+        """Whether firmware on this network has a way to the server."""
         return server in self.subnet or bool(self.routers(server, server))
 
     def __str__(self) -> str:

@@ -29,7 +29,7 @@ def is_admin_tag(text: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class NicTag:
-    """Compared without regard to case; `spelling` keeps the case, since NAPI insists on its own."""
+    """A purpose and its rack, compared in any case. `spelling` keeps the case, since NAPI insists on it."""
 
     purpose: str
     rack_key: str | None

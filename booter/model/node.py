@@ -19,6 +19,8 @@ def is_placeholder(mac: str) -> bool:
 
 
 class Port(NamedTuple):
+    """A switch port, as a relay names it."""
+
     switch: str  # as `switch_key` spells it; or a relay's address, or "rack KEY"
     circuit_id: str  # as `show_id` spells it, in lower case
 
@@ -36,6 +38,8 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A hostname, with what the site file says about it."""
+
     hostname: str
     mac: Mac
     pin: Ip | None = None
@@ -45,13 +49,11 @@ class Node:
     extras: CustomOptions | None = None
     vars: Vars | None = None
     ports: tuple[Port, ...] = ()
-    sibling_nics: tuple[
-        Mac, ...
-    ] = ()  # its machine's NICs on its other ports, which share the lease of `mac`
+    sibling_nics: tuple[Mac, ...] = ()  # These NICs are on its other ports, and share the lease of `mac`.
 
     @property
     def macs(self) -> list[Mac]:
-        """The one that it is declared by, then its other interfaces'."""
+        """The MAC that it is declared by, and then those of its other interfaces."""
         if not self.layout:
             return [self.mac]
-        return [self.mac, *(each.mac for each in self.layout if each.mac and each.mac != self.mac)]
+        return [self.mac, *(nic.mac for nic in self.layout if nic.mac and nic.mac != self.mac)]

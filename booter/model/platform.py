@@ -30,7 +30,7 @@ class Kernel:
 
 @dataclass(frozen=True, slots=True)
 class Platform:
-    """It has kernels, or a script, or a URL to chain to."""
+    """Something to boot. It has kernels, or a script, or a URL to chain to."""
 
     name: str
     kernels: Mapping[str, Kernel]  # by CPU
@@ -46,6 +46,7 @@ class Platform:
         return [*self.files.values(), *([self.script] if self.script else [])]
 
     def refusal_for(self, cpu: str) -> Refusal | None:
+        """Returns a refusal if it has kernels, but none for that CPU."""
         if not self.kernels or cpu in self.kernels:
             return None
         add = f'add {cpu} = {{ kernel = "..." }} to it' if cpu in CPUS else "make it a script of your own"
@@ -62,5 +63,5 @@ def has_installer_args(text: str) -> bool:
 
 
 def platform_names(platforms: Iterable[str]) -> dict[str, str]:
-    """All that a node may be told to boot, as the site file spells them, by their names in lower case."""
+    """Maps the lower-case name of all that a node may boot to the site file's spelling."""
     return {name.lower(): name for name in (*platforms, LOCAL_PLATFORM)}

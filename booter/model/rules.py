@@ -32,6 +32,8 @@ def words_of(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Expression:
+    """A regular expression that must match the whole of a text, in any letter case."""
+
     text: str
     _compiled: Any = field(compare=False, repr=False)
 
@@ -44,7 +46,7 @@ class Expression:
 
     @property
     def size(self) -> int:
-        """In RE2's instructions, which bound the work for each character of an id."""
+        """The number of its RE2 instructions, which bounds the work for each character of an id."""
         return int(self._compiled.programsize)
 
     @property
@@ -56,7 +58,7 @@ class Expression:
 
     @property
     def group_names(self) -> list[str]:
-        return [each.decode() for each in self._compiled.groupindex]
+        return [name.decode() for name in self._compiled.groupindex]
 
     def groups_in(self, value: str) -> dict[str, str]:
         groups = self._compiled.fullmatch(value.encode()).groupdict(b"")
@@ -65,6 +67,8 @@ class Expression:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """One of [[rules]]."""
+
     place: str  # in the site file, such as rules[0]
     expressions: Mapping[str, Expression]  # by key; all must match
     rack: str | None  # None takes it from an expression's group, if one is named so
@@ -72,38 +76,45 @@ class Rule:
 
     @property
     def gives_rack(self) -> bool:
-        return bool(self.rack) or any(each.names_rack for each in self.expressions.values())
+        return bool(self.rack) or any(expression.names_rack for expression in self.expressions.values())
 
     def rack_for(self, ids: Mapping[str, str]) -> str:
+        """Returns the rack id that it gives for ids that match it."""
         return self.rack or next(
-            each.groups_in(ids[key])[RACK_GROUP] for key, each in self.expressions.items() if each.names_rack
+            expression.groups_in(ids[key])[RACK_GROUP]
+            for key, expression in self.expressions.items()
+            if expression.names_rack
         )
 
     @property
     def names(self) -> Expression:
-        """Matches every hostname that it can give, and others of that shape. `GivenNames` is exacter."""
+        """An expression for every hostname that it can give, and some more. `GivenNames` is exacter."""
         return Expression.parse(HOSTNAME_FIELD.sub("[a-z0-9-]+", (self.hostname or "").replace(".", "[.]")))
 
     def hostname_for(self, ids: Mapping[str, str], rack_id: str) -> str | None:
-        """None if a group is empty, or the result is no hostname. Of a packet's text only words are kept."""
+        """Returns the hostname for ids that match, or None if a group is empty or the name is invalid.
+
+        Only letters and digits are kept of the packet's text.
+        """
         groups = {RACK_GROUP: rack_id}
-        for key, each in self.expressions.items():
-            groups |= each.groups_in(ids[key])
+        for key, expression in self.expressions.items():
+            groups |= expression.groups_in(ids[key])
         words = {name: words_of(text) for name, text in groups.items()}
-        fields = HOSTNAME_FIELD.findall(template := self.hostname or "")
-        name = HOSTNAME_FIELD.sub(lambda each: words[each["group"]].zfill(int(each["width"] or 0)), template)
-        is_whole = all(words[group] for group, _ in fields)
-        return (
-            name
-            if is_whole and _HOSTNAME.fullmatch(name.lower()) and not MAC_SPELLING.fullmatch(name)
-            else None
+        template = self.hostname or ""
+        if not all(words[group] for group, _ in HOSTNAME_FIELD.findall(template)):
+            return None
+        name = HOSTNAME_FIELD.sub(
+            lambda match: words[match["group"]].zfill(int(match["width"] or 0)), template
         )
+        return name if _HOSTNAME.fullmatch(name.lower()) and not MAC_SPELLING.fullmatch(name) else None
 
     def __str__(self) -> str:
-        return ", ".join(f"{key} = '{each.text}'" for key, each in self.expressions.items())
+        return ", ".join(f"{key} = '{expression.text}'" for key, expression in self.expressions.items())
 
 
 class Rules:
+    """All of a site's rules, compiled so that one pass tries them all."""
+
     def __init__(self, rules: Sequence[Rule] = ()) -> None:
         self.all = tuple(rules)
         self.give_names = any(rule.hostname for rule in rules)
@@ -124,9 +135,11 @@ class Rules:
         return any(rule.names.matches(hostname.lower()) for rule in self.all if rule.hostname)
 
     def matching(self, ids: Mapping[str, str]) -> Iterator[Rule]:
-        """In the file's order. `ids` has the value for each key that the packet has one for."""
+        """Yields the rules that match, in the file's order. `ids` has the packet's values by key."""
         hits: dict[int, int] = {}
         for key, (combined, positions) in self._sets.items():
-            for index in (key in ids and combined.Match(ids[key].encode())) or ():
+            if key not in ids:
+                continue
+            for index in combined.Match(ids[key].encode()) or ():
                 hits[positions[index]] = hits.get(positions[index], 0) + 1
         return (self.all[at] for at in sorted(hits) if hits[at] == len(self.all[at].expressions))

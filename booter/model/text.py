@@ -9,6 +9,7 @@ _PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)\s*([smhd])\s*", re.ASCII | re.IGNOR
 
 
 def span(seconds: float) -> str:
+    """Words a duration in its largest unit that gives at least two, such as "90 min"."""
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
@@ -30,5 +31,8 @@ MAX_CHOICES_SHOWN = 20
 
 
 def choices(names: Iterable[str]) -> str:
+    """Lists the first few names for a message."""
     shown = list(islice(names, MAX_CHOICES_SHOWN + 1))
-    return ", ".join([*shown[:MAX_CHOICES_SHOWN], *["..."] * (len(shown) > MAX_CHOICES_SHOWN)]) or "none"
+    if len(shown) > MAX_CHOICES_SHOWN:
+        shown[-1] = "..."
+    return ", ".join(shown) or "none"

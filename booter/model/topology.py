@@ -13,23 +13,26 @@ from booter.model.node import Port
 
 
 class NetworkPool:
+    """All of the networks that have one purpose."""
+
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = networks
-        self.families = {each.family for each in networks}
-        self.tags = sorted({tag for each in networks for span in each.ranges for tag in span.tags})
+        self.families = {network.family for network in networks}
+        self.tags = sorted({tag for network in networks for span in network.ranges for tag in span.tags})
 
     def families_with(self, tag: str | None) -> set[int]:
-        return {each.family for each in self.networks if each.has_range(tag)}
+        """Returns the IP versions that have a range with that tag."""
+        return {network.family for network in self.networks if network.has_range(tag)}
 
     def usual_family(self, tag: str | None) -> int:
-        """IPv4, unless only IPv6 has such addresses."""
+        """Returns 4, unless only IPv6 has addresses with that tag."""
         return min(self.families_with(tag) or self.families)
 
     @cached_property
     def blocks(self) -> list[Subnet]:
         """The fewest subnets that cover every network, and no other address."""
-        merged = netaddr.cidr_merge([str(each.subnet) for each in self.networks])
-        return [Subnet.parse(str(each)) for each in merged]
+        merged = netaddr.cidr_merge([str(network.subnet) for network in self.networks])
+        return [Subnet.parse(str(block)) for block in merged]
 
 
 class Topology:
@@ -60,16 +63,16 @@ class Topology:
 
     @cached_property
     def pools(self) -> dict[str, NetworkPool]:
-        """By purpose, in alphabetical order."""
+        """The pool of each purpose, in alphabetical order."""
         grouped: dict[str, list[Network]] = {}
         for network in self._networks:
             grouped.setdefault(network.tag.purpose, []).append(network)
         return {purpose: NetworkPool(grouped[purpose]) for purpose in sorted(grouped)}
 
     def networks_for(self, purpose: str, rack: Rack | None) -> list[Network]:
-        """Those that work in a rack: its own or, if it has none of that purpose, the site-wide ones."""
+        """Returns a rack's networks of that purpose or, if it has none, the site-wide ones."""
         for key in (rack.key if rack else None, None):
-            if found := [each for each in self._in_rack.get(key, ()) if each.tag.purpose == purpose]:
+            if found := [network for network in self._in_rack.get(key, ()) if network.tag.purpose == purpose]:
                 return found
         return []
 
@@ -77,15 +80,17 @@ class Topology:
         """Whether an address on that nic tag can be used there."""
         if tag.rack_key:
             return rack is not None and rack.key == tag.rack_key
-        return not (rack and any(each.tag.purpose == tag.purpose for each in self.networks_in(rack)))
+        return not (rack and any(network.tag.purpose == tag.purpose for network in self.networks_in(rack)))
 
     def racks_where(self, tags: Collection[NicTag]) -> dict[str | None, Rack | None]:
-        """Those in which all of these work, by key. None stands for the hosts that are in no rack."""
+        """Returns the racks in which all of these tags work, by key. None stands for being in no rack."""
         every = [(None, None), *self.racks.items()]
         return {key: rack for key, rack in every if all(self.works_in(tag, rack) for tag in tags)}
 
     def dhcp_networks(self, rack: Rack, purpose: str) -> list[Network]:
-        return [each for each in self.networks_in(rack) if each.dhcp and each.tag.purpose == purpose]
+        return [
+            network for network in self.networks_in(rack) if network.dhcp and network.tag.purpose == purpose
+        ]
 
     def rack_of(self, network: Network) -> Rack | None:
         return self.racks[network.tag.rack_key] if network.tag.rack_key else None
@@ -94,7 +99,7 @@ class Topology:
         return self._by_name.get(id_or_admin_tag.lower())
 
     def rack_of_switch(self, switch: str) -> Rack | None:
-        """By its name, or by its MAC with colons."""
+        """Finds a rack by a switch's name, or by its MAC with colons."""
         return self._by_switch.get(switch.lower())
 
     def rack_of_port(self, port: Port) -> Rack | None:
