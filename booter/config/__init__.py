@@ -1,1 +1,1 @@
-"""The site file -> a Site."""
+"""Reads the site file into a Site, and reports every fault in it."""

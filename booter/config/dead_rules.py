@@ -20,14 +20,17 @@ _ANYTHING = (".*", ".+", "^.*$", "^.+$")
 
 
 def dead_rules(site: Site) -> Iterator[str]:
+    """Yields a warning for each rule that can never match."""
     names = [name for key in site.topology.racks for name in (key, admin_tag(key))]
     earlier: dict[frozenset[tuple[str, str]], Rule] = {}
     for rule in site.rules.all:
-        why = next(filter(None, (_fits_no_id(key, each) for key, each in rule.expressions.items())), None)
-        if rule.gives_rack and not site.napi:  # whose racks are not known yet
-            why = why or _gives_no_rack(rule, names, site)
-        # A rule that gives only a rack leaves the hostname to a later one.
-        if why := why or (None if rule.hostname else _shadowed(rule, earlier, site)):
+        misfits = (_fits_no_id(key, expression) for key, expression in rule.expressions.items())
+        why = next(filter(None, misfits), None)
+        if not why and rule.gives_rack and not site.napi:  # NAPI's racks are not known yet.
+            why = _gives_no_rack(rule, names, site)
+        if not why and not rule.hostname:  # A rule that gives only a rack leaves the hostname to a later one.
+            why = _shadowed(rule, earlier, site)
+        if why:
             yield f"{rule.place}: it can never match: {why}"
         elif rule.rack or (rule.gives_rack and _form(rule) not in earlier):
             earlier[_form(rule)] = rule
@@ -35,7 +38,8 @@ def dead_rules(site: Site) -> Iterator[str]:
 
 def _form(rule: Rule) -> frozenset[tuple[str, str]]:
     return frozenset(
-        (key, ".*" if each.text in _ANYTHING else each.text) for key, each in rule.expressions.items()
+        (key, ".*" if expression.text in _ANYTHING else expression.text)
+        for key, expression in rule.expressions.items()
     )
 
 
@@ -58,14 +62,14 @@ def _gives_no_rack(rule: Rule, names: list[str], site: Site) -> str | None:
     if rule.rack:
         is_known = site.topology.rack_named(rule.rack)
         return None if is_known else f"there is no rack {rule.rack}; add its network, or correct the rule"
-    group = _rack_group(next(each for each in rule.expressions.values() if each.names_rack))
+    group = _rack_group(next(expression for expression in rule.expressions.values() if expression.names_rack))
     if group and not any(map(group.matches, names)):
         return f"its group {group.text} fits no rack's id" + (f", such as {names[0]}" if names else "")
     return None
 
 
 def _rack_group(expression: Expression) -> Expression | None:
-    """The shortest text from the group's start that is an expression by itself."""
+    """Returns the rack's group as an expression of its own: the shortest text from there that parses."""
     start = _RACK_GROUP.search(expression.text)
     text = expression.text[start.start() :] if start else ""
     for end in re.finditer(r"\)", text):
@@ -77,16 +81,16 @@ def _rack_group(expression: Expression) -> Expression | None:
 def _shadowed(rule: Rule, earlier: dict[frozenset[tuple[str, str]], Rule], site: Site) -> str | None:
     form = _form(rule)
     # An earlier rule with a group passes on the ids for which that names no rack.
-    if (twin := earlier.get(form)) and (twin.rack or not rule.rack):
-        return f"{twin.place} comes first, and is the same"
+    if (same := earlier.get(form)) and (same.rack or not rule.rack):
+        return f"{same.place} comes first, and is the same"
     for key, text in form:
         for wider in (earlier.get(frozenset({(key, text)})), earlier.get(frozenset({(key, ".*")}))):
             if wider and wider.rack:
                 return f"{wider.place} comes first, and matches all that it does"
     if all(_PLAIN.fullmatch(text) for _, text in form):
         ids = {key: re.sub(r"\\(.)", r"\1", text) for key, text in form}
-        placing = (each for each in site.rules.matching(ids) if each.gives_rack)
-        first = next((each for each in placing if site.topology.rack_named(each.rack_for(ids))), rule)
+        placing = (other for other in site.rules.matching(ids) if other.gives_rack)
+        first = next((other for other in placing if site.topology.rack_named(other.rack_for(ids))), rule)
         if first is not rule and _form(first) in earlier:
             return f"{first.place} comes first, and matches all that it does"
     return None

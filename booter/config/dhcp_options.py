@@ -14,16 +14,16 @@ from booter.model.node import Node
 from booter.model.site import Site
 from booter.pxe.placeholders import check_placeholders, fill, least_size, node_values
 
-# In a reply of 548 bytes (RFC 2131 §2): what its header, the lease's own options and a relay's ids leave.
+# A reply of 548 bytes (RFC 2131 §2) has this left after its header, the lease's options and a relay's ids.
 USUAL_ROOM = 548 - 241 - 27 - 40
 MAX_LISTED = 20
 
-_Use = tuple[
-    str, CustomOptions, Network, Node | None
-]  # the place that has them, and a client that may get them
+# A use is a place in the file, its options, and the network and node of a client that may get them.
+_Use = tuple[str, CustomOptions, Network, Node | None]
 
 
 def check_option_sizes(site: Site, faults: Faults) -> None:
+    """Records a fault for each option or boot file that is too long once it is filled in."""
     for place, extras, network, node in _uses(site):
         for key, size in _sizes(extras, network, node, site).items():
             limit = MAX_BOOT_FILE if key == "boot_file" else MAX_OPTION
@@ -35,10 +35,11 @@ def check_option_sizes(site: Site, faults: Faults) -> None:
 
 
 def crowded_replies(site: Site) -> list[str]:
+    """Returns a warning for each table whose options together overflow the usual reply."""
     warnings = []
     for place, extras, network, node in _uses(site):
         together = layered(extras, network.extras) or extras
-        size = sum(2 + each for each in _sizes(together, network, node, site).values())
+        size = sum(2 + length for length in _sizes(together, network, node, site).values())
         if size > USUAL_ROOM:
             warnings.append(
                 f"{place}: its clients' options take {size} bytes, too long for the usual reply, which has "
@@ -48,24 +49,31 @@ def crowded_replies(site: Site) -> list[str]:
 
 
 def _uses(site: Site) -> Iterator[_Use]:
-    served = [each for each in site.networks if each.dhcp]
-    yield from ((key_path("networks", each.name), each.extras, each, None) for each in served if each.extras)
-    served.sort(key=lambda each: -sum(_sizes(each.extras, each, None, site).values()) if each.extras else 0)
-    for each in site.classes:
-        if network := next((one for one in served if each.purpose in (None, one.tag.purpose)), None):
-            yield each.place, each.extras, network, None
-    for node in site.nodes.values() if served else ():
-        if node.extras:
-            network = site.topology.network_at(node.pin) if node.pin else None
-            yield key_path("nodes", node.hostname), node.extras, network or served[0], node
+    """Yields each table that sets options, with the fullest network on which its clients may be."""
+
+    def own_size(network: Network) -> int:
+        return sum(_sizes(network.extras, network, None, site).values()) if network.extras else 0
+
+    served = [network for network in site.networks if network.dhcp]
+    for network in served:
+        if network.extras:
+            yield key_path("networks", network.name), network.extras, network, None
+    served.sort(key=own_size, reverse=True)
+    for client_class in site.classes:
+        fitting = (network for network in served if client_class.purpose in (None, network.tag.purpose))
+        if fullest := next(fitting, None):
+            yield client_class.place, client_class.extras, fullest, None
+    for node in site.nodes.values():
+        if node.extras and served:
+            pinned = site.topology.network_at(node.pin) if node.pin else None
+            yield key_path("nodes", node.hostname), node.extras, pinned or served[0], node
 
 
 def _sizes(extras: CustomOptions, network: Network, node: Node | None, site: Site) -> dict[str, int]:
     hostname = node.hostname if node else None
     values = node_values(site, Mac("00:00:00:00:00:00"), hostname, network.subnet.last, network)
-    given = {f"options.{code}": value for code, value in extras.options.items()} | {
-        "boot_file": extras.boot_file
-    }
+    given = {f"options.{code}": value for code, value in extras.options.items()}
+    given["boot_file"] = extras.boot_file
     return {
         key: len(fill(value, values).encode() if isinstance(value, str) else value)
         for key, value in given.items()
@@ -83,6 +91,7 @@ _FORMS = 'expected text in quotes, { ip = ["10.0.0.1"] }, { hex = "0a01" } or fa
 
 
 def read_extras(owner: Table) -> CustomOptions | None:
+    """Reads a table's `options` and `boot_file`."""
     table, options = owner.table("options"), dict[int, bytes | str | None]()
     for key, value in table.entries():
         try:
@@ -137,7 +146,7 @@ def _bytes(value: Any) -> bytes:
         raise ValueError(_FORMS)
     ((key, given),) = value.items()
     if is_key(key, "ip"):
-        return b"".join(values.ipv4(each).packed for each in as_list(given))
+        return b"".join(values.ipv4(address).packed for address in as_list(given))
     if not is_key(key, "hex"):
         raise ValueError(_FORMS)
     return values.hex_bytes(given)

@@ -1,4 +1,4 @@
-"""[fuel]."""
+"""Reads [fuel]."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,8 +17,8 @@ _MECHANISMS = {Provider.OVS: "ovs", Provider.LINUX: "linuxbridge"}
 
 
 def read_fuel(table: Table, networks: Sequence[Network]) -> Fuel:
-    """Without networks, as with NAPI, any purpose is taken on trust."""
-    known = sorted({each.tag.purpose for each in networks})
+    """Reads the table. If the site has no networks, as with NAPI, any purpose is taken on trust."""
+    known = sorted({network.tag.purpose for network in networks})
 
     def purpose(value: Any) -> str:
         if (word := _word(value)) not in (*known, TENANT_TRUNK) and known:

@@ -17,19 +17,19 @@ _JOINED_LISTS = ("rules", "classes", "rack_runs")
 
 
 class Merger:
-    """Keys are matched as `Table` matches them."""
+    """Merges tables into a document. Keys are matched as `Table` matches them."""
 
     def __init__(self, document: Document, faults: Faults) -> None:
         self._document = document
         self._faults = faults
-        self._spellings: dict[int, dict[str, str]] = {}  # by a table's id, so that no key costs a scan
+        self._spellings: dict[int, dict[str, str]] = {}  # This is by a table's id, so no key costs a scan.
 
     def add(self, more: Document, origin: Origin) -> None:
-        """A key that is there already is a fault."""
+        """Merges tables in. A key that is there already is a fault."""
         self._merge(self._document, more, (), origin, yields=False)
 
     def fill_in(self, more: Document, origin: Origin) -> None:
-        """A key that is there already wins, unless it too was filled in."""
+        """Merges tables in as defaults. A key that is there already wins, unless it too was filled in."""
         self._merge(self._document, more, (), origin, yields=True)
 
     def _merge(
@@ -62,25 +62,25 @@ MAX_TOTAL_BYTES = 2 * MAX_FILE_BYTES
 
 
 def include_files(document: Document, file: Path, faults: Faults) -> list[Path]:
-    """Merges them into `document`, and returns them."""
+    """Merges the files that `include` names into `document`, and returns their paths."""
     top = lone_key(document, "include", faults)
-    found = (each for matches in top.each("include", lambda value: _matches(value, file)) for each in matches)
-    files = {os.path.realpath(each): each for each in found}
+    found = (path for matches in top.each("include", lambda value: _matches(value, file)) for path in matches)
+    files = {os.path.realpath(path): path for path in found}
     files.pop(os.path.realpath(file), None)
     if len(files) > MAX_INCLUDED or sum(map(os.path.getsize, files)) > MAX_TOTAL_BYTES:
         top.fault("include", f"past the limit of {MAX_INCLUDED} files and {MAX_TOTAL_BYTES >> 20} MiB in all")
         files = {}
     merger = Merger(document, faults)
-    for each in files.values():
+    for path in files.values():
         try:
-            more = parse_file(each)
+            more = parse_file(path)
         except ConfigError as error:
             faults.lines += error.faults
             continue
         for key, why in _misplaced(more):
-            faults.add(key, f"only {file} may have this, since {why}", origin=Origin(each))
-        merger.add({key: value for key, value in more.items() if not is_key(key, "include")}, Origin(each))
-    if faults.lines:  # every other fault could follow from what is missing
+            faults.add(key, f"only {file} may have this, since {why}", origin=Origin(path))
+        merger.add({key: value for key, value in more.items() if not is_key(key, "include")}, Origin(path))
+    if faults.lines:  # Every other fault could follow from what is missing.
         raise ConfigError(faults.lines)
     return list(files.values())
 
@@ -88,7 +88,7 @@ def include_files(document: Document, file: Path, faults: Faults) -> list[Path]:
 def _matches(value: Any, file: Path) -> list[Path]:
     pattern = text(value)
     names = islice(glob.iglob(pattern, root_dir=file.absolute().parent), MAX_INCLUDED + 1)
-    found = [each for name in sorted(names) if os.path.isfile(each := file.parent / name)]
+    found = [file.parent / name for name in sorted(names) if os.path.isfile(file.parent / name)]
     # A directory may be waiting for its first rack. One that cannot be listed would lose them all.
     directory = file.parent / os.path.dirname(pattern)
     if not found and not (glob.has_magic(pattern) and os.access(directory, os.R_OK | os.X_OK)):
@@ -103,6 +103,6 @@ def _misplaced(included: Document) -> Iterator[tuple[str, str]]:
         if (
             is_key(key, "server")
             and isinstance(value, dict)
-            and any(is_key(each, "state_dir") for each in value)
+            and any(is_key(name, "state_dir") for name in value)
         ):
             yield "server.state_dir", "the command finds the daemon by that file alone"

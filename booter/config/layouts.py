@@ -1,4 +1,4 @@
-"""`interfaces`, on a node or in [layouts]."""
+"""Reads `interfaces`, on a node or in [layouts]."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -40,21 +40,23 @@ class Layouts:
             table.finish()
 
     def named_in(self, table: Table) -> Layout | None:
+        """Returns the shared layout that the table's `layout` names."""
         return table.get("layout", self._shared_layout)
 
     def of_node(self, table: Table) -> Layout | None:
+        """Returns a node's own or shared layout, with its `macs` filled in."""
         shared, own = self.named_in(table), self._read(table, is_shared=False)
         if shared is not None and own:
             table.fault("layout", "the node has its own interfaces too; remove one of the two")
         layout = own or shared
         macs = table.table("macs")
         for name, value in macs.entries():
-            names = [each.name for each in layout or () if not each.mac]
+            names = [nic.name for nic in layout or () if not nic.mac]
             if layout is None or name not in names:
                 problem = "the node's own layout has no such interface without a MAC"
                 macs.fault(name, f"{problem}; those are: {choices(names)}", value)
             elif given := macs.get(name, values.mac):
-                layout = tuple(replace(each, mac=given) if each.name == name else each for each in layout)
+                layout = tuple(replace(nic, mac=given) if nic.name == name else nic for nic in layout)
         return layout
 
     def _shared_layout(self, value: Any) -> Layout:
@@ -70,14 +72,14 @@ class Layouts:
         if len(tables) > MAX_INTERFACES:
             owner.fault("interfaces", f"more than the limit of {MAX_INTERFACES}")
             return ()
-        read = [(table, each) for table in tables if (each := self._interface(table))]
-        for table, each in read:
-            if is_shared and each.mac:
-                table.fault("mac", "a layout serves many nodes; give this in the node's macs", each.mac)
-        if len(read) == len(tables):  # else a member may be the one that could not be read
+        read = [(table, interface) for table in tables if (interface := self._interface(table))]
+        for table, interface in read:
+            if is_shared and interface.mac:
+                table.fault("mac", "a layout serves many nodes; give this in the node's macs", interface.mac)
+        if len(read) == len(tables):  # Otherwise a member may be the one that could not be read.
             _check_bonds(read)
         _check_purposes(owner, read)
-        return tuple(each for _, each in read)
+        return tuple(interface for _, interface in read)
 
     def _interface(self, table: Table) -> Interface | None:
         name = table.require("name", interface_name, '"eth0"')
@@ -137,9 +139,9 @@ class Layouts:
 
 def _check_bonds(read: list[tuple[Table, Interface]]) -> None:
     by_name: dict[str, Interface] = {}
-    for table, each in read:
-        if by_name.setdefault(each.name, each) is not each:
-            table.fault("name", "given twice in these interfaces", each.name)
+    for table, interface in read:
+        if by_name.setdefault(interface.name, interface) is not interface:
+            table.fault("name", "given twice in these interfaces", interface.name)
     bond_of: dict[str, str] = {}
     for table, bond in read:
         for name in bond.members:
@@ -150,7 +152,7 @@ def _check_bonds(read: list[tuple[Table, Interface]]) -> None:
 
 def _member_problem(by_name: dict[str, Interface], name: str, bond: str | None) -> str | None:
     if name not in by_name:
-        nics = choices(each.name for each in by_name.values() if not each.members)
+        nics = choices(nic.name for nic in by_name.values() if not nic.members)
         return f"a member is not declared; add it to the interfaces, or choose from {nics}"
     if by_name[name].members:
         return "a bond cannot be a member of one"
@@ -162,16 +164,16 @@ def _member_problem(by_name: dict[str, Interface], name: str, bond: str | None) 
 
 
 def _check_purposes(owner: Table, read: list[tuple[Table, Interface]]) -> None:
-    """An address is stored by its purpose, so that renaming an interface renumbers nothing."""
-    carried = [(table, each) for table, interface in read for each in interface.carries]
+    """Refuses a purpose on two interfaces, since an address is stored by purpose and not by interface."""
+    carried = [(table, network) for table, interface in read for network in interface.carries]
     if len(carried) > MAX_CARRIED:
         owner.fault("interfaces", f"they carry more than the limit of {MAX_CARRIED} networks")
     seen: dict[str, Table] = {}
-    for table, each in carried:
-        if (other := seen.get(each.purpose)) and (each.purpose != ADMIN or other is table):
+    for table, network in carried:
+        if (other := seen.get(network.purpose)) and (network.purpose != ADMIN or other is table):
             table.fault(
-                "networks", f"also in {other.path}; a second link needs its own purpose", each.purpose
+                "networks", f"also in {other.path}; a second link needs its own purpose", network.purpose
             )
-        seen[each.purpose] = table
-    if sum(each.default_route for _, each in carried) > 1:
+        seen[network.purpose] = table
+    if sum(network.default_route for _, network in carried) > 1:
         owner.fault("interfaces", "more than one network has default_route; keep one")

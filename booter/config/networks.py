@@ -1,4 +1,4 @@
-"""[defaults], [networks] and [racks]."""
+"""Reads [defaults], [networks] and [racks]."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,7 +38,7 @@ def read_networks(top: Table) -> tuple[Network, ...]:
 
 
 def _read_defaults(table: Table) -> tuple[_Settings, dict[str, _Settings]]:
-    """For every network, and for those of each purpose."""
+    """Returns the defaults for every network, and those for each purpose."""
     general, by_purpose = _shared_settings(table, {}), {}
     for purpose, value in table.unread().items():
         if isinstance(value, dict):
@@ -49,15 +49,15 @@ def _read_defaults(table: Table) -> tuple[_Settings, dict[str, _Settings]]:
 
 
 def _with_shared_vlans(networks: list[Network]) -> tuple[Network, ...]:
-    """A network without a VLAN is on that of its nic tag's others, as IPv6 beside IPv4 mostly is."""
+    """Puts a network without a VLAN on that of its nic tag's others, as IPv6 beside IPv4 mostly is."""
     vlans: dict[NicTag, set[int]] = {}
     for network in networks:
-        vlans.setdefault(network.tag, set()).update([] if network.vlan_id is None else [network.vlan_id])
+        if network.vlan_id is not None:
+            vlans.setdefault(network.tag, set()).add(network.vlan_id)
+    only_vlan = {tag: min(vlan_ids) for tag, vlan_ids in vlans.items() if len(vlan_ids) == 1}
     return tuple(
-        replace(each, vlan_id=min(vlans[each.tag]))
-        if each.vlan_id is None and len(vlans[each.tag]) == 1
-        else each
-        for each in networks
+        replace(network, vlan_id=only_vlan[network.tag]) if network.tag in only_vlan else network
+        for network in networks
     )
 
 
@@ -72,7 +72,7 @@ def _read_tag(name: str, table: Table) -> NicTag:
 
 
 def _shared_settings(table: Table, defaults: _Settings) -> _Settings:
-    """The keys that a network and its [defaults] both take, as far as either gives them."""
+    """Reads the keys that a network and [defaults] both take, on top of `defaults`."""
     settings = {
         "resolvers": tuple(dict.fromkeys(table.each("resolvers", values.ip))),
         "ntp_servers": tuple(dict.fromkeys(table.each("ntp_servers", values.ip))),
@@ -140,7 +140,7 @@ def _read_ranges(network: Table, subnet: Subnet | None) -> tuple[Range, ...]:
             table.fault("start", f"comes after the end, {end}; swap them", start)
         elif start and end:
             ranges.append(Range(start, end, tags))
-    ranges.sort(key=lambda each: each.start)
+    ranges.sort(key=lambda span: span.start)
     for earlier, later in pairwise(ranges):
         if later.start <= earlier.end:
             problem = f"overlaps the range {earlier.start} to {earlier.end}"
@@ -163,7 +163,7 @@ def _read_routes(table: Table, subnet: Subnet | None) -> tuple[Route, ...]:
 
 def _check_overlaps(networks: list[Network], top: Table) -> None:
     widest: Network | None = None
-    for network in sorted(networks, key=lambda each: (each.subnet.first, each.subnet.prefix)):
+    for network in sorted(networks, key=lambda network: (network.subnet.first, network.subnet.prefix)):
         if widest and network.subnet.first in widest.subnet:
             problem = f"overlaps {key_path('networks', widest.name)} ({widest.subnet}); correct one of them"
             top.faults.add(key_path("networks", network.name, "subnet"), problem, network.subnet)
@@ -199,6 +199,7 @@ def read_racks(top: Table, platform: Callable[[Any], str], layouts: Layouts) -> 
 
 
 def check_relays(site: Site, faults: Faults) -> None:
+    """Records a fault for a rack's relay that lies in another rack's network."""
     for rack in site.declared_racks:
         for relay in rack.relays:
             network = site.topology.network_at(relay)

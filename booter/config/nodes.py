@@ -1,4 +1,4 @@
-"""[nodes]."""
+"""Reads [nodes]."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ from booter.model.site import Site
 def read_nodes(
     top: Table, platform: Callable[[Any], str], layouts: Layouts, *, rules_give_names: bool
 ) -> tuple[dict[Mac, Node], dict[Ip, str]]:
-    """The nodes, and each pin with its place in the file."""
+    """Returns the nodes, and each pin with its place in the file."""
     nodes: dict[Mac, Node] = {}
     pinned: dict[Ip, str] = {}
     owners: dict[Mac, str] = {}
@@ -43,10 +43,11 @@ def read_nodes(
         elif mac:
             layout = with_boot_nic(layout, mac) if layout else None
             nodes[mac] = Node(hostname, mac, pin, own_platform, args, layout, extras, own_vars or None, ports)
-            for each in [each.mac for each in layout if each.mac] if layout else [mac]:
-                if each in owners:
-                    table.fault("interfaces", f"given twice: {owners[each]} has this MAC too", each)
-                owners[each] = table.path
+            own_macs = [nic.mac for nic in layout if nic.mac] if layout else [mac]
+            for own_mac in own_macs:
+                if own_mac in owners:
+                    table.fault("interfaces", f"given twice: {owners[own_mac]} has this MAC too", own_mac)
+                owners[own_mac] = table.path
     return nodes, pinned
 
 
@@ -60,11 +61,12 @@ def _read_mac(hostname: str, table: Table, rules_give_names: bool) -> Mac | None
 
 
 def check_pins(site: Site, pins: dict[Ip, str], faults: Faults) -> None:
+    """Records a fault for each pin that DHCP could not give."""
     readable = {key_path("networks", network.name, "subnet") for network in site.networks}
     has_bad_subnet = any(key.endswith(".subnet") for key in faults.keys - readable)
     for pin, place in pins.items():
         if has_bad_subnet and site.topology.network_at(pin) is None:
-            continue  # it may well lie in that one
+            continue  # It may well lie in the subnet that could not be read.
         if problem := _pin_problem(pin, site):
             faults.add(f"{place}.ip", problem, pin)
 

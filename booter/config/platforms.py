@@ -1,4 +1,4 @@
-"""[platforms]."""
+"""Reads [platforms]."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -38,6 +38,7 @@ def read_platforms(top: Table, root: Path) -> dict[str, Platform]:
 
 
 def platform_among(platforms: Iterable[str]) -> Callable[[Any], str]:
+    """Returns a parser for the name of one of these platforms."""
     names = platform_names(platforms)
 
     def parse(value: Any) -> str:
@@ -69,9 +70,10 @@ def _read_platform(name: str, table: Table, root: Path, other: Callable[[Any], s
     ways = [key for key in ("script", "chain") if key in table]
     if not (ways or platform.kernels):
         table.fault("kernel", 'missing; add a line such as kernel = "debian/vmlinuz", or a script or a chain')
-    for key in [*ways[1:], *("kernel", "initrd", "args"), *platform.kernels] if ways else ():
-        if key in table:
-            table.fault(key, f"has no effect beside {ways[0]}; remove one of the two")
+    if ways:
+        for key in (*ways[1:], "kernel", "initrd", "args", *platform.kernels):
+            if key in table:
+                table.fault(key, f"has no effect beside {ways[0]}; remove one of the two")
     return platform
 
 

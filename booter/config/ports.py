@@ -29,7 +29,7 @@ class GivenNames:
     def __init__(self, rule: Rule, rack_ids: Collection[str] | None) -> None:
         """`rack_ids` are the site's, or None if those are not known."""
         self._shape = rule.names
-        # Text and fields take turns: text, group, width, text, and so on.
+        # Text and fields alternate: text, group, width, text, and so on.
         parts = HOSTNAME_FIELD.split(rule.hostname or "")
         self._texts = [text.lower() for text in parts[::3]]
         self._fields = [
@@ -100,10 +100,9 @@ def _read_port(table: Table) -> Port | None:
             table.faults.add(table.path, f"give either {one} or {other}")
     if (circuit_id := text or binary) is None:
         return None
-    circuit_id = circuit_id.removeprefix(f"{switch.lower()}:") if switch else circuit_id
-    return (
-        Port(switch_key(switch), circuit_id) if switch else Port.in_rack(rack, circuit_id) if rack else None
-    )
+    if switch:
+        return Port(switch_key(switch), circuit_id.removeprefix(f"{switch.lower()}:"))
+    return Port.in_rack(rack, circuit_id) if rack else None
 
 
 def _circuit_id(value: Any) -> str:
@@ -117,6 +116,7 @@ def _circuit_id_hex(value: Any) -> str:
 
 
 def check_ports(site: Site, faults: Faults) -> None:
+    """Records a fault for each port or name by which no machine could become its node."""
     if site.napi:
         problem = "with [napi], NAPI knows a node by its MAC alone"
         for rule in site.rules.all:
@@ -148,7 +148,9 @@ def _check_names(site: Site, faults: Faults) -> None:
     def is_given(hostname: str) -> bool:
         return any(hostname in names for names in rules)
 
-    for node in site.nodes.values() if rules else ():
+    if not rules:
+        return
+    for node in site.nodes.values():
         if is_placeholder(node.mac) and not node.ports and not is_given(node.hostname):
             meant = next(filter(is_given, repadded(node.hostname)), None)
             remedy = f"did you mean {meant}?" if meant else "add its mac or ports"
@@ -157,10 +159,12 @@ def _check_names(site: Site, faults: Faults) -> None:
 
 
 def unknown_switches(site: Site) -> list[str]:
-    """Where racks list their switches, one that none lists is most likely misspelt."""
+    """Warns of a port's switch that no rack lists. Where racks list theirs, it is likely misspelt."""
+    if not site.topology.has_switches:
+        return []
     unknown = {
         port.switch: node
-        for node in (site.nodes.values() if site.topology.has_switches else ())
+        for node in site.nodes.values()
         for port in node.ports
         if not (site.topology.rack_of_port(port) or re.fullmatch(r"[\d.]+", port.switch))
     }

@@ -1,4 +1,4 @@
-"""[[rack_runs]]: like racks, written once. Each becomes the tables that it saves typing."""
+"""Reads [[rack_runs]], which describe many similar racks at once."""
 
 import operator
 import re
@@ -25,11 +25,12 @@ _OPERATORS = {
 
 
 def expand_runs(document: Document, faults: Faults) -> None:
+    """Adds to `document` the [racks] and [networks] tables that each run stands for."""
     merger, count, size = Merger(document, faults), 0, 0
     for run in lone_key(document, "rack_runs", faults).tables("rack_runs"):
         if "racks" not in run:
             run.fault("racks", 'missing; add a line such as racks = "101..140"')
-        rack_ids = [each for span in run.each("racks", _rack_ids) for each in span]
+        rack_ids = [rack_id for span in run.each("racks", _rack_ids) for rack_id in span]
         networks, keys = run.mapping("networks"), run.unread()
         count, size = count + len(rack_ids), size + len(rack_ids) * len(repr([networks, keys]))
         if count > MAX_RACKS or size > MAX_FILE_BYTES:
@@ -37,7 +38,7 @@ def expand_runs(document: Document, faults: Faults) -> None:
             return
         origin = Origin(faults.origin_of(run.path).file, run.path)
         for rack_id in rack_ids:
-            own = {f"{purpose.strip()}_rack_{rack_id}": each for purpose, each in networks.items()}
+            own = {f"{purpose.strip()}_rack_{rack_id}": network for purpose, network in networks.items()}
             try:
                 tables = _filled({"racks": {rack_id: keys}, "networks": own}, rack_id)
             except ValueError as error:
@@ -58,9 +59,9 @@ def _rack_ids(value: Any) -> list[str]:
 
 def _filled(value: Any, rack_id: str) -> Any:
     if isinstance(value, dict):
-        return {_filled(key, rack_id): _filled(each, rack_id) for key, each in value.items()}
+        return {_filled(key, rack_id): _filled(item, rack_id) for key, item in value.items()}
     if isinstance(value, list):
-        return [_filled(each, rack_id) for each in value]
+        return [_filled(item, rack_id) for item in value]
     if not isinstance(value, str):
         return value
     text = _PLACEHOLDER.sub(lambda match: _value_of(match, rack_id), value)

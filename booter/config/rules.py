@@ -1,4 +1,4 @@
-"""[[rules]]."""
+"""Reads [[rules]]."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ def read_rules(top: Table) -> Rules:
     for index, table in enumerate(top.tables("rules")):
         if rule := _read_rule(table):
             rules.append(rule)
-            size += sum(each.size for each in rule.expressions.values())
+            size += sum(parsed.size for parsed in rule.expressions.values())
         if index == MAX_RULES or size > MAX_TOTAL_SIZE:
             top.faults.add(
                 table.path,
@@ -32,9 +32,9 @@ def read_rules(top: Table) -> Rules:
 
 def _read_rule(table: Table) -> Rule | None:
     given = {key: table.get(key, expression) for key in RULE_KEYS}
-    expressions = {key: each for key, each in given.items() if each}
+    expressions = {key: parsed for key, parsed in given.items() if parsed}
     rack = table.get("rack", _rack_name)
-    groups = [name for each in expressions.values() for name in each.group_names]
+    groups = [name for parsed in expressions.values() for name in parsed.group_names]
     is_readable = all(given[key] for key in RULE_KEYS if key in table)
     hostname = table.get("hostname", _hostname_with(groups) if is_readable else values.text)
     table.finish()
@@ -50,7 +50,7 @@ def _read_rule(table: Table) -> Rule | None:
 def _hostname_with(groups: list[str]) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
         template, known = values.text(value), dict.fromkeys([RACK_GROUP, *groups])
-        fields = {each["group"] for each in HOSTNAME_FIELD.finditer(template)}
+        fields = {field["group"] for field in HOSTNAME_FIELD.finditer(template)}
         if fields - known.keys():
             raise ValueError(f"a field in it is no group of the rule; choose from {', '.join(known)}")
         if not fields - {RACK_GROUP}:
@@ -68,6 +68,7 @@ def _rack_name(value: Any) -> str:
 
 
 def expression(value: Any) -> Expression:
+    """Parses a regular expression, and refuses one that would cost too much to run."""
     text = values.name(value)
     try:
         parsed = Expression.parse(text)

@@ -1,4 +1,4 @@
-"""sdc-booter's config.json -> the tables of a TOML site file, so that one reader checks both."""
+"""Translates sdc-booter's config.json to the tables of a TOML site file, so that one reader checks both."""
 
 import re
 from collections.abc import Iterator
@@ -52,12 +52,12 @@ _KEYS = {
 }
 JSON_NAMES = {ours: theirs for theirs, (ours, _) in _KEYS.items()}
 
-_OFF_IF_ABSENT = ("ipxeHTTP", "overlay.enabled")  # in a TOML file they are on
+_OFF_IF_ABSENT = ("ipxeHTTP", "overlay.enabled")  # In a TOML file they are on.
 _NUMBER_KEY = re.compile(r"port|leaseTime|.*(Seconds|Concurrency|MTU)")
 
 
 def translate(document: dict[str, Any], file: Path) -> tuple[Table, tuple[str, ...]]:
-    """The site's tables, whose faults name config.json's keys; and the keys that have no effect."""
+    """Returns the site's tables, whose faults name config.json's keys, and the keys that have no effect."""
     faults = Faults(file, {f"{OWN_SECTION}.{ours}": theirs for ours, theirs in JSON_NAMES.items()})
     top = Table(_without_nulls(document), "", faults)
     sections = {"": top}
@@ -83,7 +83,7 @@ def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_meant(name: str, table: Table, key: str, need: _Is) -> Any:
-    """The value as JavaScript would have used it. A template leaves "" for what is not set."""
+    """Returns the value as JavaScript would have used it. A template leaves "" for what is not set."""
     value = table.get(key, lambda value: value)
     if name == "agent":
         return None if value is None else value is not False
@@ -110,12 +110,12 @@ def _with_credentials(url: str, table: Table) -> str:
 
 
 def _put(site: dict[str, Any], path: str, value: Any, faults: Faults | None) -> None:
-    """With `faults`, a key that booter's own section has too is one; without, that section wins."""
+    """Sets a key, unless booter's own section has it too. With `faults`, that is recorded as a fault."""
     *parents, last = path.split(".")
     for parent in parents:
         site = site.setdefault(next(_spellings(site, parent), parent), {})
         if not isinstance(site, dict):
-            return  # the reader reports it
+            return  # The reader reports it.
     if next(_spellings(site, last), None) is None:
         site[last] = value
     elif faults:
@@ -123,4 +123,4 @@ def _put(site: dict[str, Any], path: str, value: Any, faults: Faults | None) -> 
 
 
 def _spellings(table: dict[str, Any], key: str) -> Iterator[str]:
-    return (each for each in table if is_key(each, key))
+    return (spelling for spelling in table if is_key(spelling, key))

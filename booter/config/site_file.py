@@ -40,11 +40,11 @@ from booter.model.site import (
 )
 from booter.model.triton import Cnapi, Napi
 
-_OF_ONE_HEAD = ("server", "include", "rack_runs")  # the last two have been merged into the rest
+_OF_ONE_HEAD = ("server", "include", "rack_runs")  # The last two have been merged into the rest.
 
 
 def database_url(value: Any) -> str:
-    """Refuses what libpq would split in the wrong place, since its errors then quote the password."""
+    """Parses a PostgreSQL URL. It refuses what libpq would split wrongly, and then quote in an error."""
     scheme, _, rest = text(value).partition("://")
     if scheme.lower() not in ("postgresql", "postgres"):
         raise ValueError('expected a URL such as "postgresql://booter@db.example.com/booter"')
@@ -54,7 +54,7 @@ def database_url(value: Any) -> str:
 
 
 def fingerprints(document: dict[str, Any]) -> dict[str, str]:
-    """Of each section. Comments, the order of keys and the split into files do not count."""
+    """Returns a hash of each section. Comments, the order of keys and the split into files do not count."""
     return {
         name: hashlib.sha256(msgspec.json.encode(section, order="sorted")).hexdigest()[:16]
         for key, section in document.items()
@@ -66,7 +66,7 @@ DEFAULT_ROOT = Path("/srv/booter")
 
 
 def load_site(file: Path, state_dir: Path | None = None) -> Site:
-    """Raises ConfigError with every fault in the file. `state_dir` overrides the file's."""
+    """Reads the file, or raises ConfigError with every fault in it. `state_dir` overrides the file's."""
     document, included = parse_file(file), list[Path]()
     if is_json(file):
         top, ignored_keys = translate(document, file)
@@ -84,19 +84,18 @@ def load_site(file: Path, state_dir: Path | None = None) -> Site:
     layouts = Layouts(top, networks)
 
     boot = top.table("boot")
-    default_platform = boot.get("platform", platform) or (
-        next(iter(platforms)) if len(platforms) == 1 else None
-    )
+    only_platform = next(iter(platforms)) if len(platforms) == 1 else None
+    default_platform = boot.get("platform", platform) or only_platform
     own_loaders = boot.file("loaders")
     default_layout = layouts.named_in(boot)
     boot.finish()
-    loader_dirs = tuple(each for each in (own_loaders, server.root, SYSTEM_LOADERS) if each)
+    loader_dirs = tuple(folder for folder in (own_loaders, server.root, SYSTEM_LOADERS) if folder)
 
     rules = read_rules(top)
     nodes, pins = read_nodes(top, platform, layouts, rules_give_names=rules.give_names)
     site = Site(
         source=file.absolute(),
-        included=tuple(each.absolute() for each in included),
+        included=tuple(path.absolute() for path in included),
         server=server,
         leases=_read_leases(top.table("leases"), server, napi),
         relay=_read_relay(top.table("relay"), napi, cnapi),

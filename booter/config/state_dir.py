@@ -13,7 +13,7 @@ DEFAULT_STATE_DIR = Path("/var/lib/booter")
 
 
 def state_dir_of(file: Path) -> Path:
-    """Reads that one key, so that a fault elsewhere does not cut the command off from the daemon."""
+    """Reads only server.state_dir, so that a fault elsewhere does not cut a command off from the daemon."""
     top = Table(parse_file(file, only_server=True), "", Faults(file))
     if is_json(file):
         top = top.table(OWN_SECTION)

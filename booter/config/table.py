@@ -21,12 +21,15 @@ _ABSENT: Any = object()
 
 
 class ConfigError(BooterError):
+    """The site file cannot be used. `faults` has a line for each reason."""
+
     def __init__(self, faults: list[str]) -> None:
         super().__init__("\n".join(faults))
         self.faults = faults
 
 
 def key_path(*keys: str) -> str:
+    """Joins keys as TOML writes them, with quotes where they are needed."""
     return ".".join(map(_show_key, keys))
 
 
@@ -37,6 +40,8 @@ def _show_key(key: str) -> str:
 
 
 class Origin(NamedTuple):
+    """The file in which a key was written."""
+
     file: Path
     run: str | None = None  # the place of the run of racks that made the key
 
@@ -45,6 +50,8 @@ class Origin(NamedTuple):
 
 
 class Faults:
+    """Collects the faults of a site file, each with the file and the key that it is in."""
+
     def __init__(self, file: Path, names: Mapping[str, str] | None = None) -> None:
         """`names` has the file's own name for each key that was translated."""
         self._file = file
@@ -54,7 +61,7 @@ class Faults:
         self.keys: set[str] = set()
 
     def note_origin(self, key: str, origin: Origin) -> None:
-        """For a key, and all below it, that is not written in the site file itself."""
+        """Notes that a key, and all below it, comes from an included file or a run of racks."""
         self._origins[key.lower()] = origin
 
     def origin_of(self, key: str) -> Origin:
@@ -70,7 +77,7 @@ class Faults:
         the file's values either.
         """
         if key in self._names and self._names[key] in self.keys:
-            return  # reported when it was translated
+            return  # It was reported when it was translated.
         shown = f' = "{value}"' if isinstance(value, Ip | Subnet) else ""
         self.lines.append(f"{origin or self.origin_of(key)}: {self._names.get(key, key)}{shown}: {problem}")
         self.keys.add(key)
@@ -79,7 +86,7 @@ class Faults:
 
 
 class Table:
-    """Keys are matched without regard to case or surrounding spaces."""
+    """One table of the site file. Keys are matched without regard to case or surrounding spaces."""
 
     def __init__(self, values: dict[str, Any], path: str, faults: Faults) -> None:
         self.path = path
@@ -100,6 +107,7 @@ class Table:
         return key in self._entries
 
     def place(self, key: str) -> str:
+        """Returns a key's full path, for a message."""
         return f"{self.path}.{_show_key(key)}" if self.path else _show_key(key)
 
     def fault(self, key: str, problem: str, value: object = _ABSENT) -> None:
@@ -110,7 +118,7 @@ class Table:
     @overload
     def get(self, key: str, parse: Parser[T], default: T) -> T: ...
     def get(self, key: str, parse: Parser[T], default: T | None = None) -> T | None:
-        """The parsed value; the default if the key is absent or, with a fault recorded, wrong."""
+        """Returns the parsed value, or the default if the key is absent or wrong. A wrong one is a fault."""
         self._known.add(name := key.lower())
         if name not in self._entries:
             return default
@@ -122,12 +130,13 @@ class Table:
             return default
 
     def require(self, key: str, parse: Parser[T], example: str) -> T | None:
+        """Like `get`, but an absent key is a fault too, which shows `example`."""
         if key not in self._entries:
             self.fault(key, f"missing; add a line such as {key} = {example}")
         return self.get(key, parse)
 
     def each(self, key: str, parse: Parser[T]) -> tuple[T, ...]:
-        """The good items of a list."""
+        """Returns the items of a list that parse. The others are faults."""
         items, values = [], self._list(key)
         for index, value in enumerate(values):
             try:
@@ -137,7 +146,7 @@ class Table:
         return tuple(items)
 
     def file(self, key: str) -> Path | None:
-        """A path, from the directory of the file that has the key."""
+        """Returns a path, taken from the directory of the file that has the key."""
         name = self.get(key, text)
         return self.faults.origin_of(self.place(key)).file.absolute().parent / name if name else None
 
@@ -148,7 +157,7 @@ class Table:
         return Table(self.mapping(key), self.place(key), self.faults)
 
     def tables(self, key: str, short_for: str | None = None) -> Iterator["Table"]:
-        """The tables of a list. With `short_for`, a bare value is a table that has only that key."""
+        """Yields the tables of a list. With `short_for`, a bare value is a table with only that key."""
         for index, values in enumerate(self._list(key)):
             place = f"{self.place(key)}[{index}]"
             if isinstance(values, dict):
@@ -159,12 +168,12 @@ class Table:
                 self.faults.add(place, "expected a table in { }")
 
     def entries(self) -> list[tuple[str, Any]]:
-        """For a table whose keys the operator chooses: each key as spelled, with its value."""
+        """Returns each key as spelled with its value, for a table whose keys the operator chooses."""
         self._known.update(self._entries)
         return list(self._entries.values())
 
     def named_tables(self, key: str) -> Iterator[tuple[str, "Table"]]:
-        """Each [key.NAME]."""
+        """Yields the name and the table of each [key.NAME]."""
         parent = self.table(key)
         for name, values in parent.entries():
             if isinstance(values, dict):
@@ -173,14 +182,15 @@ class Table:
                 parent.fault(name, f"expected a table; put this under a [{key}.NAME] line")
 
     def skip(self, *keys: str) -> None:
-        """They have been read by other means."""
+        """Marks keys as known that have been read by other means."""
         self._known.update(keys)
 
     def unread(self) -> dict[str, Any]:
-        """The keys that nobody asked for, as spelled."""
+        """Returns the entries that nobody has asked for, with their keys as spelled."""
         return dict(entry for key, entry in self._entries.items() if key not in self._known)
 
     def finish(self) -> None:
+        """Records a fault for each key that nobody has asked for, and suggests what was meant."""
         if self._known.issuperset(self._entries):
             return
         for key in self.unread():
@@ -194,17 +204,20 @@ class Table:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A lone value counts as a list of one."""
+    """Returns a list as it is, and a lone value as a list of one."""
     return value if isinstance(value, list) else [value]
 
 
 def is_key(spelling: str, key: str) -> bool:
+    """Whether a key as the file spells it is this lower-case key."""
     return spelling.strip().lower() == key
 
 
 def lone_key(document: dict[str, Any], key: str, faults: Faults) -> Table:
-    """For what must be read before the rest, whose faults are not yet due."""
-    return Table({each: value for each, value in document.items() if is_key(each, key)}, "", faults)
+    """Returns a table with only that key, so that it can be read before the rest is checked."""
+    return Table(
+        {spelling: value for spelling, value in document.items() if is_key(spelling, key)}, "", faults
+    )
 
 
 def _mapping(value: Any) -> dict[str, Any]:

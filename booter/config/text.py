@@ -6,6 +6,7 @@ MAX_TEXT = 4096
 
 
 def string(value: Any) -> str:
+    """Parses text that may be empty, and strips it."""
     if not isinstance(value, str):
         raise ValueError("expected text in quotes")
     if len(value) > MAX_TEXT:
@@ -14,6 +15,7 @@ def string(value: Any) -> str:
 
 
 def text(value: Any) -> str:
+    """Parses one line of printable text."""
     stripped = string(value)
     if not stripped or not stripped.isprintable():
         raise ValueError("expected one line of printable text")

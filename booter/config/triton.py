@@ -1,4 +1,4 @@
-"""[napi], [cnapi] and [vmapi]."""
+"""Reads [napi], [cnapi] and [vmapi]."""
 
 import os
 from pathlib import Path
@@ -63,17 +63,18 @@ def read_cnapi(top: Table, root: Path) -> Cnapi | None:
 
 
 def check_cnapi(site: Site, top: Table) -> None:
-    """The keys that only make sense with [cnapi], or only without."""
+    """Records a fault for each key that makes sense only with [cnapi], or only without."""
     if site.cnapi is None:
         if not site.server.http:
             top.faults.add(_place(top, "server", "http"), "nodes fetch their scripts from it; turn it on")
         return
-    choices = [
-        *([("platforms",)] if site.platforms else []),
-        *([("boot", "platform")] if site.default_platform and not site.platforms else []),
-        *(("racks", rack.id, "platform") for rack in site.declared_racks if rack.platform),
-        *(("nodes", node.hostname) for node in site.nodes.values() if node.platform or node.args),
-    ]
+    choices: list[tuple[str, ...]] = []
+    if site.platforms:
+        choices.append(("platforms",))
+    elif site.default_platform:
+        choices.append(("boot", "platform"))
+    choices += [("racks", rack.id, "platform") for rack in site.declared_racks if rack.platform]
+    choices += [("nodes", node.hostname) for node in site.nodes.values() if node.platform or node.args]
     for keys in choices:
         top.faults.add(_place(top, *keys), "with [cnapi], what a node boots comes from CNAPI; set it there")
     if site.server.shares_root and _holds_state(site.server):
@@ -95,7 +96,8 @@ def _gateway_or_none(value: Any) -> tuple[Ip, ...]:
 
 def _netmask(value: Any) -> Ip:
     mask = values.ipv4(value)
-    if (host_bits := BROADCAST_IP ^ mask) & (host_bits + 1):
+    host_bits = BROADCAST_IP ^ mask
+    if host_bits & (host_bits + 1):  # They are not one run of ones at the low end.
         raise ValueError("not a netmask; write it like 255.255.255.0")
     return mask
 

@@ -8,7 +8,7 @@ from booter.model.site import Site
 
 
 def understood(site: Site) -> dict[str, object]:
-    """By the file's own key names, defaults included. Empty for a site without CNAPI."""
+    """Returns the settings by the file's own key names, with defaults. A site without CNAPI has none."""
     server, napi, cnapi = site.server, site.napi, site.cnapi
     if not (napi and cnapi):
         return {}
@@ -26,7 +26,7 @@ def understood(site: Site) -> dict[str, object]:
         "leases.seconds": site.leases.seconds,
         "cnapi.default_gateway": None if gateways is None else "".join(map(str, gateways)),
         "cnapi.netmask": cnapi.netmask and str(cnapi.netmask),
-        "cnapi.resolvers": [str(each) for each in cnapi.resolvers],
+        "cnapi.resolvers": [str(ip) for ip in cnapi.resolvers],
         "cnapi.ipxe_http": cnapi.ipxe_http,
         "cnapi.chainload_grub": cnapi.chainload_grub,
         "cnapi.allow_missing_class_id": cnapi.allow_missing_class_id,

@@ -23,7 +23,7 @@ _DNS_NAME = re.compile(r"(?=.{1,253}$)\w[\w-]{0,62}(\.\w[\w-]{0,62})*", re.ASCII
 
 
 def name(value: Any) -> str:
-    """Text that may be typed as a bare number, as rack and platform names often are."""
+    """Parses text that may be typed as a bare number, as rack and platform names often are."""
     return str(value) if type(value) is int else text(value)
 
 
@@ -60,6 +60,8 @@ def seconds(value: Any) -> float:
 
 
 def choice(kind: type[E]) -> Callable[[Any], E]:
+    """Returns a parser for one of an enum's values, in any letter case."""
+
     def parse(value: Any) -> E:
         try:
             return kind(text(value).lower().replace("_", "-"))
@@ -114,6 +116,7 @@ def uuid(value: Any) -> str:
 
 
 def endpoint(value: Any) -> tuple[str, int]:
+    """Parses ADDRESS:PORT."""
     try:
         parts = urlsplit(f"//{text(value).lower().replace('localhost', '127.0.0.1')}")
         if parts.port is not None and not parts.path:
@@ -147,7 +150,7 @@ def kernel_args(value: Any) -> str:
 
 
 def image_under(root: Path) -> Callable[[Any], str]:
-    """A kernel or initrd: a URL, or a path that ends up relative to root."""
+    """Returns a parser for a kernel or an initrd: a URL, or a path that it makes relative to root."""
 
     def parse(value: Any) -> str:
         image = text(value)

@@ -25,6 +25,7 @@ _NO_DRIVER = "server.database: the PostgreSQL driver is missing; in booter's clo
 
 
 def site_warnings(site: Site, *, files: bool = True) -> list[str]:
+    """Returns a line for each warning. Without `files`, it does not look for kernels and loaders."""
     found = [*(() if site.cnapi else _platform_warnings(site)), *_network_warnings(site), *dead_rules(site)]
     found += [
         *_layout_warnings(site),
@@ -43,6 +44,7 @@ def site_warnings(site: Site, *, files: bool = True) -> list[str]:
 
 
 def need_driver() -> None:
+    """Raises BooterError unless the PostgreSQL driver is installed."""
     if find_spec("psycopg") is None:
         raise BooterError(_NO_DRIVER)
 
@@ -58,7 +60,7 @@ def _network_warnings(site: Site) -> Iterator[str]:
     server = site.server.address
     if site.server.listen not in (NO_IP, server):
         yield f"server.listen: nodes are sent to {server}, but booter listens on {site.server.listen} only"
-    if not site.napi and not any(each.dhcp and each.tag.purpose == ADMIN for each in site.networks):
+    if not site.napi and not any(network.dhcp and network.tag.purpose == ADMIN for network in site.networks):
         yield "networks: no admin network gives leases, so nothing can boot"
     for network in site.networks:
         key, purpose = key_path("networks", network.name), network.tag.purpose
@@ -66,18 +68,20 @@ def _network_warnings(site: Site) -> Iterator[str]:
             yield f"{key}: its purpose is {purpose}, so it boots nothing; a rack's tag is admin_rack_ID"
         if network.dhcp and not network.reaches(server):
             yield f"{key}: no gateway and no route to {server}, so its nodes cannot reach booter"
-        if network.dhcp and all(each.tags for each in network.ranges):
+        if network.dhcp and all(span.tags for span in network.ranges):
             yield f"{key}.ranges: none is without tags, so only pinned nodes get an address"
-    for each in () if site.napi else site.classes:
-        if each.purpose and each.purpose not in site.topology.pools:
-            yield f"{each.place}: it can never match: no network has the purpose {each.purpose}"
-    for rack in () if site.napi else site.topology.racks.values():
+    if site.napi:  # Its networks are not known yet.
+        return
+    for client_class in site.classes:
+        if (wanted := client_class.purpose) and wanted not in site.topology.pools:
+            yield f"{client_class.place}: it can never match: no network has the purpose {wanted}"
+    for rack in site.topology.racks.values():
         if not site.topology.dhcp_networks(rack, ADMIN):
             yield f"{key_path('racks', rack.id)}: it cannot boot without a network {admin_tag(rack.id)}"
 
 
 def _layout_warnings(site: Site) -> Iterator[str]:
-    """As far as the file tells which rack a layout will be used in."""
+    """Warns of a layout that needs a network which its rack lacks, where the file tells the rack."""
     topology = site.topology
     uses = [(rack, rack.layout or site.default_layout) for rack in topology.racks.values()]
     for node in site.nodes.values():
@@ -100,7 +104,9 @@ def _layout_warnings(site: Site) -> Iterator[str]:
 
 def _long_vlan_names(site: Site) -> Iterator[str]:
     pools = site.topology.pools
-    vlans = {purpose: max(each.vlan_id or 0 for each in pool.networks) for purpose, pool in pools.items()}
+    vlans = {
+        purpose: max(network.vlan_id or 0 for network in pool.networks) for purpose, pool in pools.items()
+    }
     vlans[ADMIN] = 0
     names = {
         f"{interface.name}.{vlan_id}": None
@@ -109,7 +115,8 @@ def _long_vlan_names(site: Site) -> Iterator[str]:
         for carried in interface.carries
         if (vlan_id := vlans.get(carried.purpose) if carried.vlan_id is None else carried.vlan_id)
     }
-    for name in (name for name in names if len(name) > MAX_NAME):
+    too_long = [name for name in names if len(name) > MAX_NAME]
+    for name in too_long:
         yield (
             f"interfaces: from network_data.json cloud-init names a VLAN {name}, which is too long for "
             "Linux; give the NIC a shorter name and its mac, or use network-config"
@@ -117,10 +124,12 @@ def _long_vlan_names(site: Site) -> Iterator[str]:
 
 
 def _route_warnings(site: Site) -> Iterator[str]:
-    """A relay that is not listed is most likely a gateway."""
+    """Warns of relays that this host has no route to. One that is not listed is taken to be a gateway."""
     racks = site.declared_racks if site.relay.reply_to is ReplyTo.GIADDR else ()
     relays = [(key_path("racks", rack.id, "relays"), ip) for rack in racks for ip in rack.relays]
-    relays += [(key_path("networks", each.name), _relay_in(each)) for each in site.networks if each.dhcp]
+    relays += [
+        (key_path("networks", network.name), _relay_in(network)) for network in site.networks if network.dhcp
+    ]
     unrouted = [(place, ip) for place, ip in relays if address_towards(ip) is None]
     for place, ip in unrouted[:MAX_ROUTES_LISTED]:
         yield f"{place}: this host has no route to {ip}, so no reply can reach that relay; add one"
@@ -138,7 +147,7 @@ def _file_warnings(site: Site) -> Iterator[str]:
             yield missing_loader_advice(arch).message
     root = site.server.root
     for name, platform in site.platforms.items():
-        if any(each.resolve().is_relative_to(root.resolve()) for each in platform.templates):
+        if any(template.resolve().is_relative_to(root.resolve()) for template in platform.templates):
             place = key_path("platforms", name)
             yield f"{place}: anyone can fetch what its templates include; move them out of {root}"
     for name, platform in site.platforms.items():
@@ -151,7 +160,7 @@ def _file_warnings(site: Site) -> Iterator[str]:
 
 def _image_warnings(place: str, kernel: Kernel, site: Site) -> Iterator[str]:
     root = site.server.root
-    for key, image in (("kernel", kernel.image), *(("initrd", each) for each in kernel.initrd)):
+    for key, image in (("kernel", kernel.image), *(("initrd", initrd) for initrd in kernel.initrd)):
         if is_url(image := own_path(image, site)):
             continue
         path = root / image
@@ -167,11 +176,11 @@ def _triton_file_warnings(site: Site, cnapi: Cnapi) -> Iterator[str]:
     if not os.path.isdir(root):
         yield f"{root} is not a directory, so there is no platform to boot; mount or copy Triton's tftpboot"
         return
-    own_dirs = [each for each in site.loader_dirs if each != SYSTEM_LOADERS] if server.tftp else [root]
-    for name in [
-        *(LOADER_NAMES[arch] for arch in PACKAGED),
-        *([GRUB_LOADER] if cnapi.chainload_grub else []),
-    ]:
+    own_dirs = [folder for folder in site.loader_dirs if folder != SYSTEM_LOADERS] if server.tftp else [root]
+    loaders = [LOADER_NAMES[arch] for arch in PACKAGED]
+    if cnapi.chainload_grub:
+        loaders.append(GRUB_LOADER)
+    for name in loaders:
         if not find_loader(name, own_dirs):
             yield f"{root / name} is missing; copy Triton's own there: its scripts may not boot with another"
     if not os.path.isdir(root / "os"):
