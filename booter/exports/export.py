@@ -25,6 +25,8 @@ MAX_INTERFACES = 64
 
 
 class Export(Struct, frozen=True):
+    """Which export is asked for, and with which options."""
+
     kind: str
     format: str | None = None
     rack: str | None = None
@@ -33,7 +35,7 @@ class Export(Struct, frozen=True):
 
 
 def render_export(export: Export, site: Site, topology: Topology) -> Rendered:
-    """Raises BadRequest or NotFound."""
+    """Checks the request and renders the export. Raises BadRequest or NotFound."""
     kind = export.kind.strip().lower()
     if kind not in FORMATS:
         raise BadRequest(f"there is no export {export.kind!r}; choose from {', '.join(FORMATS)}")
@@ -54,6 +56,8 @@ def render_export(export: Export, site: Site, topology: Topology) -> Rendered:
         return Rendered.yaml(neutron_settings(site, topology, rack))
     if kind == "relay":
         lines = relay.relay_settings(form, site, topology, rack, export.interfaces, export.uplinks)
+    elif kind == "ntp":
+        lines = ntp.ntp_settings(form, topology)
     else:
-        lines = ntp.ntp_settings(form, topology) if kind == "ntp" else firewall_rules(site, topology)
+        lines = firewall_rules(site, topology)
     return Rendered("".join(f"{line}\n" for line in lines))

@@ -12,22 +12,27 @@ _FAMILIES = {4: "ip", 6: "ip6"}
 def firewall_rules(site: Site, topology: Topology) -> Iterator[str]:
     networks = [network for pool in topology.pools.values() for network in pool.networks]
     sets = {
-        f"pool_{purpose}": [each.subnet for each in pool.networks] for purpose, pool in topology.pools.items()
+        f"pool_{purpose}": [network.subnet for network in pool.networks]
+        for purpose, pool in topology.pools.items()
     }
-    sets["site"] = [each.subnet for each in networks]
-    leased = [each.subnet for each in networks if each.dhcp]
+    sets["site"] = [network.subnet for network in networks]
+    leased = [network.subnet for network in networks if network.dhcp]
     if site.relay.trusted is not None:
         sets["dhcp"] = [*site.relay.trusted, *leased]
-    shared = {site.server.address, *(ip for each in networks for ip in (*each.resolvers, *each.ntp_servers))}
+    shared = {
+        site.server.address,
+        *(ip for network in networks for ip in (*network.resolvers, *network.ntp_servers)),
+    }
     shared |= {ip for rack in topology.racks.values() for ip in rack.ip_helpers}
     sets["shared"] = list(map(Subnet.of, sorted(shared)))
     sets["leased"] = leased
-    families = sorted({4, *(each.family for each in networks)})
+    families = sorted({4, *(network.family for network in networks)})
 
     yield "# The first two lines let this file replace its earlier self."
     yield from ("table inet booter", "delete table inet booter", "table inet booter {")
     for name, subnets in sets.items():
-        for family in families if name not in ("dhcp", "leased") else [4]:
+        set_families = [4] if name in ("dhcp", "leased") else families
+        for family in set_families:
             yield from _set(f"{name}_v{family}", family, subnets)
     yield from _chain("input", _head_node_rules(site))
     yield from _chain("forward", _forward_rules(topology, families))
@@ -35,7 +40,7 @@ def firewall_rules(site: Site, topology: Topology) -> Iterator[str]:
 
 
 def _set(name: str, family: int, subnets: Iterable[Subnet]) -> Iterator[str]:
-    elements = [f"\t\t\t{each}," for each in dict.fromkeys(subnets) if each.is_v4 == (family == 4)]
+    elements = [f"\t\t\t{subnet}," for subnet in dict.fromkeys(subnets) if subnet.is_v4 == (family == 4)]
     yield from (f"\tset {name} {{", f"\t\ttype ipv{family}_addr; flags interval; auto-merge")
     if elements:
         yield from ("\t\telements = {", *elements, "\t\t}")
@@ -49,13 +54,13 @@ def _chain(hook: str, rules: Iterable[str]) -> Iterator[str]:
 
 
 def _head_node_rules(site: Site) -> Iterator[str]:
-    """A port of 0 is chosen at each start, so no rule can name it."""
+    """Yields the rules for booter's own ports. A port of 0 is chosen at each start, so it gets none."""
     server = site.server
     yield 'iif "lo" accept'
     if port := server.dhcp_port:
         if site.relay.trusted is None:
             yield f"udp dport {port} accept"
-        else:  # a client on this link has no address yet, and one that renews is no relay
+        else:  # A client on this link has no address yet, and one that renews is no relay.
             yield from (f"ip saddr {source} udp dport {port} accept" for source in ("0.0.0.0", "@dhcp_v4"))
             yield f"udp dport {port} drop"
     for protocol, port in (("udp", server.tftp_port), ("tcp", server.http_port)):

@@ -25,7 +25,7 @@ def neutron_settings(site: Site, topology: Topology, rack: Rack | None) -> Docum
         if purpose in topology.pools
         for network in (topology.networks_for(purpose, rack) if rack else topology.pools[purpose].networks)
     ]
-    physnets = {_physnet(each): each.tag.purpose for each in networks}
+    physnets = {_physnet(network): network.tag.purpose for network in networks}
     if TENANT_TRUNK not in physnets.values() and _has_trunk(site):
         physnets[TENANT_TRUNK] = TENANT_TRUNK
     bridges = {name: bridge_of(purpose, fuel) for name, purpose in physnets.items()}
@@ -48,8 +48,8 @@ def neutron_settings(site: Site, topology: Topology, rack: Rack | None) -> Docum
         "phys_bridges": list(dict.fromkeys(bridges.values())),
     }
     segments: dict[tuple[str, int | None], list[Network]] = {}
-    for each in networks:  # ML2 takes one flat network a physnet, which may have several subnets
-        segments.setdefault((_physnet(each), _segment_id(each)), []).append(each)
+    for network in networks:  # ML2 takes one flat network per physnet, which may have several subnets.
+        segments.setdefault((_physnet(network), _segment_id(network)), []).append(network)
     predefined = {group[0].name: _predefined(group) for group in segments.values()}
     return {
         "neutron_settings": {"L2": layer_2, "L3": {"use_namespaces": True}, "predefined_networks": predefined}
@@ -57,18 +57,18 @@ def neutron_settings(site: Site, topology: Topology, rack: Rack | None) -> Docum
 
 
 def _purposes(fuel: Fuel, topology: Topology) -> tuple[str, ...]:
-    """By default, all but those of the hosts themselves and of their BMCs."""
+    """Returns the purposes that Neutron is given: by default, all but the hosts' own and their BMCs'."""
     if fuel.purposes is not None:
         return fuel.purposes
     return tuple(
         purpose
         for purpose, pool in topology.pools.items()
-        if purpose not in _HOSTS_OWN and not any(each.dhcp for each in pool.networks)
+        if purpose not in _HOSTS_OWN and not any(network.dhcp for network in pool.networks)
     )
 
 
 def _has_trunk(site: Site) -> bool:
-    return any(each.carried(TENANT_TRUNK) for layout in site.layouts for each in layout)
+    return any(interface.carried(TENANT_TRUNK) for layout in site.layouts for interface in layout)
 
 
 def _physnet(network: Network) -> str:
@@ -76,7 +76,7 @@ def _physnet(network: Network) -> str:
 
 
 def _segment_id(network: Network) -> int | None:
-    """A role's bridge gets its network untagged, so there Neutron must add no tag of its own."""
+    """Returns a tenant network's VLAN. Any other reaches its bridge untagged, so Neutron adds no tag."""
     return (network.vlan_id or None) if network.tag.purpose == TENANT_TRUNK else None
 
 
@@ -93,7 +93,7 @@ def _predefined(networks: list[Network]) -> Document:
 
 
 def _layer_3(network: Network) -> Document:
-    floating = next((each for each in network.ranges if FLOATING in each.tags), None)
+    floating = next((span for span in network.ranges if FLOATING in span.tags), None)
     return {
         "subnet": str(network.subnet),
         "gateway": str(network.gateways[0]) if network.gateways else None,

@@ -13,6 +13,6 @@ DAEMONS: dict[str, Callable[[Subnet], str]] = {
 
 
 def ntp_settings(daemon: str, topology: Topology) -> Iterator[str]:
-    pool = topology.pools.get(ADMIN)
     yield "# Every admin subnet may ask for the time."
-    yield from (DAEMONS[daemon](network.subnet) for network in (pool.networks if pool else ()))
+    if pool := topology.pools.get(ADMIN):
+        yield from (DAEMONS[daemon](network.subnet) for network in pool.networks)

@@ -13,7 +13,7 @@ from booter.model.rules import Rule
 from booter.model.site import Site
 from booter.model.topology import Topology
 
-UNKNOWN_VLAN = "<VLAN>"  # so that pasting it fails, in place of configuring another interface
+UNKNOWN_VLAN = "<VLAN>"  # Pasting this fails, where a guess might configure another interface.
 UNKNOWN_SWITCH = "<SWITCH>"
 
 
@@ -37,7 +37,7 @@ class _Relay(Struct, frozen=True):
 
     def interfaces(self, prefix: str) -> Sequence[str]:
         return self.named or list(
-            dict.fromkeys(f"{prefix}{each.vlan_id or UNKNOWN_VLAN}" for each in self.networks)
+            dict.fromkeys(f"{prefix}{network.vlan_id or UNKNOWN_VLAN}" for network in self.networks)
         )
 
 
@@ -45,7 +45,7 @@ def _dhcrelay(relay: _Relay) -> Iterator[str]:
     flags = [f"-iu {name}" for name in relay.uplinks]
     if flags:
         flags += [f"-id {name}" for name in relay.interfaces("vlan")]
-    else:  # it takes replies only on interfaces that it listens on
+    else:  # It takes replies only on interfaces that it listens on.
         yield "# This relays from every interface. Narrow that with --uplink and --interface."
     yield " ".join(["dhcrelay -4 -a", *flags, *relay.helpers])
 
@@ -165,6 +165,7 @@ def relay_settings(
     interfaces: Sequence[str],
     uplinks: Sequence[str],
 ) -> Iterator[str]:
+    """Yields the lines that set up the relay of every rack, or of `only` that one."""
     comment, render = VENDORS[vendor]
     racks = [only] if only else sorted(topology.racks.values(), key=lambda rack: natural_order(rack.id))
     if not racks:
@@ -172,10 +173,11 @@ def relay_settings(
     ports = _ports_by_rack(site, topology)
     naming_rules = [rule for rule in site.rules.all if rule.hostname]
     for at, rack in enumerate(racks):
-        networks = [each for each in topology.networks_in(rack) if each.dhcp]
+        networks = [network for network in topology.networks_in(rack) if network.dhcp]
         switches = f" ({', '.join(rack.switches)})" if rack.switches else ""
-        subnets = ", ".join(str(each.subnet) for each in networks) or "no network gives leases"
-        yield from [""] * bool(at)
+        subnets = ", ".join(str(network.subnet) for network in networks) or "no network gives leases"
+        if at:
+            yield ""
         yield f"{comment} Rack {rack.id}{switches}: {subnets}"
         if networks:
             helpers = [str(ip) for ip in rack.ip_helpers or (site.server.address,)]

@@ -1,1 +1,1 @@
-"""A node's NICs -> the documents that it configures its network from."""
+"""Turns a node's NICs into the documents that it configures its network from."""

@@ -16,6 +16,7 @@ _BRIDGES = {ADMIN: "br-fw-admin", EXTERNAL: "br-ex", "management": "br-mgmt", TE
 
 
 def bridge_of(purpose: str, fuel: Fuel) -> str:
+    """Returns the name of the bridge that carries a purpose."""
     named = {**_BRIDGES, **fuel.bridges}
     return named.get(purpose) or _free_name(f"br-{purpose}", set(named.values()))
 
@@ -52,7 +53,9 @@ def network_scheme(host: Host, fuel: Fuel) -> Document:
             for nic in host.nics
         },
         "endpoints": {
-            bridge: _endpoint([each for leg in legs if leg.bridge == bridge for each in leg.attachments])
+            bridge: _endpoint(
+                [attachment for leg in legs if leg.bridge == bridge for attachment in leg.attachments]
+            )
             for bridge in bridges
         },
         "roles": roles,
@@ -63,20 +66,24 @@ def network_scheme(host: Host, fuel: Fuel) -> Document:
 
 def _legs(host: Host) -> list[_Leg]:
     grouped: dict[tuple[str, str, int], list[Attachment]] = {}
-    for each in host.attachments:
-        grouped.setdefault((each.network.tag.purpose, each.interface, each.vlan_id), []).append(each)
+    for attachment in host.attachments:
+        grouped.setdefault(
+            (attachment.network.tag.purpose, attachment.interface, attachment.vlan_id), []
+        ).append(attachment)
     legs = [_Leg(*key, group) for key, group in grouped.items()]
-    return legs + [_Leg(each.purpose, each.interface, each.vlan_id, []) for each in host.unaddressed]
+    return legs + [_Leg(bare.purpose, bare.interface, bare.vlan_id, []) for bare in host.unaddressed]
 
 
 def _name_bridges(legs: list[_Leg], fuel: Fuel) -> dict[str, str]:
-    """Returns the roles. A purpose on a second link gets a second bridge: one for both would be a loop."""
+    """Names each leg's bridge, and returns the bridges by role.
+
+    A purpose on a second link gets a second bridge, since one for both would be a loop.
+    """
     roles: dict[str, _Leg] = {}
     named = {**_ROLES, **fuel.roles}
     for leg in legs:
-        role = named.get(
-            leg.purpose, hashed_name(leg.purpose) if leg.purpose in named.values() else leg.purpose
-        )
+        own_name = hashed_name(leg.purpose) if leg.purpose in named.values() else leg.purpose
+        role = named.get(leg.purpose, own_name)
         leg.bridge = bridge_of(leg.purpose, fuel)
         if role in roles:
             role = f"{role}-{leg.link}"
@@ -93,14 +100,18 @@ def _name_bridges(legs: list[_Leg], fuel: Fuel) -> dict[str, str]:
 def _ovs_steps(host: Host, legs: list[_Leg]) -> list[Document]:
     members = {name for bond in host.bonds for name in bond.members}
     role_bridges = {leg.bridge for leg in legs}
-    links = [each for each in (*host.nics, *host.bonds) if each.name not in members]
+    links = [link for link in (*host.nics, *host.bonds) if link.name not in members]
     bridges = {link.name: _free_name(f"br-{link.name}", role_bridges) for link in links}
     steps: list[Document] = []
     for link in links:
         steps += [{"action": "add-br", "name": bridges[link.name]}, _join(link, bridges[link.name])]
     for leg in legs:
-        vlans = {} if leg.vlan_id is None else {"tags": [leg.vlan_id, 0]} if leg.vlan_id else {"trunks": [0]}
-        steps.append({"action": "add-patch", "bridges": [bridges[leg.interface], leg.bridge], **vlans})
+        patch: Document = {"action": "add-patch", "bridges": [bridges[leg.interface], leg.bridge]}
+        if leg.vlan_id:
+            patch["tags"] = [leg.vlan_id, 0]
+        elif leg.vlan_id == 0:
+            patch["trunks"] = [0]
+        steps.append(patch)
     return steps
 
 
@@ -128,14 +139,14 @@ def _join(link: Interface, bridge: str | None) -> Document:
 
 
 def _endpoint(attachments: list[Attachment]) -> Document:
-    endpoint: Document = {"IP": [cidr for each in attachments for cidr in each.cidrs] or "none"}
+    endpoint: Document = {"IP": [cidr for attachment in attachments for cidr in attachment.cidrs] or "none"}
     routes = [
         {"net": str(route.destination), "via": str(route.via)}
-        for each in attachments
-        for route in each.routes
+        for attachment in attachments
+        for route in attachment.routes
     ]
-    gateways = sorted(filter(None, (each.default_gateway for each in attachments)))
-    if gateways:  # the key holds one, so beside IPv4's the other is a route
+    gateways = sorted(filter(None, (attachment.default_gateway for attachment in attachments)))
+    if gateways:  # The key holds only one, so beside IPv4's gateway IPv6's becomes a route.
         endpoint["gateway"] = str(gateways[0])
         routes += [{"net": "::/0", "via": str(ip)} for ip in gateways[1:]]
     return endpoint | ({"routes": routes} if routes else {})

@@ -16,10 +16,10 @@ def meta_data(host: Host) -> Document:
 
 
 def network_config(host: Host) -> Document:
-    """Version 1, which cloud-init translates for every renderer; version 2 is netplan's own."""
+    """Returns network-config in version 1, which cloud-init translates for every renderer."""
 
     def link(kind: str, name: str, mac: str | None, mtu: int | None, **more: object) -> Document:
-        subnets = [subnet for each in host.on(name) for subnet in _subnets(each)]
+        subnets = [subnet for attachment in host.on(name) for subnet in _subnets(attachment)]
         return {"type": kind, "name": name} | known(mac_address=mac, mtu=mtu, **more, subnets=subnets)
 
     config = [

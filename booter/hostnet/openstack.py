@@ -44,12 +44,12 @@ def network_data(host: Host, version: str) -> Document:
             for vlan in host.vlans
         ),
     ]
-    entries = [entry for each in host.attachments for entry in _entries(each, version)]
+    entries = [entry for attachment in host.attachments for entry in _entries(attachment, version)]
     return {
         "links": links,
         "networks": [{"id": f"network{number}"} | entry for number, entry in enumerate(entries)],
         # cloud-init takes every service here for a name server, so NTP has no place among them.
-        "services": _services(ip for each in host.attachments for ip in each.network.resolvers),
+        "services": _services(ip for attachment in host.attachments for ip in attachment.network.resolvers),
     }
 
 
@@ -84,7 +84,7 @@ def _entries(attachment: Attachment, version: str) -> list[Document]:
     )
     main: Document = first | {"routes": routes, "services": _services(network.resolvers)}
     main |= known(dns_search=[network.domain] if network.domain else None)
-    if version != LATEST:  # cloud-init asks for a dated version, and ignores ip_addresses
+    if version != LATEST:  # cloud-init asks for a dated version, and ignores ip_addresses.
         return [main, *others]
     return [
         main | {"ip_addresses": [{"address": str(ip), "netmask": netmask} for ip in attachment.addresses]}

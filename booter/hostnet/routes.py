@@ -23,6 +23,7 @@ class Attachment:
 
     @property
     def gateway(self) -> Ip | None:
+        """The next hop of the network's own default route, or else the node's first gateway."""
         own = [route.via for route in self.network.routes if not route.destination.prefix]
         return next(iter([*own, *self.network.gateways_for(self.addresses[0])]), None)
 
@@ -32,8 +33,8 @@ class Attachment:
 
 
 def with_routes(attachments: list[Attachment], topology: Topology, server: Ip) -> tuple[Attachment, ...]:
-    """A destination is routed once, by the first network that leads there."""
-    covered = {each.network.subnet for each in attachments}
+    """Gives the attachments their routes. A destination goes by the first network that leads there."""
+    covered = {attachment.network.subnet for attachment in attachments}
     routes: list[list[Route]] = [[] for _ in attachments]
 
     def add(at: int, route: Route) -> None:
@@ -41,34 +42,39 @@ def with_routes(attachments: list[Attachment], topology: Topology, server: Ip) -
             covered.add(route.destination)
             routes[at].append(route)
 
-    for at, each in enumerate(attachments):
-        for route in each.network.routes:
+    for at, attachment in enumerate(attachments):
+        for route in attachment.network.routes:
             add(at, route)
-    routers = [(at, each, gateway) for at, each in enumerate(attachments) if (gateway := each.gateway)]
-    for at, each, gateway in routers:
-        pool = topology.pools.get(each.network.tag.purpose)
-        for block in pool.blocks if pool else ():
+    routers = [
+        (at, attachment, attachment.gateway)
+        for at, attachment in enumerate(attachments)
+        if attachment.gateway
+    ]
+    for at, attachment, gateway in routers:
+        pool = topology.pools.get(attachment.network.tag.purpose)
+        if pool is None:
+            continue
+        for block in pool.blocks:
             if block.is_v4 == gateway.is_v4:
                 add(at, Route(block, gateway))
 
     defaults: dict[int, Attachment] = {}
-    for _, each, _ in sorted(routers, key=lambda router: _default_route_rank(router[1])):
-        defaults.setdefault(each.network.family, each)
-    for at, each, gateway in routers:
+    for _, attachment, _ in sorted(routers, key=lambda router: _default_route_rank(router[1])):
+        defaults.setdefault(attachment.network.family, attachment)
+    for at, attachment, gateway in routers:
         # Once the default route leads elsewhere, nothing else may lead to booter and to admin's servers.
-        if each.network.tag.purpose == ADMIN and defaults[each.network.family].network.tag.purpose != ADMIN:
-            for ip in (server, *each.network.resolvers, *each.network.ntp_servers):
+        network = attachment.network
+        if network.tag.purpose == ADMIN and defaults[network.family].network.tag.purpose != ADMIN:
+            for ip in (server, *network.resolvers, *network.ntp_servers):
                 if ip.is_v4 == gateway.is_v4 and all(ip not in subnet for subnet in covered):
                     add(at, Route(Subnet.of(ip), gateway))
 
-    return tuple(
-        replace(
-            each,
-            routes=tuple(own),
-            default_gateway=each.gateway if defaults.get(each.network.family) is each else None,
-        )
-        for each, own in zip(attachments, routes, strict=True)
-    )
+    routed = []
+    for attachment, own in zip(attachments, routes, strict=True):
+        is_default = defaults.get(attachment.network.family) is attachment
+        default_gateway = attachment.gateway if is_default else None
+        routed.append(replace(attachment, routes=tuple(own), default_gateway=default_gateway))
+    return tuple(routed)
 
 
 def _default_route_rank(attachment: Attachment) -> tuple[bool, bool, bool]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 
 def known(**values: object) -> dict[str, Any]:
-    """Without the keys that have nothing to say."""
+    """Returns the keyword arguments that are not empty."""
     return {key: value for key, value in values.items() if value}
 
 
@@ -18,6 +18,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 class Rendered(Struct, frozen=True):
+    """A document as text."""
+
     text: str
     document: object = None  # the same as data, where the text is JSON or YAML
 

@@ -10,12 +10,15 @@ Variables = dict[str, object]
 
 
 def network_variables(host: Host, boot_ip: Ip) -> dict[str, Variables]:
-    """By purpose, with _v6 for IPv6, and _2 and so on for any more. The one that it boots on is `admin`."""
+    """Returns the networks by purpose, with _v6 for IPv6, and _2 and so on for any more.
+
+    The one that the node boots on is `admin`.
+    """
     networks: dict[str, Variables] = {}
-    for each in sorted(host.attachments, key=lambda each: boot_ip not in each.addresses):
-        base = each.network.tag.purpose + ("" if each.network.subnet.is_v4 else "_v6")
+    for attachment in sorted(host.attachments, key=lambda other: boot_ip not in other.addresses):
+        base = attachment.network.tag.purpose + ("" if attachment.network.subnet.is_v4 else "_v6")
         names = (f"{base}_{number}" if number > 1 else base for number in count(1))
-        networks[next(name for name in names if name not in networks)] = _network(each, boot_ip)
+        networks[next(name for name in names if name not in networks)] = _network(attachment, boot_ip)
     return networks
 
 
@@ -32,7 +35,7 @@ def _network(attachment: Attachment, boot_ip: Ip) -> Variables:
         "netmask": str(network.subnet.mask),
         "gateway": str(gateway) if gateway else None,
         "has_default_route": attachment.default_gateway is not None,
-        "routes": [{"to": str(each.destination), "via": str(each.via)} for each in attachment.routes],
+        "routes": [{"to": str(route.destination), "via": str(route.via)} for route in attachment.routes],
         "resolvers": [str(ip) for ip in network.resolvers],
         "ntp_servers": [str(ip) for ip in network.ntp_servers],
         "domain": network.domain,
@@ -46,11 +49,11 @@ def _network(attachment: Attachment, boot_ip: Ip) -> Variables:
 def interface_variables(host: Host) -> list[Variables]:
     return [
         {
-            "name": each.name,
-            "mac": each.mac,
-            "mtu": each.mtu,
-            "bond": list(each.members),
-            "mode": each.mode.value if each.members else None,
+            "name": interface.name,
+            "mac": interface.mac,
+            "mtu": interface.mtu,
+            "bond": list(interface.members),
+            "mode": interface.mode.value if interface.members else None,
         }
-        for each in (*host.nics, *host.bonds)
+        for interface in (*host.nics, *host.bonds)
     ]
