@@ -22,10 +22,11 @@ class CnapiClient(Client):
         super().__init__(Service("CNAPI", url, keep_alive=keep_alive, max_reads=max_reads, meters=meters))
 
     async def boot_document(self, server: str) -> dict[str, Any]:
+        """Returns a server's boot parameters as CNAPI gives them."""
         return await self._service.get(f"/boot/{quote(server, safe='')}")
 
     async def boot_params(self, server: str | None) -> BootRecord:
-        """The server's own, or the default for no server or one that CNAPI does not know."""
+        """Returns the server's boot parameters, or the default ones if CNAPI knows no such server."""
         document = None
         try:
             document = await self.boot_document(server) if server else None
@@ -39,6 +40,6 @@ class CnapiClient(Client):
         return await self._service.get_all("/servers", ServerRecord, query)
 
     async def platforms(self) -> dict[str, PlatformRecord]:
-        """Slow: each call runs a script on the head node."""
+        """Lists the platforms by their stamps. It is slow, since CNAPI runs a script each time."""
         listed = await self._service.get("/platforms", {"os": "true"}, is_slow=True)
-        return {stamp: self._service.read(each, PlatformRecord) for stamp, each in listed.items()}
+        return {stamp: self._service.read(platform, PlatformRecord) for stamp, platform in listed.items()}

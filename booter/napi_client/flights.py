@@ -21,7 +21,7 @@ class SingleFlight(Generic[T]):
         return key in self._tasks
 
     def start(self, key: Hashable, call: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
-        """The call for `key` that is under way, or a new one."""
+        """Returns the call for `key` that is under way, or starts one."""
         task = self._tasks.get(key)
         if task is None or task.done():
             if len(self._tasks) >= MAX_FLIGHTS:
@@ -30,16 +30,17 @@ class SingleFlight(Generic[T]):
             task.add_done_callback(partial(self._land, key))
         return task
 
-    async def wait(self, task: asyncio.Task[T], patience: float) -> T:
-        """The call goes on after a caller's patience has run out."""
+    async def wait(self, task: asyncio.Task[T], timeout: float) -> T:
+        """Returns the call's result. After `timeout` it raises UpstreamError, but the call goes on."""
         if not task.done():
-            await asyncio.wait([task], timeout=patience)
+            await asyncio.wait([task], timeout=timeout)
         if not task.done():
             raise UpstreamError(f"{self._service} has not answered in time")
         return task.result()
 
-    async def share(self, key: Hashable, call: Callable[[], Coroutine[Any, Any, T]], patience: float) -> T:
-        return await self.wait(self.start(key, call), patience)
+    async def share(self, key: Hashable, call: Callable[[], Coroutine[Any, Any, T]], timeout: float) -> T:
+        """Joins or starts the call for `key`, and waits for it."""
+        return await self.wait(self.start(key, call), timeout)
 
     async def cancel(self) -> None:
         tasks = list(self._tasks.values())
@@ -51,4 +52,4 @@ class SingleFlight(Generic[T]):
         if self._tasks.get(key) is task:
             del self._tasks[key]
         if not task.cancelled():
-            task.exception()  # every caller may have left, and asyncio would log it as unheard
+            task.exception()  # Every caller may have left, and asyncio would log it as never retrieved.

@@ -16,8 +16,8 @@ _FILTERABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def look_up(service: str, url: str, paths: Sequence[str], name: str | None) -> list[Any]:
-    """The object at the first path that has one; with `name`, all that the paths list under it."""
-    with ThreadPoolExecutor(1) as thread:  # the caller's own thread may be running a loop
+    """Returns the object at the first path that has one, or with `name` all that the paths list under it."""
+    with ThreadPoolExecutor(1) as thread:  # The caller's own thread may be running a loop.
         return thread.submit(asyncio.run, _look_up(service, url, paths, name)).result()
 
 

@@ -76,6 +76,7 @@ class NapiClient(Client):
         return await self._service.get_all("/nic_tags", TagRecord, {})
 
     async def require_nic(self, mac: Mac) -> NicRecord:
+        """Returns a NIC, or raises Rejection if NAPI has none with that MAC."""
         return self._service.read(await self._service.get(_nic_path(mac)), NicRecord)
 
     async def get_nic(self, mac: Mac) -> NicRecord | None:
@@ -100,7 +101,7 @@ class NapiClient(Client):
         return await self._service.get_all("/aggregations", AggregationRecord, {"belongs_to_uuid": server})
 
     async def provision_nic(self, mac: Mac, pool_or_network: str, nic_tag: str, *, boots: bool) -> NicRecord:
-        """NAPI chooses the address: it does not protect a chosen one from a second new node."""
+        """Creates a NIC. NAPI chooses its address, since it would not protect one that we chose."""
         body = {
             "mac": mac,
             "owner_uuid": self._admin_uuid,
@@ -113,12 +114,15 @@ class NapiClient(Client):
         return await self._service.write("POST", path, body, NicRecord)
 
     async def give_address(self, mac: Mac, pool_or_network: str, nic_tag: str) -> NicRecord:
-        """For a NIC that has none."""
+        """Has NAPI choose an address for a NIC that has none."""
         body = {"network_uuid": pool_or_network, "nic_tag": nic_tag}
         return await self._service.write("PUT", _nic_path(mac), body, NicRecord)
 
     async def take_over_address(self, mac: Mac, model: NicRecord, provides: list[str]) -> NicRecord:
-        """Without `ip`, NAPI would change the NIC's tag and leave it on the old network."""
+        """Moves a NIC to the network and the address that `model` had.
+
+        Without `ip`, NAPI would change the NIC's tag and leave it on the old network.
+        """
         body = {
             "network_uuid": model.network_uuid,
             "ip": model.ip,
@@ -131,10 +135,11 @@ class NapiClient(Client):
         await self._service.delete(_nic_path(mac))
 
     def is_unclaimed(self, nic: NicRecord) -> bool:
-        """True of a NIC as booter provisions it, until a server takes it over."""
+        """Whether a NIC is still as booter provisions it, and no server has taken it over."""
         return nic.belongs_to_type == "other" and nic.belongs_to_uuid == self._admin_uuid
 
     def server_of(self, nic: NicRecord) -> str | None:
+        """Returns the UUID of what a NIC belongs to, unless that is only the admin user."""
         return None if nic.belongs_to_uuid in ("", self._admin_uuid) else nic.belongs_to_uuid
 
 

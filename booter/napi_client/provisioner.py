@@ -35,7 +35,7 @@ class Provisioner:
             return await self._provision(mac, pool_or_network, nic_tag, exists, boots)
 
     async def move(self, nic: NicRecord, pool_or_network: str, nic_tag: str) -> NicRecord:
-        """Give a NIC an address in another network, and keep all else about it.
+        """Gives a NIC an address in another network, and keep all else about it.
 
         Deleting it and provisioning anew would lose a server's NIC if the second step failed. But NAPI
         moves a NIC only to a given address, and does not check that it is free. So a scout NIC is
@@ -44,9 +44,9 @@ class Provisioner:
         scout_mac = made_up_mac(0x06, nic.key)
         provides = [nic_tag if tag == nic.nic_tag else tag for tag in nic.nic_tags_provided]
         async with self._one_move, AsyncExitStack() as slots:
-            for _ in range(MAX_PER_NETWORK):  # no new node may take that address meanwhile
+            for _ in range(MAX_PER_NETWORK):  # No new node may take that address meanwhile.
                 await slots.enter_async_context(self._by_tag[nic_tag])
-            if left_over := await self._client.get_nic(scout_mac):  # from a move that broke off
+            if left_over := await self._client.get_nic(scout_mac):  # An earlier move broke off.
                 if not self._client.is_unclaimed(left_over):
                     raise UpstreamError(f"a move borrows the MAC {scout_mac}, which is in use in NAPI")
                 await self._client.delete_nic(scout_mac)

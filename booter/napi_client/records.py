@@ -22,7 +22,7 @@ class Verbatim(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @classmethod
     def of(cls, document: Any) -> Self:
-        """Raises msgspec.ValidationError."""
+        """Checks a document, and keeps it. Raises msgspec.ValidationError."""
         if _is_deeper(document, MAX_DOCUMENT_DEPTH):
             raise msgspec.ValidationError(f"nested more than {MAX_DOCUMENT_DEPTH} deep")
         return msgspec.structs.replace(msgspec.convert(document, cls), document=document)
@@ -100,22 +100,23 @@ class NetworkRecord(Verbatim, frozen=True):
     vlan_id: int | None = None
 
     def is_open_to(self, owner: str | None) -> bool:
+        """Whether that owner may have NICs on it. A network without owners is open to all."""
         return owner in (self.document.get("owner_uuids") or [owner])
 
     def to_boot_network(self, name: str) -> Network:
-        """Raises ValueError for a network that cannot boot nodes."""
+        """Does what `to_network` does, but raises ValueError if it cannot boot nodes."""
         if not (network := self.to_network(name)).dhcp:
             raise ValueError("it is not an IPv4 network tagged admin or admin_rack_ID")
         return network
 
     def to_network(self, name: str) -> Network:
-        """Raises ValueError."""
+        """Converts it to booter's own Network. Raises ValueError."""
         tag, subnet = NicTag.parse(self.nic_tag), Subnet.parse(self.subnet)
         start = Ip.parse(self.provision_start_ip) if self.provision_start_ip else subnet.first
         end = Ip.parse(self.provision_end_ip) if self.provision_end_ip else subnet.last
         routes = []
         for destination, via in self.routes.items():
-            with suppress(ValueError):  # a next hop that is no address has no form in DHCP
+            with suppress(ValueError):  # A next hop that is no address has no form in DHCP.
                 routes.append(Route(Subnet.parse(destination), Ip.parse(via)))
         return Network(
             name,
@@ -173,6 +174,8 @@ class ModuleRecord(Struct, frozen=True):
 
 
 class BootRecord(Verbatim, frozen=True):
+    """A server's boot parameters in CNAPI."""
+
     platform: str
     kernel_args: dict[str, Any] | None = None
     kernel_flags: dict[str, Any] | None = None

@@ -17,6 +17,8 @@ from booter.turns import in_batches
 
 
 class Silence:
+    """Measures how long a service has kept all of its callers waiting."""
+
     def __init__(self) -> None:
         self._unanswered = 0
         self._since = 0.0
@@ -31,6 +33,7 @@ class Silence:
 
     @contextmanager
     def asking(self) -> Iterator[None]:
+        """Counts a call as unanswered while it runs."""
         if not self._unanswered:
             self.end()
         self._unanswered += 1
@@ -47,29 +50,31 @@ MAX_READS_IN_FLIGHT = 16
 READ_TIMEOUT_SECONDS = 10.0
 WRITE_TIMEOUT_SECONDS = 15.0
 MAX_ANSWER_BYTES = 16 << 20
-PAGE_SIZE = 1000  # the services' most; they cut a list there without saying so
+PAGE_SIZE = 1000  # The services cut a list here without saying so.
 MAX_PAGES = 500
 
 
 class UpstreamError(BooterError):
-    """No usable answer. After a write, nobody knows whether it took effect."""
+    """A service gave no usable answer. After a write, nobody knows whether it took effect."""
 
 
 class Rejection(UpstreamError):
     """The service understood, and said no."""
 
     def __init__(self, service: str, call: str, status: int, error: ErrorRecord) -> None:
-        causes = "; ".join(each.message for each in error.errors) or error.message
+        causes = "; ".join(cause.message for cause in error.errors) or error.message
         super().__init__(f"{service} answered {call} with {status} {error.code}: {causes}")
         self.is_not_found = status == 404 and error.code == "ResourceNotFound"
-        self.is_duplicate = any(each.code == "Duplicate" for each in error.errors)
+        self.is_duplicate = any(cause.code == "Duplicate" for cause in error.errors)
         # A full network has its own code; a full pool has only this sentence.
         self.is_full = error.code == "SubnetFull" or any(
-            each.message.endswith("are full") for each in error.errors
+            cause.message.endswith("are full") for cause in error.errors
         )
 
 
 class Service:
+    """The HTTP session with one service. Its calls raise UpstreamError."""
+
     def __init__(
         self, name: str, url: str, *, keep_alive: bool, max_reads: int, meters: Meters | None = None
     ) -> None:
@@ -77,11 +82,11 @@ class Service:
         self._name = name
         self._calls = meters.upstreams[name.lower()] if meters else Calls()
         given = URL(url)
-        self._url = str(given.with_user(None)).rstrip("/")  # so that no error's text holds the password
+        self._url = str(given.with_user(None)).rstrip("/")  # No error's text may hold the password.
         headers = {}
         if given.user or given.password:
             headers["Authorization"] = aiohttp.encode_basic_auth(given.user or "", given.password or "")
-        connector = aiohttp.TCPConnector(force_close=not keep_alive, limit=0)  # the callers set the limits
+        connector = aiohttp.TCPConnector(force_close=not keep_alive, limit=0)  # The callers set limits.
         self._session = aiohttp.ClientSession(connector=connector, headers=headers)
         self._reads = asyncio.Semaphore(max_reads)
 
@@ -91,16 +96,17 @@ class Service:
     async def get(
         self, path: str, query: dict[str, str] | None = None, *, is_slow: bool = False
     ) -> dict[str, Any]:
-        """`is_slow` marks a call that takes long even when the service is well."""
+        """Returns one object. `is_slow` marks a call that takes long even when the service is well."""
         return await self._get(path, dict[str, Any], query, is_slow=is_slow)
 
     async def get_all(self, path: str, kind: type[V], query: dict[str, str]) -> list[V]:
+        """Returns every item of a list, which it reads page by page."""
         items: list[V] = []
         for _ in range(MAX_PAGES):
             paging = {"limit": str(PAGE_SIZE), "offset": str(len(items))}
             page = await self._get(path, list[dict[str, Any]], query | paging)
             async for some in in_batches(page):
-                items += [self.read(each, kind) for each in some]
+                items += [self.read(document, kind) for document in some]
             if len(page) < PAGE_SIZE:
                 return items
         raise UpstreamError(f"{self._name}'s {path} lists more than the limit of {MAX_PAGES * PAGE_SIZE}")
@@ -112,6 +118,7 @@ class Service:
         await self._call("DELETE", path)
 
     def read(self, document: object, kind: type[V]) -> V:
+        """Checks a document that came from this service."""
         try:
             return kind.of(document)
         except msgspec.ValidationError as error:
@@ -137,7 +144,7 @@ class Service:
     async def _exchange(
         self, method: str, path: str, query: dict[str, str] | None, body: object
     ) -> tuple[int, bytearray]:
-        """The status and body of a yes or a no. Anything else is the service's failure."""
+        """Returns the status and body of a yes or a no. Anything else is the service's failure."""
         call, who = f"{method} {path}", f"{self._name} at {self._url}"
         seconds = READ_TIMEOUT_SECONDS if method == "GET" else WRITE_TIMEOUT_SECONDS
         data = bytearray()
@@ -154,7 +161,7 @@ class Service:
                         raise UpstreamError(f"{who} answered {call} with over {MAX_ANSWER_BYTES >> 20} MiB")
         except TimeoutError:
             raise UpstreamError(f"{who} did not answer {call} in {seconds:g} s") from None
-        except aiohttp.ClientResponseError as error:  # its text quotes the answer, which may hold secrets
+        except aiohttp.ClientResponseError as error:  # Its text quotes the answer, which may hold secrets.
             raise UpstreamError(f"{who} did not answer {call} in HTTP") from error
         except aiohttp.ClientError as error:
             raise UpstreamError(f"cannot reach {who}: {error}") from error
@@ -177,7 +184,7 @@ class Service:
 
 
 class Client:
-    """The calls of one service."""
+    """The base of the classes that have one service's calls."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

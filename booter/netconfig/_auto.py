@@ -12,7 +12,7 @@ AutoMetadata = dict[str, str | list[str]]
 
 
 def node_auto_metadata(node: Object | str, services: Services | None = None) -> AutoMetadata:
-    """For a compute node's global zone: `ADMIN_IP`, `ADMIN_IPS`, `SERVER_UUID` and the rest."""
+    """Returns `ADMIN_IP`, `ADMIN_IPS`, `SERVER_UUID` and the rest for a compute node's global zone."""
     sysinfo = sysinfo_of(node, services)
     addresses: list[tuple[str | None, str | None]] = [
         (tag, link.ip4addr)
@@ -26,7 +26,7 @@ def node_auto_metadata(node: Object | str, services: Services | None = None) -> 
 
 
 def vm_auto_metadata(vm: VmSource, services: Services | None = None) -> AutoMetadata:
-    """For a zone: the same, with `INSTANCE_UUID` and `PRIMARY_IP`."""
+    """Returns the keys of `node_auto_metadata` for a zone, with `INSTANCE_UUID` and `PRIMARY_IP`."""
     zone = vm_of(vm, services)
     names = {
         "ZONENAME": zone.zonename or zone.uuid,
@@ -42,7 +42,7 @@ def vm_auto_metadata(vm: VmSource, services: Services | None = None) -> AutoMeta
 def _metadata(
     names: Mapping[str, str | None], addresses: Iterable[tuple[str | None, str | None]]
 ) -> AutoMetadata:
-    """The last address of a tag wins its `_IP`."""
+    """Adds `TAG_IP` and `TAG_IPS` to the names. The last address of a tag is its `TAG_IP`."""
     metadata: AutoMetadata = {key: value for key, value in names.items() if value}
     every: dict[str, dict[str, None]] = {}
     for tag, address in addresses:

@@ -29,10 +29,10 @@ def is_address(text: str) -> bool:
 
 
 def first_on(nics: Sequence[Nic], purpose: str, what: Literal["ip", "mac"], subject: str) -> str:
-    """The first NIC in the list counts; a rack's tag has no priority."""
-    nic = next((each for each in nics if tag_is(each.tag, purpose)), None)
+    """Returns the IP or the MAC of the first NIC with that purpose. A rack's tag has no priority."""
+    nic = next((nic for nic in nics if tag_is(nic.tag, purpose)), None)
     if nic is None:
-        tags = choices(dict.fromkeys(each.tag for each in nics if each.tag))
+        tags = choices(dict.fromkeys(nic.tag for nic in nics if nic.tag))
         raise NotOnNetwork(f"{subject} has no NIC on {purpose}; its nic tags are: {tags}")
     value = nic.ip if what == "ip" else nic.mac
     if not value or (what == "ip" and not is_address(value)):  # such as "dhcp"
@@ -41,12 +41,13 @@ def first_on(nics: Sequence[Nic], purpose: str, what: Literal["ip", "mac"], subj
 
 
 def purpose_of_nic(nics: Sequence[Nic], wanted: str, subject: str) -> str | None:
+    """Returns the reserved network of the NIC that has this name, address or MAC."""
     key = _spelled_alike(wanted)
-    found = [each for each in nics if key and key in (each.name, each.ip, _spelled_alike(each.mac or ""))]
+    found = [nic for nic in nics if key and key in (nic.name, nic.ip, _spelled_alike(nic.mac or ""))]
     if not found:
-        names = choices(dict.fromkeys(each.name or each.mac or "?" for each in nics))
+        names = choices(dict.fromkeys(nic.name or nic.mac or "?" for nic in nics))
         raise NotOnNetwork(f"{subject} has no NIC {wanted!r}; its NICs are: {names}")
-    return next((purpose for purpose in RESERVED for each in found if tag_is(each.tag, purpose)), None)
+    return next((purpose for purpose in RESERVED for nic in found if tag_is(nic.tag, purpose)), None)
 
 
 def _spelled_alike(text: str) -> str:

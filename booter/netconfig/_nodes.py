@@ -30,21 +30,21 @@ class Sysinfo(Struct):
     datacenter: str | None = field(default=None, name="Datacenter Name")
 
     def admin_nic(self) -> Nic | None:
-        """Found by the exact tag that the node names, as triton-netconfig does, and not by the tag rule."""
+        """Finds the admin NIC by the exact tag that the node names, as triton-netconfig does."""
         for name, link in self.links.items():
             if (self.admin_tag or ADMIN) in link.tags:
                 return Nic(name, ADMIN, link.mac, link.ip4addr)
         return None
 
     def virtual_nics(self) -> Iterator[Nic]:
-        """Each is named after its tag and one digit. Any other was made by hand."""
+        """Yields the VNICs that are named after their tag and one digit. Any other was made by hand."""
         for name, vnic in self.vnics.items():
             link = self.links.get(vnic.host or "")
             if re.fullmatch(r".+[0-9]", name) and link and name[:-1] in link.tags:
                 yield Nic(name, name[:-1], vnic.mac, vnic.ip4addr)
 
     def nics(self) -> list[Nic]:
-        """A link that carries admin has admin's address, whatever other tags it has."""
+        """Lists all NICs. The admin link's address counts for admin only, whatever other tags it has."""
         admin = self.admin_nic()
         others = [
             Nic(name, tag, link.mac, None if admin and name == admin.name else link.ip4addr)
@@ -56,6 +56,7 @@ class Sysinfo(Struct):
 
 
 def sysinfo_of(node: Object | str, services: Services | None) -> Sysinfo:
+    """Reads sysinfo, or CNAPI's record that holds it, or looks it up by the server's UUID."""
     document = by_uuid(node, services, "cnapi", "server", "servers") if isinstance(node, str) else node
     is_server = isinstance(document, Mapping) and "sysinfo" in document
     if (sysinfo := read(document["sysinfo"] if is_server else document, Sysinfo, "sysinfo")) == Sysinfo():
@@ -64,7 +65,7 @@ def sysinfo_of(node: Object | str, services: Services | None) -> Sysinfo:
 
 
 def node_ip(node: Object | str, purpose: str = ADMIN, services: Services | None = None) -> str:
-    """A compute node's address on a network. Raises NotOnNetwork.
+    """Returns a compute node's address on a network. Raises NotOnNetwork.
 
     `node` is its sysinfo, CNAPI's record of it or, with `services`, its UUID.
     """
@@ -72,13 +73,13 @@ def node_ip(node: Object | str, purpose: str = ADMIN, services: Services | None 
 
 
 def node_mac(node: Object | str, purpose: str = ADMIN, services: Services | None = None) -> str:
-    """The MAC of the NIC that has that address, or else of the link that carries the network."""
+    """Returns the MAC of a compute node's NIC on a network, or else of the link that carries the network."""
     sysinfo = sysinfo_of(node, services)
     return first_on(sysinfo.nics(), purpose, "mac", _subject(sysinfo, purpose))
 
 
 def node_nic_purpose(node: Object | str, nic: str, services: Services | None = None) -> str | None:
-    """The reserved network of one of its NICs, given by MAC, name or address. Raises NotOnNetwork."""
+    """Returns the reserved network of a node's NIC, given by MAC, name or address. Raises NotOnNetwork."""
     sysinfo = sysinfo_of(node, services)
     every = [
         Nic(name, tag, link.mac, link.ip4addr) for name, link in sysinfo.links.items() for tag in link.tags
@@ -88,20 +89,19 @@ def node_nic_purpose(node: Object | str, nic: str, services: Services | None = N
 
 
 def agent_ip(node: Object | str, services: Services | None = None) -> str:
-    """Where its agents listen: the admin address, except on a mock server that names another."""
+    """Returns where a node's agents listen: its admin address, unless a mock server names another."""
     sysinfo = sysinfo_of(node, services)
     return (sysinfo.system_type == "Virtual" and sysinfo.agent_ip) or _ip(sysinfo, ADMIN)
 
 
 def _ip(sysinfo: Sysinfo, purpose: str) -> str:
-    stated = sysinfo.admin_ip or ""  # which may be "dhcp"
+    stated = sysinfo.admin_ip or ""  # It may be "dhcp".
     if purpose.lower() == ADMIN and is_address(stated):
         return stated
     return first_on(sysinfo.nics(), purpose, "ip", _subject(sysinfo, purpose))
 
 
 def _subject(sysinfo: Sysinfo, purpose: str) -> str:
-    is_admin = purpose.lower() == ADMIN
-    return (
-        f"this sysinfo, whose Admin NIC Tag is {sysinfo.admin_tag or ADMIN}," if is_admin else "this sysinfo"
-    )
+    if purpose.lower() == ADMIN:
+        return f"this sysinfo, whose Admin NIC Tag is {sysinfo.admin_tag or ADMIN},"
+    return "this sysinfo"

@@ -21,19 +21,21 @@ class Question(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def answer(kind: str, question: Question, services: netconfig.Services | None) -> Any:
+    """Answers one of QUESTIONS about the one server or VM that `question` gives."""
     sources = (question.sysinfo, question.node, question.vm, question.vm_uuid)
-    if len(given := [each for each in sources if each is not None]) != 1:
+    given = [source for source in sources if source is not None]
+    if len(given) != 1:
         raise BadRequest("give one of sysinfo, vm, node and vm-uuid")
     subject: Any = given[0]
     is_node = question.sysinfo is not None or question.node is not None
     if kind == "auto":
-        return (netconfig.node_auto_metadata if is_node else netconfig.vm_auto_metadata)(subject, services)
+        auto_metadata = netconfig.node_auto_metadata if is_node else netconfig.vm_auto_metadata
+        return auto_metadata(subject, services)
     if kind == "nic":
-        return (netconfig.node_nic_purpose if is_node else netconfig.vm_nic_purpose)(
-            subject, question.nic, services
-        )
+        nic_purpose = netconfig.node_nic_purpose if is_node else netconfig.vm_nic_purpose
+        return nic_purpose(subject, question.nic, services)
     if kind == "ip":
-        return (netconfig.node_ip if is_node else netconfig.vm_ip)(
-            subject, question.purpose.strip(), services
-        )
-    return (netconfig.node_mac if is_node else netconfig.vm_mac)(subject, question.purpose.strip(), services)
+        find = netconfig.node_ip if is_node else netconfig.vm_ip
+    else:
+        find = netconfig.node_mac if is_node else netconfig.vm_mac
+    return find(subject, question.purpose.strip(), services)

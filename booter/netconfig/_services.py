@@ -1,4 +1,4 @@
-"""From a UUID to its object. The HTTP client is loaded only when one is asked for."""
+"""Looks an object up by its UUID. The HTTP client is loaded only when that is needed."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ import msgspec
 from booter.model.refusal import BooterError
 from booter.netconfig._errors import BadDocument, LookupFailed
 
-if TYPE_CHECKING:  # a caller that has its object needs none of the site's model
+if TYPE_CHECKING:  # A caller that has its object needs none of the site's model.
     from booter.model.site import Site
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Services:
-    """Where to ask. Each URL may be left out until something needs it."""
+    """The URLs of Triton's services. Each may be left out until something needs it."""
 
     napi: str | None = field(default=None, repr=False)  # a URL may hold a password
     cnapi: str | None = field(default=None, repr=False)
@@ -33,7 +33,7 @@ class Services:
 
     @classmethod
     def from_site_file(cls, path: str | PathLike[str]) -> "Services":
-        """From a TOML site file, or sdc-booter's config.json."""
+        """Reads the URLs from a TOML site file, or from sdc-booter's config.json."""
         from booter.config.site_file import load_site
 
         try:
@@ -54,7 +54,7 @@ def is_uuid(text: str) -> bool:
 def fetch(
     services: Services | None, service: str, what: str, *paths: str, name: str | None = None
 ) -> list[Object]:
-    """What the first of the paths has; with `name`, all that each lists under it."""
+    """Returns the object at the first path that has one, or with `name` all that the paths list under it."""
     if not (url := getattr(services, service, None)):
         raise LookupFailed(f"{what} can only be looked up in {service.upper()}; set {service}.url")
     from booter.napi_client.lookups import look_up
@@ -76,6 +76,7 @@ def by_uuid(uuid: str, services: Services | None, service: str, what: str, colle
 
 
 def read(document: object, kind: type[T], what: str) -> T:
+    """Converts a document to `kind`, or raises BadDocument that says it is not `what`."""
     try:
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, UnicodeError) as error:

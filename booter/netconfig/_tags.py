@@ -24,12 +24,13 @@ class _Tagged(Struct):
 
 
 def tag_is(tag: str | None, purpose: str) -> bool:
+    """Whether a nic tag has that purpose, with or without a rack."""
     rule = rf"{re.escape(purpose)}(_rack_[a-z0-9_-]+)?"
     return tag is not None and re.fullmatch(rule, tag, re.IGNORECASE | re.ASCII) is not None
 
 
 def purpose_of(thing: Object | str, services: Services | None = None) -> str | None:
-    """`"admin"`, `"manta"` or `"external"`; None for any other network.
+    """Returns `"admin"`, `"manta"` or `"external"`, or None for any other network.
 
     `thing` is a pool, network or NIC as NAPI gives it, or a nic tag. With `services` it may also be a
     pool's or network's name or UUID, or a NIC's MAC. Of a pool with several, the first in RESERVED wins.
@@ -47,7 +48,7 @@ def _resolve(thing: Object | str, services: Services | None, purposes: tuple[str
     if not isinstance(thing, str):
         return read(thing, _Tagged, "a pool, a network or a NIC")
     text = thing.strip()
-    if any(tag_is(text, each) for each in purposes):
+    if any(tag_is(text, purpose) for purpose in purposes):
         return _Tagged(nic_tag=text)
     if services and (tag := services.nic_tags.get(text.lower())):
         return _Tagged(nic_tag=tag)
@@ -60,7 +61,7 @@ def _resolve(thing: Object | str, services: Services | None, purposes: tuple[str
         found = fetch(services, "napi", "", "/networks", "/network_pools", name=text)
     else:
         found = []
-    named = [_resolve(each, None, purposes) for each in found]
-    if len({tuple(map(each.has, purposes)) for each in named}) > 1:
+    named = [_resolve(document, None, purposes) for document in found]
+    if len({tuple(map(tagged.has, purposes)) for tagged in named}) > 1:
         raise LookupFailed(f"NAPI has networks of different purposes named {text!r}; give a UUID")
     return named[0] if named else _Tagged()

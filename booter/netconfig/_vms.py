@@ -27,16 +27,17 @@ class Vm(Struct):
     datacenter_name: str | None = None
 
     def plain_nics(self) -> list[Nic]:
-        return [Nic(each.interface, each.nic_tag, each.mac, each.ip) for each in self.nics]
+        return [Nic(nic.interface, nic.nic_tag, nic.mac, nic.ip) for nic in self.nics]
 
 
 def vm_of(vm: VmSource, services: Services | None) -> Vm:
+    """Reads a VM's record or its list of NICs, or looks it up by its UUID."""
     document = by_uuid(vm, services, "vmapi", "VM", "vms") if isinstance(vm, str) else vm
     return read({"nics": document} if isinstance(document, Sequence) else document, Vm, "a VM's metadata")
 
 
 def vm_ip(vm: VmSource, purpose: str = ADMIN, services: Services | None = None) -> str:
-    """The `ip` of a VM's first NIC on a network. Raises NotOnNetwork.
+    """Returns the `ip` of a VM's first NIC on a network. Raises NotOnNetwork.
 
     `vm` is its record from vmadm or VMAPI, its list of NICs (`sdc:nics`) or, with `services`, its UUID.
     """
@@ -44,10 +45,10 @@ def vm_ip(vm: VmSource, purpose: str = ADMIN, services: Services | None = None) 
 
 
 def vm_mac(vm: VmSource, purpose: str = ADMIN, services: Services | None = None) -> str:
-    """The MAC of that NIC."""
+    """Returns the MAC of a VM's first NIC on a network. Raises NotOnNetwork."""
     return first_on(vm_of(vm, services).plain_nics(), purpose, "mac", "this VM")
 
 
 def vm_nic_purpose(vm: VmSource, nic: str, services: Services | None = None) -> str | None:
-    """The reserved network of one of its NICs, given by MAC, name or address. Raises NotOnNetwork."""
+    """Returns the reserved network of a VM's NIC, given by MAC, name or address. Raises NotOnNetwork."""
     return purpose_of_nic(vm_of(vm, services).plain_nics(), nic, "this VM")

@@ -1,1 +1,1 @@
-"""Option 82 bytes -> evidence -> rack and network."""
+"""Reads option 82, and finds a request's rack, network and switch port from it."""

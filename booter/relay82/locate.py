@@ -16,12 +16,15 @@ from booter.relay82.suboptions import RelayInfo, circuit_host, id_mac, id_text, 
 
 
 class Named(Struct, frozen=True):
+    """A rack that a relay has named, and what named it."""
+
     rack: Rack
     found_by: str
     rule: Rule | None = None
 
 
 def named_rack(info: RelayInfo, site: Site) -> Named | None:
+    """Returns the rack that option 82 names: by a rule, by the rack's id, or by one of its switches."""
     topology = site.topology
     for rule, name in rule_matches(info, site):
         if rack := topology.rack_named(name):
@@ -44,7 +47,7 @@ def named_rack(info: RelayInfo, site: Site) -> Named | None:
 
 
 def rule_ids(info: RelayInfo) -> dict[str, str]:
-    """By the keys of a rule."""
+    """Returns the relay's ids under the keys that a rule has for them."""
     ids = {}
     for key, value in (("circuit_id", info.circuit_id), ("remote_id", info.remote_id)):
         if value:
@@ -55,29 +58,35 @@ def rule_ids(info: RelayInfo) -> dict[str, str]:
 
 
 def rule_matches(info: RelayInfo, site: Site) -> list[tuple[Rule, str]]:
-    """The rules that match, each with the name that it gives, up to the first that is a rack's."""
+    """Returns the matching rules, each with the rack id that it gives, up to the first that exists."""
     if not site.rules.all:
         return []
     ids, matches = rule_ids(info), []
-    for rule in (each for each in site.rules.matching(ids) if each.gives_rack):
-        matches.append((rule, name := rule.rack_for(ids)))
+    for rule in site.rules.matching(ids):
+        if not rule.gives_rack:
+            continue
+        name = rule.rack_for(ids)
+        matches.append((rule, name))
         if site.topology.rack_named(name):
             break
     return matches
 
 
 class RelayEvidence(Struct, frozen=True):
+    """What a request tells about where its client is."""
+
     relay_info: RelayInfo | None
     giaddr: Ip
     link: Ip  # an address on the client's own link, as far as the packet tells
 
 
 def names_count(evidence: RelayEvidence, site: Site) -> bool:
-    """Without giaddr no relay vouches for option 82: the client itself may have written it."""
+    """Whether option 82 may name the rack. Without giaddr, the client itself may have written it."""
     return bool(evidence.giaddr) or site.relay.on_conflict is OnConflict.CIRCUIT_ID
 
 
 def locate(evidence: RelayEvidence, site: Site) -> ClientLink | Refusal:
+    """Finds the client's link. If option 82 and the link address disagree, relay.on_conflict decides."""
     topology, policy = site.topology, site.relay.on_conflict
     info = evidence.relay_info
     named = named_rack(info, site) if info and names_count(evidence, site) else None
@@ -119,7 +128,7 @@ def _link_place(network: Network, link: Ip, topology: Topology) -> ClientLink | 
     rack = topology.rack_of(network)
     usable = [network] if network.dhcp else []
     if rack and network.tag.purpose == ADMIN:
-        usable += [each for each in topology.dhcp_networks(rack, ADMIN) if each is not network]
+        usable += [other for other in topology.dhcp_networks(rack, ADMIN) if other is not network]
     if usable:
         return ClientLink(tuple(usable), rack, "link")
     return Refusal(
@@ -152,7 +161,8 @@ def _unknown_rack(evidence: RelayEvidence, site: Site) -> Refusal:
     ids = [("circuit id", info.circuit_id), ("remote id", info.remote_id)] if info else []
     given = " or ".join(f"{label} '{show_id(value)}'" for label, value in ids if value)
     unnamed = f"no rack is named by {given}" if given else "the relay sent no circuit id"
-    for rule, name in rule_matches(info, site)[:1] if info else ():
+    if info and (matches := rule_matches(info, site)):
+        rule, name = matches[0]
         unnamed += f" ({rule.place} gives '{name}', which is no rack)"
     return Refusal(
         Reason.UNKNOWN_RACK,

@@ -15,6 +15,8 @@ from booter.relay82.suboptions import RelayInfo, circuit_host, id_mac, id_text, 
 
 
 class NodeLookup(Protocol):
+    """What finding a port's node needs of the inventory."""
+
     def on_port(self, port: Port) -> Node | None: ...
 
     def takes_any_machine(self, hostname: str) -> bool: ...
@@ -23,7 +25,7 @@ class NodeLookup(Protocol):
 def identity_at(
     evidence: RelayEvidence, rack: Rack | None, site: Site, nodes: NodeLookup
 ) -> NodeIdentity | None:
-    """A node's own ports outrank a rule."""
+    """Returns the node that belongs on the request's port. A node's own ports outrank a rule."""
     if (info := evidence.relay_info) is None:
         return None
     relay, switches, circuit_ids = str(evidence.giaddr), _switches(info), _circuit_ids(info)
@@ -54,11 +56,11 @@ def _switches(info: RelayInfo) -> list[str]:
     remote, circuit = id_text(info.remote_id), id_text(info.circuit_id)
     host = circuit_host(circuit) if circuit else None
     names = [remote, id_mac(info.remote_id), host if host != circuit else None]
-    return [switch_key(each) for each in names if each]
+    return [switch_key(name) for name in names if name]
 
 
 def _circuit_ids(info: RelayInfo) -> list[str]:
-    """Whole, then without the switch's name in front."""
+    """Returns the circuit id whole, and then without the switch's name in front."""
     whole = show_id(info.circuit_id).lower() if info.circuit_id else ""
     return list(filter(None, [whole, whole.partition(":")[2] if id_text(info.circuit_id) else None]))
 
@@ -71,8 +73,8 @@ def _spellings(switches: list[str], circuit_ids: list[str], rack: Rack | None) -
 
 
 def _on_unnamed_switch(circuit_ids: list[str], rack: Rack, nodes: NodeLookup) -> NodeIdentity | None:
-    """A relay that does not say which switch it is may be any of its rack's, if they agree on the node."""
-    ports = [Port(switch_key(switch), each) for switch in rack.switches for each in circuit_ids]
+    """Finds the node for a relay that names no switch, if all of its rack's switches agree on one."""
+    ports = [Port(switch_key(switch), circuit_id) for switch in rack.switches for circuit_id in circuit_ids]
     found = {node.hostname: port for port in reversed(ports) if (node := nodes.on_port(port))}
     return NodeIdentity(*found.popitem()) if len(found) == 1 else None
 
@@ -82,9 +84,9 @@ def _by_rule(
 ) -> NodeIdentity | None:
     ids = rule_ids(info) if site.rules.give_names else {}
     for rule in site.rules.matching(ids):
-        if not rule.hostname or (
-            rule.gives_rack and site.topology.rack_named(rule.rack_for(ids)) is not rack
-        ):
+        if not rule.hostname:
+            continue
+        if rule.gives_rack and site.topology.rack_named(rule.rack_for(ids)) is not rack:
             continue
         hostname = rule.hostname_for(ids, rack.id if rack else "")
         if hostname and nodes.takes_any_machine(hostname):

@@ -18,7 +18,7 @@ _HUAWEI_HOST = re.compile(r"\S+ ([^\s/]+)(?:/\d+){5}")  # INTERFACE:SVLAN.CVLAN 
 
 @lru_cache(maxsize=1024)
 def id_text(value: bytes | None) -> str | None:
-    """An id as plain text, without wrapper and trailing NULs; None if it is binary or absent."""
+    """Returns an id as plain text, without wrapper and trailing NULs, or None if it is binary or absent."""
     if not value:
         return None
     bare = value.rstrip(b"\0")
@@ -29,11 +29,12 @@ def id_text(value: bytes | None) -> str | None:
 
 
 def show_id(value: bytes) -> str:
+    """Returns an id as text if it is text, and otherwise in hex."""
     return id_text(value) or f"hex:{value.hex()}"
 
 
 def id_mac(value: bytes | None) -> str | None:
-    """The MAC that an id is, in any of three forms. Six bytes of text may also be one."""
+    """Returns the MAC in an id: six bytes, bare or in Cisco's wrapper, or its spelling as text."""
     if value and (len(value) == 6 or (len(value) == 8 and value.startswith(_MAC_WRAPPER))):
         return value[-6:].hex(":")
     text = id_text(value)
@@ -41,13 +42,13 @@ def id_mac(value: bytes | None) -> str | None:
 
 
 def circuit_host(text: str) -> str:
-    """Where a circuit id has its switch's name, if it has one."""
+    """Returns the part of a circuit id that would hold its switch's name."""
     huawei = _HUAWEI_HOST.fullmatch(text)
     return huawei[1] if huawei else text.partition(":")[0]
 
 
 def binary_meaning(value: bytes) -> str | None:
-    """For people: what a binary id most likely says."""
+    """Words what a binary id most likely says."""
     if len(value) == 6 and value.startswith(_PORT_WRAPPER):
         return f"VLAN {int.from_bytes(value[2:4])}, module {value[4]}, port {value[5]}"
     return f"MAC {mac}" if (mac := id_mac(value)) else None
@@ -70,6 +71,8 @@ _VRF_NAME, _VRF_GLOBAL = 0, 255  # RFC 6607 §3.5
 
 
 class RelayInfo(Struct, frozen=True):
+    """The sub-options of one option 82 that booter understands."""
+
     circuit_id: bytes | None = None
     remote_id: bytes | None = None
     link_selection: Ip | None = None
@@ -80,7 +83,7 @@ class RelayInfo(Struct, frozen=True):
     wants_vrf_confirmed: bool = False
 
 
-@lru_cache(maxsize=1024)  # a port sends the same bytes each time
+@lru_cache(maxsize=1024)  # A port sends the same bytes each time.
 def parse_relay_info(raw: bytes) -> RelayInfo:
     values: dict[int, bytes] = {}
     for code, value in _split(raw):
@@ -106,13 +109,15 @@ def join_suboptions(values: Iterable[tuple[int, bytes]]) -> bytes:
 
 
 def with_vrf_confirmed(raw: bytes) -> bytes:
-    """A server confirms the VRF by leaving the empty control sub-option out of its echo."""
-    return join_suboptions(each for each in _split(raw) if each != (SubOption.VRF_CONTROL, b""))
+    """Returns option 82 without the empty control sub-option, which is how a server confirms the VRF."""
+    return join_suboptions(
+        suboption for suboption in _split(raw) if suboption != (SubOption.VRF_CONTROL, b"")
+    )
 
 
 def _split(raw: bytes) -> Iterator[tuple[int, bytes]]:
     at = 0
-    while at < len(raw):  # no pad or end byte in here, RFC 3046 §2.0
+    while at < len(raw):  # There is no pad or end byte in here (RFC 3046 §2.0).
         if at + 2 > len(raw) or (end := at + 2 + raw[at + 1]) > len(raw):
             raise Malformed(f"sub-option {raw[at]} runs past the end of option 82 ({raw[:64].hex()})")
         yield raw[at], raw[at + 2 : end]
@@ -120,7 +125,9 @@ def _split(raw: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _address(value: bytes | None) -> Ip | None:
-    return Ip.from_bytes(value) or None if value and len(value) == 4 else None
+    if value is None or len(value) != 4:
+        return None
+    return Ip.from_bytes(value) or None  # 0.0.0.0 is no address.
 
 
 def _vrf(value: bytes) -> str:

@@ -1,1 +1,1 @@
-"""A read-only TFTP server over bootfiles."""
+"""A read-only TFTP server for the boot files."""

@@ -50,7 +50,7 @@ class TftpServer:
         host, key = arrival.source[0], (arrival.source, packet)
         if arrival.is_broadcast:
             return
-        if key in self._transfers:  # a retransmit, unless it has overtaken the end of a size probe
+        if key in self._transfers:  # It is a retransmit, unless it came just before a size probe ended.
             self._asked_again.add(key)
             return
         if wire.opcode_of(packet) == Opcode.WRITE:
@@ -63,7 +63,7 @@ class TftpServer:
             request = wire.parse_read_request(packet)
         except Malformed as error:
             self._files.report_malformed(host, str(error))
-            if wire.opcode_of(packet) == Opcode.READ:  # answering anything else could start a loop
+            if wire.opcode_of(packet) == Opcode.READ:  # Answering anything else could start a loop.
                 self._refuse(arrival, ErrorCode.ILLEGAL_OPERATION, str(error))
             return
         fetch = Fetch("tftp", Ip.parse(host), request.name, PROBE.encode() in request.options)
@@ -94,7 +94,7 @@ class TftpServer:
             self._listener.reply(wire.error_packet(code, message), arrival.source, arrival)
 
     async def _serve(self, request: ReadRequest, fetch: Fetch, arrival: Arrival) -> EventKind:
-        """Returns the outcome, as the log names it."""
+        """Runs one transfer, and returns its outcome as the log names it."""
         content = await self._files.find(fetch)
         if isinstance(content, Denial):
             self._refuse(arrival, *_DENIALS[content])
@@ -118,7 +118,7 @@ class TftpServer:
 
 
 def _connect(arrival: Arrival) -> socket.socket:
-    """A new port on the address that was asked, which hears only that client (RFC 1350 §4)."""
+    """Opens a new port on the address that was asked, which hears only that client (RFC 1350 §4)."""
     sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     try:
         sock.bind((str(arrival.local), 0))

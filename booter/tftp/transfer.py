@@ -11,14 +11,14 @@ from booter.tftp import wire
 from booter.tftp.wire import ErrorCode, Opcode, ReadRequest, Terms
 
 SENDS_PER_WINDOW = 6
-MAX_NETASCII_BYTES = 1 << 20  # it is converted in memory, and meant for text
+MAX_NETASCII_BYTES = 1 << 20  # It is converted in memory, and meant for text.
 
 _READ_AHEAD = 16 << 10
 _MAX_ANSWER = 104  # with a hundred bytes of an error's text
 
 
 class TransferFailed(Exception):
-    pass
+    """The client did not get the whole file."""
 
 
 class SizeProbe(Exception):
@@ -28,7 +28,7 @@ class SizeProbe(Exception):
 async def send_file(
     client: socket.socket, request: ReadRequest, content: Path | bytes, max_block_size: int
 ) -> int:
-    """Returns the number of bytes sent."""
+    """Sends the file, and returns its size in bytes. Raises TransferFailed or SizeProbe."""
     if (file := _open(content, request.netascii)) is None:
         problem = f"netascii mode is limited to {MAX_NETASCII_BYTES >> 20} MiB; use octet (binary) mode"
         client.send(wire.error_packet(ErrorCode.OTHER, problem))
@@ -41,7 +41,7 @@ async def send_file(
 
 
 def _open(content: Path | bytes, netascii: bool) -> BinaryIO | None:
-    """None for a file too large for netascii."""
+    """Opens the content, or returns None if it is too large for netascii."""
     file = content.open("rb", _READ_AHEAD) if isinstance(content, Path) else io.BytesIO(content)
     if not netascii:
         return file
@@ -53,7 +53,7 @@ def _open(content: Path | bytes, netascii: bool) -> BinaryIO | None:
 
 
 class _Transfer:
-    """An ACK is answered in the reader's callback: to wake a task for each costs more than the block."""
+    """One transfer. It answers ACKs in the reader's callback: waking a task costs more than a block."""
 
     def __init__(self, client: socket.socket, file: BinaryIO, terms: Terms) -> None:
         self._client, self._file, self._terms = client, file, terms
@@ -68,7 +68,7 @@ class _Transfer:
         if not self._window:
             self._fill_window()
         self._send_window()
-        self._loop.add_reader(self._client, self._hear)
+        self._loop.add_reader(self._client, self._read_answer)
         try:
             while not self._end.done():
                 if (left := self._sent_at + self._terms.timeout - self._loop.time()) > 0:
@@ -82,7 +82,7 @@ class _Transfer:
         finally:
             self._loop.remove_reader(self._client)
 
-    def _hear(self) -> None:
+    def _read_answer(self) -> None:
         if self._end.done():
             return
         try:
@@ -100,7 +100,7 @@ class _Transfer:
                 raise TransferFailed(problem) if self._first else SizeProbe
         # Resending on an old ACK would double every packet from then on (RFC 1123 §4.2.3.1).
         elif (count := (block - self._first) % 0x10000 + 1) <= len(self._window):
-            del self._window[:count]  # what is left was lost, and starts the next window (RFC 7440 §4)
+            del self._window[:count]  # What is left was lost, and starts the next window (RFC 7440 §4).
             self._first, self._sends = self._first + count, 0
             self._fill_window()
             if self._window:
@@ -113,14 +113,14 @@ class _Transfer:
         while len(window) < self._terms.window and not self._is_all_read:
             data = self._file.read(size)
             window.append(wire.data_packet(self._first + len(window), data))
-            self._is_all_read = len(data) < size  # a short block, even an empty one, is the last
+            self._is_all_read = len(data) < size  # A short block, even an empty one, is the last.
 
     def _send_window(self) -> None:
         self._sends, self._sent_at = self._sends + 1, self._loop.time()
         try:
             for packet in self._window:
                 self._client.send(packet)
-        except BlockingIOError:  # the link is full, which is a loss like any other
+        except BlockingIOError:  # The link is full, which is a loss like any other.
             return
 
 

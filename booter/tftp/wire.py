@@ -42,6 +42,8 @@ class ReadRequest(Struct, frozen=True):
 
 
 class Terms(Struct, frozen=True):
+    """What was agreed for one transfer, and the packet that says so, if the client gave options."""
+
     block_size: int
     timeout: int
     window: int
@@ -61,14 +63,14 @@ def parse_read_request(packet: bytes) -> ReadRequest:
     name, mode, *rest = fields
     if mode.lower() not in (b"octet", b"netascii"):
         raise Malformed("the TFTP mode is neither octet nor netascii")
-    pairs = zip(rest[::2], rest[1::2], strict=False)  # some ROMs pad the request with NULs
+    pairs = zip(rest[::2], rest[1::2], strict=False)  # Some ROMs pad the request with NULs.
     options = {key.lower(): int(value) for key, value in pairs if value.isdigit() and len(value) < 20}
     # Some ROMs read on past the file name in the DHCP reply, into its end byte.
     return ReadRequest(os.fsdecode(name.rstrip(b"\xff")), mode.lower() == b"netascii", options)
 
 
 def negotiate(request: ReadRequest, file_size: int, max_block_size: int) -> Terms:
-    """An option that is unknown or out of range is left out of the answer, which declines it."""
+    """Chooses the terms. An option that is unknown or out of range is left out, which declines it."""
     agreed = {}
     for key, value in request.options.items():
         if key == b"blksize" and value >= 8:  # RFC 2348
@@ -97,6 +99,7 @@ def data_packet(block: int, data: bytes) -> bytes:
 
 
 def acked_block(packet: bytes) -> int | None:
+    """Returns the block that a packet acknowledges, or None if it is no ACK."""
     return int.from_bytes(packet[2:4]) if packet.startswith(_ACK) and len(packet) >= 4 else None
 
 
