@@ -27,6 +27,8 @@ MAX_SHEET_BYTES = 64 << 10
 
 
 class ProbePlan(Struct, frozen=True, kw_only=True):
+    """Which server to probe, and which relay and node to play."""
+
     server: Ip
     dhcp_port: int
     tftp_port: int
@@ -47,7 +49,7 @@ class ProbeStep(Struct, frozen=True):
 
 
 async def probe(plan: ProbePlan) -> list[ProbeStep]:
-    """Stops at the first step that fails."""
+    """Runs the steps of a boot, up to the first that fails, and returns how each went."""
     async with AsyncExitStack() as stack:
         try:
             server = str(plan.server), plan.dhcp_port
@@ -91,7 +93,9 @@ class _Node:
         self.waiting_for = ""
         self._relay = relay
         self._http = http
-        self._identity = plan.identity | {Option.HOSTNAME: PROBE.encode()}  # or --lease is a stuck node
+        self._identity = plan.identity | {
+            Option.HOSTNAME: PROBE.encode()
+        }  # Or --lease looks like a stuck node.
         self._reply: Message
         self._kernel = ""
 
@@ -106,7 +110,8 @@ class _Node:
         ]
 
     async def _offer(self) -> str:
-        await self._discover(*(() if self.plan.takes_lease else (PROBE,)))
+        classes = [] if self.plan.takes_lease else [PROBE]
+        await self._discover(*classes)
         if not self._reply.file:
             raise BooterError(f"{self._reply.yiaddr}, but no boot file; run 'booter check' on the server")
         return f"{self._reply.yiaddr}, boot file {self._boot_file}"
@@ -182,7 +187,7 @@ class _Node:
         return f"{file}, {size:,} bytes"
 
     async def _download(self, file: str) -> AsyncIterator[bytes]:
-        """From the server that the user named, and no other."""
+        """Yields a file's chunks. It asks only the server that the user named."""
         plan = self.plan
         host = urlsplit(file).hostname if is_url(file) else str(self._reply.siaddr)
         if host != str(plan.server):

@@ -51,6 +51,7 @@ _CN1 = Mac("52:54:00:00:01:01")  # which the site file has already
 
 
 def more_site() -> str:
+    """Returns the tables that the lasting demo adds to the site file: two faulty racks, and the nodes."""
     declared = [
         _node_table(rack, slot, mac)
         for rack in (*BUSY_RACKS, _SILENT_RACK)
@@ -76,6 +77,7 @@ MAX_LOG_BYTES = 10 << 20
 
 
 async def keep_booting(demo: Demo, stop: asyncio.Event) -> None:
+    """Enlarges the site, and power-cycles its machines until `stop` is set."""
     with demo.site_file.open("a") as site_file:
         site_file.write(more_site())
     await demo.reload()

@@ -17,6 +17,8 @@ _DISCOVERS = 2
 
 
 class Booted(Struct, frozen=True):
+    """What a machine was given on its way to the kernel."""
+
     downloads: list[bytes]  # the loader, the kernel and each initrd
     kernel_args: str
 
@@ -24,7 +26,7 @@ class Booted(Struct, frozen=True):
 async def boot(
     mac: Mac, firmware: Options, relay: SimulatedRelay, tftp_port: int, step_seconds: float = 0.0
 ) -> Booted | None:
-    """None if no server made an offer. `step_seconds` slows it to a pace that people can follow."""
+    """Boots one machine, or returns None if it gets no lease. `step_seconds` slows it down for people."""
     if (ack := await lease(mac, firmware, relay, step_seconds)) is None:
         return None
     # From the leased address, as a real node would: booter gives a script to its owner only.
@@ -40,9 +42,8 @@ async def boot(
             loader = await get(file)
         else:
             await asyncio.sleep(step_seconds)
-            loader = b"".join(
-                [each async for each in tftp_blocks(file, (str(ack.siaddr), tftp_port), ack.yiaddr)]
-            )
+            blocks = tftp_blocks(file, (str(ack.siaddr), tftp_port), ack.yiaddr)
+            loader = b"".join([block async for block in blocks])
         await asyncio.sleep(step_seconds)
         if (ack := await lease(mac, with_classes(firmware, "iPXE"), relay)) is None:
             return None
@@ -54,6 +55,7 @@ async def boot(
 async def lease(
     mac: Mac, identity: Options, relay: SimulatedRelay, step_seconds: float = 0.0
 ) -> Message | None:
+    """Asks for a lease, and returns the ACK, or None if it gets none."""
     for _ in range(_DISCOVERS):
         try:
             offer = await asyncio.wait_for(

@@ -26,6 +26,8 @@ _BOOT_SECONDS = 60
 
 
 class Demo(Struct, frozen=True):
+    """A running demo. `files` has the content of each file that a machine may download."""
+
     site_file: Path
     log_file: Path
     server: Server
@@ -36,6 +38,7 @@ class Demo(Struct, frozen=True):
 
 @asynccontextmanager
 async def running_demo() -> AsyncIterator[Demo]:
+    """Runs a daemon on the demo's site, in a temporary directory."""
     with TemporaryDirectory(prefix="booter-demo-") as directory:
         site_file, files = write_site(Path(directory))
         load, log_file = partial(load_site, site_file), Path(directory, "booter.log")
@@ -69,8 +72,8 @@ async def _power_on_rack(rack: SimulatedRack, demo: Demo) -> dict[Mac, str]:
     for mac, booted in results.items():
         if (booted is not None) != rack.is_in_site:
             raise BooterError(f"{mac} in rack {rack.circuit_id} {'booted' if booted else 'got no lease'}")
-        if booted and (
-            set(booted.downloads) - demo.files or f"rack={rack.circuit_id}" not in booted.kernel_args
-        ):
+        if booted is None:
+            continue
+        if set(booted.downloads) - demo.files or f"rack={rack.circuit_id}" not in booted.kernel_args:
             raise BooterError(f"{mac} in rack {rack.circuit_id} was sent a wrong file or wrong arguments")
     return {mac: booted.kernel_args for mac, booted in results.items() if booted}

@@ -56,7 +56,11 @@ class SimulatedRack(Struct, frozen=True):
 
 
 def machines(rack_number: int, *firmwares: Options) -> dict[Mac, Options]:
-    return {Mac(f"52:54:00:00:{rack_number:02x}:{slot:02x}"): each for slot, each in enumerate(firmwares, 1)}
+    """Returns one machine for each firmware, by a MAC that tells its rack and slot."""
+    return {
+        Mac(f"52:54:00:00:{rack_number:02x}:{slot:02x}"): firmware
+        for slot, firmware in enumerate(firmwares, 1)
+    }
 
 
 RACKS = (
@@ -69,7 +73,7 @@ RACKS = (
 
 
 def write_site(directory: Path) -> tuple[Path, set[bytes]]:
-    """Returns the site file, and the random bytes that stand in for loaders, kernel and initrd."""
+    """Writes the site. Returns its file, and the random bytes that stand in for the boot files."""
     contents = set()
     for name, size in _FILE_SIZES.items():
         file = directory / "root" / name

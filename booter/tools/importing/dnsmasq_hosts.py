@@ -27,9 +27,9 @@ def read(text: str, reading: Reading) -> None:
 
 
 def _host(line: int, value: str, reading: Reading) -> None:
-    """The fields come in any order, and each is known by its looks."""
+    """Reads one host. Its fields come in any order, and each is known by its looks."""
     macs, addresses, names, has_ipv6 = list[str](), list[str](), list[str](), False
-    for field in (each.strip().strip('"') for each in value.split(",")):
+    for field in (part.strip().strip('"') for part in value.split(",")):
         if field == "ignore":
             reading.leave_out("hosts that dnsmasq ignores, which booter does not", line)
             return
@@ -37,8 +37,10 @@ def _host(line: int, value: str, reading: Reading) -> None:
             continue
         if field.startswith("["):
             has_ipv6 = True
+        elif re.fullmatch(r"[0-9.]+", field):
+            addresses.append(field)
         elif ":" not in field:
-            (addresses if re.fullmatch(r"[0-9.]+", field) else names).append(field)
+            names.append(field)
         elif not _NO_ONE_NIC.fullmatch(field):
             macs.append(field.rpartition("-")[2])
     if names[1:] or addresses[1:]:
@@ -51,5 +53,5 @@ def _host(line: int, value: str, reading: Reading) -> None:
     elif not macs:
         reading.leave_out(NO_MAC, line)
     else:
-        for mac in macs:  # several are a conflict, unless they are in another network and skipped
+        for mac in macs:  # Several are a conflict, unless they are in another network and skipped.
             reading.add_reservation(line, mac, addresses[0], names[0] if names else None)

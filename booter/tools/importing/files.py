@@ -1,4 +1,4 @@
-"""A file to its entries, in whichever format it is."""
+"""Reads a file's entries, in whichever format it is."""
 
 import io
 import json
@@ -25,7 +25,7 @@ _SIGNS = {
 
 
 def read_file(file: Path, form: str | None = None) -> tuple[str, Reading]:
-    """With the format that it was read in. Raises Unreadable."""
+    """Returns the file's format, which it detects unless given, and what it holds. Raises Unreadable."""
     text, reading = _text_of(file), Reading()
     form = form or next((name for name, sign in _SIGNS.items() if sign.search(text)), "csv")
     if form == "kea" and (warning := kea.companions_warning(file)):

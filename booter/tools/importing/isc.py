@@ -20,7 +20,7 @@ class Statement(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Without the blocks inside it, and their statements."""
+    """The words before a pair of braces, and the statements directly inside them."""
 
     line: int
     words: list[str]
@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
 
 def blocks(text: str, reading: Reading) -> Iterator[Block]:
-    """Each as it ends, at any depth. The last is the file itself, which has no words."""
+    """Yields each block as it ends, at any depth. The last is the file itself, which has no words."""
     stack, words = [Block(1, [], [])], list[str]()
     line, counted = 1, 0
 
@@ -50,7 +50,7 @@ def blocks(text: str, reading: Reading) -> Iterator[Block]:
             stack.append(Block(line if words else line_at(match.start()), words, []))
             words = []
         elif token == "}":
-            if words and stack[-1].words[-1:] != ["="]:  # the braces of an option's definition hold a list
+            if words and stack[-1].words[-1:] != ["="]:  # An option's definition has a list in braces.
                 reading.fault(line, "this statement lacks its ;")
             words = []
             if stack[1:]:
@@ -72,7 +72,7 @@ def blocks(text: str, reading: Reading) -> Iterator[Block]:
 def unquoted(word: str) -> str:
     if not word.startswith('"'):
         return word
-    return _OCTAL_OR_ESCAPE.sub(lambda each: each[2] or chr(int(each[1], 8)), word[1:-1])
+    return _OCTAL_OR_ESCAPE.sub(lambda escape: escape[2] or chr(int(escape[1], 8)), word[1:-1])
 
 
 SIGN = re.compile(
@@ -92,7 +92,8 @@ def read(text: str, reading: Reading) -> None:
     lines: dict[str, int] = {}
     dynamic: dict[str, Block] = {}
     for block in blocks(text, reading):
-        kind, name = block.words[0].lower() if block.words else "", " ".join(block.words[1:])
+        kind = block.words[0].lower() if block.words else ""
+        name = " ".join(block.words[1:])
         if kind == "lease":
             leases[name], lines[name] = _lease(block, reading), block.line
             continue
@@ -100,7 +101,7 @@ def read(text: str, reading: Reading) -> None:
             if words[0].lower() == "include":
                 reading.not_followed(line, " ".join(words))
         if kind == "host" and {"dynamic", "deleted"} & _facts(block).keys():
-            dynamic[name] = block  # the file is a log, so the last one counts
+            dynamic[name] = block  # The file is a log, so the last one counts.
         elif kind == "host":
             _host(block, reading)
         elif kind.replace("-", "_") in ("ia_na", "ia_ta", "ia_pd"):
@@ -111,7 +112,7 @@ def read(text: str, reading: Reading) -> None:
     for name, lease in leases.items():
         if isinstance(lease, str):
             reading.leave_out(lease, lines[name])
-    reading.add_leases([each for each in leases.values() if isinstance(each, Lease)])
+    reading.add_leases([lease for lease in leases.values() if isinstance(lease, Lease)])
 
 
 def _facts(block: Block) -> _Facts:
@@ -168,13 +169,13 @@ def _ethernet(facts: _Facts) -> str | None:
 
 
 def _text(facts: _Facts, key: str) -> str | None:
-    """None also if it is an expression."""
+    """Returns a statement's one value, or None if it is absent or an expression."""
     words = [word for word in facts.get(key, ()) if word != "="]
     return unquoted(words[0]) if len(words) == 1 else None
 
 
 def _seconds(time: str) -> float:
-    """dhcpd.leases(5) has two forms, which db-time-format chooses between."""
+    """Reads a time in either form of dhcpd.leases(5), which db-time-format chooses between."""
     if date := _DATE.fullmatch(time):
         year, month, day, hour, minute, second = map(int, date.groups())
         return datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from booter.tools.importing.reading import IPV6, NOT_ETHERNET, Lease, Reading, Unreadable
 
-# Also once a spreadsheet has saved it, since as a spreadsheet its deleted leases would count.
+# This also matches a copy that a spreadsheet has saved. Read as CSV, its deleted leases would count.
 SIGN = re.compile(r"\A(?:[^\n]*\n){0,20}?[^\n]*\bvalid[_ -]?lifetime\b[^\w\n]+\w", re.IGNORECASE)
 
 _NEEDED = {"address", "valid_lifetime", "expire", "hostname"}
@@ -25,7 +25,7 @@ def read(text: str, reading: Reading) -> None:
         if not content.strip():
             continue
         cells = content.strip().split(",")
-        if _NEEDED.issubset(cells):  # it comes again where files were joined
+        if _NEEDED.issubset(cells):  # The header comes again where files were joined.
             header = cells
         elif not header:
             raise Unreadable(f"line {line} is not the header that Kea writes; give the file as Kea left it")
@@ -53,15 +53,16 @@ def _lease(line: int, row: dict[str, str], reading: Reading) -> Lease | str | No
         return "leases that are not active"
     if not (mac := row.get("hwaddr")) or len(mac) > _ETHERNET_LENGTH:
         return NOT_ETHERNET
-    hostname = _ESCAPE.sub(lambda each: chr(int(each[1], 16)), row["hostname"])
+    hostname = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), row["hostname"])
     return Lease(line, mac, row["address"], hostname, expire - lifetime)
 
 
 def companions_warning(file: Path) -> str | None:
-    """Kea's cleanup moves leases to files beside its own, and Kea reads those first, in this order."""
+    """Returns a warning if Kea's cleanup has moved leases to files beside this one."""
     own = re.sub(r"\.(1|2|completed)$", "", str(file))
+    # Kea reads them in this order.
     suffixes = [".completed", ""] if os.path.exists(f"{own}.completed") else [".2", ".1", ""]
-    found = [name for suffix in suffixes if os.path.exists(name := own + suffix)]
+    found = [own + suffix for suffix in suffixes if os.path.exists(own + suffix)]
     if found in ([], [str(file)]):
         return None
     return (

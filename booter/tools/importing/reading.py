@@ -21,11 +21,11 @@ _SEPARATOR = re.compile(r"[ :.-]")
 
 
 class Unreadable(BooterError):
-    """The file as a whole, as opposed to some of its lines."""
+    """The whole file cannot be read, as opposed to some of its lines."""
 
 
 class Lease(NamedTuple):
-    """As it is written."""
+    """A lease as the file spells it, not yet checked."""
 
     line: int
     mac: str
@@ -35,6 +35,8 @@ class Lease(NamedTuple):
 
 
 class Reading:
+    """Collects what a format's reader finds."""
+
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.faults: list[Conflict] = []
@@ -49,6 +51,7 @@ class Reading:
         self._remarks.append(text)
 
     def not_followed(self, line: int, statement: str) -> None:
+        """Warns of a statement that names another file, which is not read."""
         self.remark(f"line {line}: {shown(statement)} is not followed; import what it names as well")
 
     def leave_out(self, what: str, line: int) -> None:
@@ -65,9 +68,9 @@ class Reading:
             self._add(entry)
 
     def add_leases(self, leases: list[Lease]) -> None:
-        """Each MAC's latest, unless it has a reservation."""
+        """Adds each MAC's latest lease, unless it has a reservation."""
         seen = {entry.mac for entry in self.entries}
-        for line, mac, ip, hostname, _ in sorted(leases, key=lambda each: (-each.rank, -each.line)):
+        for line, mac, ip, hostname, _ in sorted(leases, key=lambda lease: (-lease.rank, -lease.line)):
             if (entry := self._entry(line, mac, ip, hostname, is_lease=True)) is None:
                 continue
             if entry.mac in seen:
@@ -99,11 +102,12 @@ class Reading:
 
 
 def shown(text: str) -> str:
+    """Quotes a value for a message, and cuts a long one short."""
     return repr(text if len(text) <= MAX_SHOWN else f"{text[:MAX_SHOWN]}...")
 
 
 def _mac(text: str) -> Mac:
-    """Only six groups may lack their leading zeros: else a date or a time would pass for a MAC."""
+    """Parses a MAC. Only six groups may lack their leading zeros, or a date or a time would pass for one."""
     spelling = text.lower()
     if _USUAL_MAC.fullmatch(spelling):  # `parse_mac` would take most of a large file's time
         return Mac(spelling)

@@ -42,6 +42,7 @@ class Columns(NamedTuple):
 
 
 def has_data(cells: Sequence[str]) -> bool:
+    """Whether some cell looks like a MAC or an address."""
     return any(LIKE_MAC.fullmatch(cell) or LIKE_IP.fullmatch(cell) for cell in cells)
 
 
@@ -51,11 +52,13 @@ def is_header(cells: Sequence[str]) -> bool:
 
 
 def find_columns(header: Row | None, sample: Sequence[Row]) -> Columns:
-    """By their headings, else by what they hold. A doubt is the operator's to settle."""
+    """Finds the columns by their headings, or else by what they hold. In doubt, it raises Unreadable."""
     line, headings = header or (sample[0][0], [])
     values: dict[int, list[str]] = {}
     for _, cells in sample:
-        for index, cell in enumerate(cells if has_data(cells) else ()):
+        if not has_data(cells):
+            continue
+        for index, cell in enumerate(cells):
             if cell:
                 values.setdefault(index, []).append(cell)
 
@@ -69,11 +72,8 @@ def find_columns(header: Row | None, sample: Sequence[Row]) -> Columns:
     def only(what: str, found: list[int]) -> int:
         if len(found) == 1:
             return found[0]
-        doubt = (
-            f"columns {' and '.join(str(at + 1) for at in sorted(found)[:9])} may each"
-            if found
-            else "no column seems to"
-        )
+        numbers = " and ".join(str(at + 1) for at in sorted(found)[:9])
+        doubt = f"columns {numbers} may each" if found else "no column seems to"
         raise Unreadable(f"line {line}: {doubt} hold the {what}; give just one the heading {what!r}")
 
     mac = only("mac", _headed(headings, "mac") or mostly(LIKE_MAC))
@@ -81,7 +81,7 @@ def find_columns(header: Row | None, sample: Sequence[Row]) -> Columns:
     names = _headed(headings, "hostname")
     if not headings:
         names = [at for at in mostly(_LIKE_NAME) if at not in (mac, ip)]
-        if names[1:]:  # a column whose values repeat is a rack or a role
+        if names[1:]:  # A column whose values repeat is a rack or a role.
             names = [at for at in names if len(set(values[at])) == len(values[at])] or names
     return Columns(mac, ip, only("hostname", names) if names else None)
 
@@ -120,7 +120,7 @@ def read(text: str, reading: Reading) -> None:
     for line, cells in chain(sample, rows):
         if header and cells == header[1]:
             continue
-        if cells[0].startswith("#") and (0 in columns or not has_data(cells)):  # else it may be "#17"
+        if cells[0].startswith("#") and (0 in columns or not has_data(cells)):  # Otherwise it may be "#17".
             reading.leave_out("rows that start with #", line)
         elif line < first:
             reading.leave_out(_NO_ENTRY, line)
@@ -129,7 +129,7 @@ def read(text: str, reading: Reading) -> None:
 
 
 def _fit(start: str, delimiter: str) -> int:
-    """How many rows it splits into cells that make sense."""
+    """Counts the rows that a delimiter splits into cells that make sense."""
     fitting = 0
     with suppress(Unreadable):
         for _, cells in islice(_rows(start, delimiter), SAMPLE_ROWS):
@@ -138,7 +138,7 @@ def _fit(start: str, delimiter: str) -> int:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Those that are not blank, each with the line that it starts on."""
+    """Yields the rows that are not blank, each with the line that it starts on."""
     reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
@@ -151,7 +151,9 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
 
 def _plain(cell: str) -> str:
     cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
-    return as_text[1] or as_text[2] or "" if (as_text := _AS_TEXT.fullmatch(cell)) else cell
+    if as_text := _AS_TEXT.fullmatch(cell):
+        return as_text[1] or as_text[2] or ""
+    return cell
 
 
 def _take(line: int, cells: list[str], columns: Columns, reading: Reading) -> None:
@@ -173,7 +175,7 @@ def _take(line: int, cells: list[str], columns: Columns, reading: Reading) -> No
 
 
 def _hides_a_row(cell: str) -> bool:
-    """A note may have several lines, but hardly one with both an address and a MAC."""
+    """Whether a cell has swallowed a row. A note may have lines, but hardly one with an address and a MAC."""
     return any(
         sum(has_data([part.strip(' "')]) for part in re.split(r"[,;\t|]", line)) > 1
         for line in cell.split("\n")[1:]

@@ -17,7 +17,8 @@ UEFI_HTTP: Options = {
 
 
 def with_classes(identity: Options, *classes: str) -> Options:
-    listed = b"".join(bytes([len(each)]) + each.encode() for each in classes)  # RFC 3004 §4
+    """Adds user classes, such as "iPXE", to a firmware's options."""
+    listed = b"".join(bytes([len(name)]) + name.encode() for name in classes)  # RFC 3004 §4
     return identity | {Option.USER_CLASS: listed} if classes else identity
 
 

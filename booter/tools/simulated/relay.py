@@ -29,7 +29,7 @@ class SimulatedRelay:
     async def running(
         cls, address: Ip, ids: dict[int, bytes], server: Endpoint
     ) -> AsyncIterator["SimulatedRelay"]:
-        """`ids` are the sub-options of its option 82."""
+        """Runs a relay on that address. `ids` are the sub-options of its option 82."""
         with closing(await asyncio_dgram.bind((str(address), 0))) as sock:
             relay = cls(sock, address, ids, server)
             delivery = asyncio.create_task(relay._deliver())
@@ -39,7 +39,7 @@ class SimulatedRelay:
                 delivery.cancel()
 
     async def ask(self, request: Message) -> Message:
-        """Forward a node's broadcast, and wait for the reply to it."""
+        """Forwards a node's broadcast, and waits for the reply to it."""
         key = request.chaddr, request.xid
         self._waiting[key] = asyncio.get_running_loop().create_future()
         relayed = replace(

@@ -16,6 +16,7 @@ from booter.tftp.wire import Opcode
 
 
 async def tftp_blocks(name: str, server: Endpoint, source: Ip, *flags: str) -> AsyncIterator[bytes]:
+    """Downloads a file from the address `source`, and yields its blocks. Each flag is sent as an option."""
     sent = Opcode.READ.to_bytes(2) + b"%s\0octet\0blksize\0%d\0" % (name.encode(), MAX_TFTP_BLOCK_SIZE)
     sent += b"".join(b"%s\0%d\0" % (flag.encode(), 1) for flag in flags)  # RFC 2347 lets a server ignore it
     block, size, peer = 0, wire.DEFAULT_BLOCK_SIZE, None
@@ -34,7 +35,8 @@ async def tftp_blocks(name: str, server: Endpoint, source: Ip, *flags: str) -> A
                 raise BooterError(f"TFTP refused {name}: {packet[4:-1].decode(errors='replace')}")
             if wire.opcode_of(packet) == Opcode.OPTION_ACK and not block:
                 agreed = packet.lower().partition(b"blksize\0")[2].partition(b"\0")[0][:5]
-                size, sent = int(agreed) if agreed.isdigit() else size, wire.ack_packet(0)
+                size = int(agreed) if agreed.isdigit() else size
+                sent = wire.ack_packet(0)
             elif packet.startswith(wire.data_packet(block + 1, b"")):
                 block += 1
                 sent = wire.ack_packet(block)
