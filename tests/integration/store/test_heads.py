@@ -45,7 +45,7 @@ def test_both_offer_the_same_address_and_only_the_one_named_acks(start):
 def test_either_head_serves_a_renewal_a_script_a_file_and_the_done_call(start, relay_for):
     first, second, _ = start()
     on_first, on_second = (Machine(each, relay_for(each, 100), mac(1)) for each in (first, second))
-    script = on_first.lease(IPXE).file
+    script = on_first.order().lease(IPXE).file
     on_second.ip = on_first.ip
     assert b"host=cn1" in on_second.fetch(script).body
     assert on_second.relay.ask("request", mac(1), ciaddr=on_first.ip).kind == "ack"
@@ -69,7 +69,8 @@ def test_boot_replace_and_release_reach_the_other_head(start, relay_for):
     assert (new.boot(), new.listed["hostname"]) == ("disk", "cn1")
     assert relay.ask("request", mac(1), ciaddr=old.ip).kind == "nak"
 
-    assert first.json("release", "cn1") == {"mac": mac(2), "released": [old.ip], "warnings": [ANY]}
+    released = first.json("release", "cn1", "--yes")
+    assert released == {"mac": mac(2), "released": [old.ip], "warnings": [ANY]}
     wait_for(lambda: relay.ask("request", mac(3), ip=old.ip, server=SECOND).kind == "ack", "its reuse")
 
 
