@@ -26,7 +26,7 @@ _SERVED = {
     "network-config": NETWORK_FORMATS["network-config"],
     "meta-data": lambda host, *_: Rendered.yaml(nocloud.meta_data(host)),
 }
-CLOUD_CONFIGS = ("user-data", "vendor-data")  # empty, unless the site has its own under root/nocloud
+CLOUD_CONFIGS = ("user-data", "vendor-data")  # They are empty, unless root/nocloud has the site's own.
 _FOR_ALL = {VERSION_LIST: "\n".join(openstack.VERSIONS)} | dict.fromkeys(
     CLOUD_CONFIGS, nocloud.EMPTY_CLOUD_CONFIG
 )

@@ -18,8 +18,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from booter.model.refusal import BooterError
 
 MAX_TEMPLATE_BYTES = 1 << 20
-MAX_RENDERED = 4 << 20  # characters
-MAX_SECONDS = 2.0  # of CPU time
+MAX_RENDERED = 4 << 20  # This counts characters.
+MAX_SECONDS = 2.0  # This counts CPU time.
 MAX_NUMBER_BITS = 4096
 MIN_SECRET_LENGTH = 4
 
@@ -43,10 +43,10 @@ class _Loader(jinja2.FileSystemLoader):
 
 
 class _Sandbox(SandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})  # each can fill the memory in one step
+    intercepted_binops = frozenset({"*", "**"})  # Each can fill the memory in one step.
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """A table's own key comes first, so that vars.keys is the operator's and not a method."""
+        """Looks a table's own key up first, so that vars.keys is the operator's and not a method."""
         return (
             obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
         )
@@ -70,7 +70,7 @@ def _printed(value: object) -> object:
 
 @lru_cache(maxsize=256)
 def _sandbox(directory: Path) -> _Sandbox:
-    """It reads a file anew when that has changed, so a mended template needs no reload."""
+    """Returns a directory's sandbox. It reads a changed file anew, so a mended template needs no reload."""
     return _Sandbox(
         loader=_Loader(directory, encoding="utf-8-sig"),
         undefined=jinja2.StrictUndefined,
@@ -81,7 +81,7 @@ def _sandbox(directory: Path) -> _Sandbox:
 
 
 def unavailable(why: str) -> object:
-    """A value that fails only the templates that use it."""
+    """Returns a value that fails only the templates that use it."""
     return jinja2.StrictUndefined(hint=why)
 
 
@@ -94,10 +94,10 @@ def render(template: Path, context: Mapping[str, object]) -> str:
                 parts.append(part)
                 if (size := size + len(part)) > MAX_RENDERED:
                     raise OverflowError(f"it renders to more than the limit of {MAX_RENDERED} characters")
-        return "".join(parts).encode().decode()  # a lone surrogate fails here, and not on the way out
+        return "".join(parts).encode().decode()  # A lone surrogate must fail here, and not when sent.
     except TemplateFault:
         raise
-    except Exception as error:  # a template can raise whatever Python can
+    except Exception as error:  # A template can raise whatever Python can.
         cause = _cause_of(error)
         for secret in sorted(_spellings(context.get("vars")), key=len, reverse=True):
             cause = cause.replace(secret, "***")
@@ -115,7 +115,7 @@ def _spellings(value: object) -> Iterator[str]:
 
 @contextmanager
 def _time_limit() -> Iterator[None]:
-    """A thread cannot be stopped from outside, and a loop need not print or call anything."""
+    """Limits a template's time by tracing it, since a thread cannot be stopped from outside."""
     deadline, before = time.thread_time() + MAX_SECONDS, sys.gettrace()
 
     def trace(frame: FrameType, event: str, _: object) -> Any:

@@ -168,8 +168,8 @@ async def _stay_reachable(directory: Path, token: str, url: str) -> None:
 
 @contextmanager
 def _quick_handovers() -> Iterator[None]:
-    """Beside a busy thread, DHCP waits this long for the interpreter's lock after each system call."""
-    usual = sys.getswitchinterval()  # 5 ms, which would leave it under 100 packets a second
+    """Switches threads more often, since DHCP waits for a busy thread after each system call."""
+    usual = sys.getswitchinterval()  # At the usual 5 ms, it would answer under 100 packets a second.
     sys.setswitchinterval(_HANDOVER_SECONDS)
     try:
         yield
@@ -178,7 +178,7 @@ def _quick_handovers() -> Iterator[None]:
 
 
 def _warnings(site: Site) -> list[str]:
-    """A template's fault keeps no other node from booting, so here it is a warning."""
+    """Lists the site's warnings. A template's fault counts as one, since other nodes still boot."""
     templates = try_templates(site, every_node=False)
     return [*site_warnings(site), *templates.faults, *templates.warnings]
 

@@ -34,16 +34,16 @@ def watchdog_seconds() -> float | None:
     return int(microseconds) / 1e6 if microseconds.isdigit() else None
 
 
-_OPEN_FILES = 32_768  # every transfer at its limit has a socket and a file open
+_OPEN_FILES = 32_768  # Every transfer has a socket and a file open.
 # At Python's 700, the collector spends a quarter of a boot storm looking through leases, and stalls replies.
 _OBJECTS_PER_COLLECTION = 50_000
 
 
 def serve(load: Callable[[], Site]) -> None:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a site to reload
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # There is no site to reload yet.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
-    gc.freeze()  # the modules
+    gc.freeze()  # The collector need not look through the modules.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     site = load()
     with closing(Log(sys.stderr.fileno())) as log:
@@ -71,7 +71,7 @@ async def _run(site: Site, load: Callable[[], Site], log: Log) -> None:
 async def _reload_on(hangup: asyncio.Event, daemon: Daemon) -> None:
     while await hangup.wait():
         hangup.clear()
-        with suppress(ConfigError):  # its faults are in the log
+        with suppress(ConfigError):  # Its faults are in the log.
             await daemon.reload()
 
 
@@ -105,5 +105,5 @@ class _LibraryLog(logging.Handler):
             event = Event(
                 kind=EventKind.ERROR, level=Level.ERROR, details={"trace": trace}, message=record.getMessage()
             )
-        with suppress(RuntimeError):  # the loop has closed
+        with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._journal.record, event)

@@ -25,7 +25,7 @@ def _writing(state_dir: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(state_dir: Path) -> Iterator[None]:
-    """The kernel drops the lock with the process, so a crash leaves nothing to clean up."""
+    """Locks the state directory. The kernel drops the lock with the process, even after a crash."""
     with _writing(state_dir):
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = os.open(state_dir / LOCK_FILE, os.O_CREAT | os.O_RDWR, 0o600)
@@ -38,7 +38,7 @@ def locked(state_dir: Path) -> Iterator[None]:
                 f"another booter (pid {pid}) is already running on the state directory {state_dir}; "
                 "stop it, or give this one its own with --state-dir"
             ) from None
-        with suppress(OSError):  # only for the message above
+        with suppress(OSError):  # This serves only the message above.
             os.pwrite(lock, f"{os.getpid():<16}".encode(), 0)
         yield
     finally:
@@ -46,7 +46,7 @@ def locked(state_dir: Path) -> Iterator[None]:
 
 
 def api_token(state_dir: Path) -> str:
-    """Made once and kept, so that scripts outlive a restart."""
+    """Returns the API's token. It is made once and kept, so that scripts outlive a restart."""
     token = _read(state_dir / TOKEN_FILE) or secrets.token_urlsafe(32)
     _store(state_dir / TOKEN_FILE, token)
     return token
@@ -75,6 +75,6 @@ def _read(file: Path) -> str:
 
 def _store(file: Path, text: str) -> None:
     with _writing(file.parent):
-        if _read(file) != text:  # a restart on a full disk then writes nothing
+        if _read(file) != text:  # A restart on a full disk must not need to write.
             replace_file(file, f"{text}\n".encode(), 0o600)
         file.chmod(0o600)

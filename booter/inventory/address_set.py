@@ -23,7 +23,7 @@ class AddressSet:
         return run >= 0 and address <= self._lasts[run]
 
     def nth(self, index: int) -> int:
-        """The member at that position, counting round and round."""
+        """Returns the member at that position, starting over after the last."""
         index %= self.size
         for first, last in zip(self._firsts, self._lasts, strict=True):
             if index <= last - first:
@@ -32,14 +32,14 @@ class AddressSet:
         return first + index
 
     def next_from(self, address: int) -> int:
-        """The first member at or after `address`, wrapping round. The set must not be empty."""
+        """Returns the first member at or after `address`, wrapping round. The set must not be empty."""
         run = bisect_right(self._firsts, address) - 1
         if run >= 0 and address <= self._lasts[run]:
             return address
         return self._firsts[(run + 1) % len(self._firsts)]
 
     def members_from(self, address: int) -> Iterator[int]:
-        """Each member once, from `address` on and wrapping round."""
+        """Yields each member once, from `address` on and wrapping round."""
         for _ in range(self.size):
             yield (address := self.next_from(address))
             address += 1

@@ -29,7 +29,7 @@ from booter.store.records import AddressKind, AddressRecord, Nic, PendingRequest
 _Outcome = Plan[Allocation | Refusal]
 
 MAX_NICS = 1_000_000
-MAX_ORDERS = 256  # on one NIC: those that are deferred, or have a key
+MAX_ORDERS = 256  # A NIC may have this many requests that are deferred or have a key.
 
 
 class LocalIpam:
@@ -63,7 +63,7 @@ class LocalIpam:
             placement = _placement(assignments, mac, where) if where else assignments.placement_of(mac)
             if isinstance(placement, Refusal):
                 return Plan(placement)
-            order = next((each for each in nic.orders if key and each.key == key), None)
+            order = next((earlier for earlier in nic.orders if key and earlier.key == key), None)
             if order and (order.addresses or order.want != want):
                 return Plan(_earlier_answer(assignments, mac, order, want))
             if order is None:
@@ -73,10 +73,10 @@ class LocalIpam:
             if placement is None:
                 return Plan(Allocation(mac, None, ()), records=[nic])
             picker = Picker(assignments.pools, placement, self._clock())
-            due = [each for each in nic.deferred if each is order or where]
+            due = [waiting for waiting in nic.deferred if waiting is order or where]
             if isinstance(filled := _fill(picker, nic, due), Refusal):
                 return Plan(filled)
-            own = next(rows for each, rows in filled if each is order)
+            own = next(rows for served, rows in filled if served is order)
             return Plan(
                 _grant(assignments, mac, placement, own),
                 picker.rows,
@@ -136,7 +136,7 @@ class LocalIpam:
 
 
 def _placement(assignments: Assignments, mac: Mac, where: Mac | Rack) -> Placement | Refusal:
-    """The place that the caller names, if the NIC's addresses work there."""
+    """Returns the place that the caller names, if the NIC's addresses work there."""
     now = assignments.placement_of(mac)
     if isinstance(where, Rack):
         placement = Placement(where, now.host if now and now.rack_key == where.key else None)
@@ -157,7 +157,7 @@ def _placement(assignments: Assignments, mac: Mac, where: Mac | Rack) -> Placeme
 def _earlier_answer(
     assignments: Assignments, mac: Mac, order: PendingRequest, want: AddressRequest
 ) -> Allocation | Refusal:
-    rows = [assignments.ledger.rows[Ip.parse(each)] for each in order.addresses]
+    rows = [assignments.ledger.rows[Ip.parse(text)] for text in order.addresses]
     grant = _grant(assignments, mac, assignments.placement_of(mac), rows)
     if order.want == want and len(grant.addresses) == want.count:
         return grant
@@ -176,7 +176,7 @@ def _nic_on_record(assignments: Assignments, mac: Mac) -> Nic | Refusal:
 
 
 def _over_limit(assignments: Assignments, nic: Nic, *, is_kept: bool) -> Refusal | None:
-    count = len(assignments.ledger.rows_of(nic.mac)) + sum(each.want.count for each in nic.deferred)
+    count = len(assignments.ledger.rows_of(nic.mac)) + sum(waiting.want.count for waiting in nic.deferred)
     if count > MAX_PER_NIC:
         problem = f"{nic.mac} would have {count} addresses, and the limit is {MAX_PER_NIC}"
     elif is_kept and len(nic.orders) > MAX_ORDERS:

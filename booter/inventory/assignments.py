@@ -26,7 +26,7 @@ _ORIGINS = {AddressKind.ALLOCATED: AddressSource.ALLOCATED, AddressKind.INTERFAC
 
 
 def main_first(row: AddressRecord) -> tuple[bool, bool, float, int]:
-    """An order that renewals and restarts leave alone."""
+    """Sorts a NIC's main address first, in an order that renewals and restarts do not change."""
     since = 0 if row.kind in (AddressKind.LEASE, AddressKind.PIN) else row.at
     return not row.is_booted_on, row.kind is not AddressKind.INTERFACE, since, row.ip
 
@@ -82,7 +82,7 @@ class Assignments:
         return _state(row, pool)
 
     def address(self, row: AddressRecord) -> Address | None:
-        """None if it may not be used."""
+        """Returns a row's address with its network, or None if it may not be used."""
         pool = self.pools.at(row.ip)
         return Address(row.ip, pool.network) if pool and _state(row, pool) in _GOOD else None
 
@@ -94,13 +94,13 @@ class Assignments:
         return network.tag if network else row.tag
 
     def of_node(self, mac: Mac) -> list[AddressRecord]:
-        """What all NICs of its node own."""
+        """Returns the rows of all NICs of the node that has this one."""
         return [
             row for nic in self.nodes.macs_of(mac) for row in self.ledger.rows_of(nic) if row.kind in OWNED
         ]
 
     def boot_row(self, mac: Mac) -> AddressRecord | None:
-        """The admin address that says where a machine is."""
+        """Returns the row of the admin address that says where a machine is."""
         main = self.nodes.macs_of(mac)[0]
         rows = [row for row in self.of_node(mac) if row.is_booted_on and self.tag_of(row).purpose == ADMIN]
         return min(rows, key=lambda row: (row.mac != main, _place_rank(row)), default=None)
@@ -118,7 +118,7 @@ class Assignments:
 
 
 class PlannedAssignments(Assignments):
-    """The same, with one NIC's rows as a commit that is being planned will leave them."""
+    """Assignments, with one NIC's rows as a commit that is being planned will leave them."""
 
     def __init__(self, assignments: Assignments, mac: Mac, rows: Sequence[AddressRecord]) -> None:
         self.site, self.ledger, self.pools = assignments.site, assignments.ledger, assignments.pools

@@ -57,7 +57,7 @@ def answers_pings(ip: Ip) -> Refusal:
 
 
 def if_reclaimable(assignments: Assignments, ip: Ip | None, moment: float) -> Ip | None:
-    """`ip`, if at that moment its lease is over and its node has been away long enough."""
+    """Returns `ip` if at that moment its lease is over and its node has been away long enough."""
     days, row = assignments.site.leases.reclaim_after_days, assignments.ledger.rows.get(ip) if ip else None
     if days is None or row is None or row.kind is not AddressKind.LEASE:
         return None
@@ -84,7 +84,7 @@ def taken_by(assignments: Assignments, mac: Mac, place: ClientLink, ip: Ip, now:
     site, ledger = assignments.site, assignments.ledger
     row = ledger.rows.get(ip)
     if row and row.mac == mac and row.kind in (AddressKind.LEASE, AddressKind.PIN):
-        return None  # its own, though it no longer fits
+        return None  # It is the NIC's own, although it no longer fits.
     if node := assignments.nodes.pins.get(ip):
         return f"pinned to {node.hostname}"
     if ip in site.reserved:

@@ -57,7 +57,7 @@ class Granting:
         self._is_shared = is_shared
 
     async def commit(self, request: LeaseRequest) -> Committed | Refusal:
-        """Nothing yields between the last plan and its write, so no two requests get one address."""
+        """Stores a lease. Nothing yields between the last plan and its write, so no two get one address."""
         ledger = self._assignments().ledger
         while True:
             await ledger.wait_for_writes(request.ip, *self._assignments().nodes.macs_of(request.mac))

@@ -23,14 +23,14 @@ class ImportedLeases:
     def __init__(self, assignments: Assignments, now: float) -> None:
         self.rows: list[AddressRecord] = []
         self.present = 0
-        self.macs: dict[Mac, int] = {}  # those that get a row, each with how many it had
+        self.macs: dict[Mac, int] = {}  # Each NIC that gets a row, with how many it had.
         self._assignments, self._site, self._ledger = assignments, assignments.site, assignments.ledger
         self._nodes = assignments.nodes
         self._now = now
-        self._replaced: list[AddressRecord | None] = []  # by each of `rows`
+        self._replaced: list[AddressRecord | None] = []  # What each of `rows` replaces.
         self._by_ip: dict[Ip, Entry] = {}
         self._by_purpose: dict[str, dict[Mac, Entry]] = {}
-        self._labels: dict[str, tuple[str, str]] = {}  # so that a network's rows share their text
+        self._labels: dict[str, tuple[str, str]] = {}  # A network's rows share these texts.
 
     def take(self, entry: Entry, ip: Ip, network: Network) -> str | None:
         """Returns the conflict, if it has one."""
@@ -48,7 +48,7 @@ class ImportedLeases:
             return problem
         if network.name not in self._labels:
             self._labels[network.name] = str(network.subnet), str(network.tag)
-        expires = self._now + self._site.leases.seconds  # it counts as ACKed
+        expires = self._now + self._site.leases.seconds  # It counts as ACKed.
         self.rows.append(
             AddressRecord(ip, AddressKind.LEASE, mac, *self._labels[network.name], self._now, expires)
         )
@@ -129,7 +129,7 @@ class ImportedNames:
             assignments.ledger.machines,
         )
         self._now = now
-        self._first: dict[str, Entry] = {}  # by name; a reservation comes before any lease
+        self._first: dict[str, Entry] = {}  # A name's reservation counts before its leases.
         self._shared: set[str] = set()
         self._by_mac: dict[Mac, Entry] = {}
         self._before: dict[Mac, Machine | None] = {}
@@ -138,7 +138,7 @@ class ImportedNames:
         self._overruled: list[int] = []
 
     def expect(self, entry: Entry) -> None:
-        """Every entry passes here before the first is taken."""
+        """Notes an entry's name. Every entry must pass here before the first is taken."""
         if entry.hostname:
             first = self._first.setdefault(key := _key(entry), entry)
             if first.mac != entry.mac:
@@ -162,7 +162,7 @@ class ImportedNames:
 
     def still_hold(self) -> bool:
         stored, by_hostname = self._stored, self._nodes.by_hostname
-        return all(stored.get(mac) is each for mac, each in self._before.items()) and all(
+        return all(stored.get(mac) is machine for mac, machine in self._before.items()) and all(
             by_hostname.get(name) is node for name, node in self._holders.items()
         )
 
@@ -203,7 +203,7 @@ class ImportedNames:
         return node is not None and node is self._nodes.node_of(second.mac)
 
     def _is_abandoned(self, node: Node) -> bool:
-        """Without an address it is not listed, so nobody could see what stands in the way."""
+        """Whether an imported node has no address. Such a node is not listed, so it must not block."""
         return self._nodes.is_only_imported(node) and not self._assignments.of_node(node.mac)
 
     def _give(self, entry: Entry, name: str) -> None:
@@ -237,7 +237,7 @@ async def import_leases(
     dry_run: bool,
     skip_other_networks: bool,
 ) -> Outcome:
-    """The plan is drafted in turns, and made again in one go only if its grounds change meanwhile."""
+    """Stores an import. It is planned in batches, and again at once only if its grounds change."""
     draft = _Draft(assignments(), now, skip_other_networks)
     for step in (draft.take_addresses, draft.take_names):
         async for some in in_batches(entries):
@@ -253,7 +253,7 @@ async def import_leases(
             draft.take_names(entries)
         if draft.conflicts:
             return Plan(draft.outcome())
-        if any(map(current.ledger.is_pending, draft.leases.macs)):  # one may be getting another address
+        if any(map(current.ledger.is_pending, draft.leases.macs)):  # One may be getting another address.
             return Plan(None)
         return Plan(draft.outcome(), draft.leases.rows, draft.machines())
 
@@ -277,7 +277,7 @@ class _Draft:
                 self.conflicts.append(Conflict(entry.line, problem))
 
     def take_names(self, entries: Sequence[Entry]) -> None:
-        """Once all addresses are taken, since only then is it known which names are unique."""
+        """Takes the names. That comes after the addresses, which show which names are unique."""
         for entry in entries:
             if entry.hostname and entry not in self._elsewhere and (problem := self.names.take(entry)):
                 self.conflicts.append(Conflict(entry.line, problem))
@@ -287,7 +287,7 @@ class _Draft:
 
     def outcome(self) -> Outcome:
         warnings = self.names.warnings()
-        conflicts = sorted(self.conflicts, key=lambda each: each.line)
+        conflicts = sorted(self.conflicts, key=lambda conflict: conflict.line)
         added, elsewhere = len(self.leases.rows), self._elsewhere.total()
         return Outcome(added, self.leases.present, self.names.count, elsewhere, conflicts, warnings)
 

@@ -49,7 +49,7 @@ class Interfaces:
         self._in_use = self._match()
 
     def unused(self) -> list[AddressRecord]:
-        """What it owns beside its leases and has no use for, and the leases of its bond's other members."""
+        """Returns the rows that no interface uses, and the leases of its bond's other members."""
         return [
             row
             for row in self._rows
@@ -82,7 +82,7 @@ class Interfaces:
         return HostNetwork(self.mac, self.placement.rack, layout, tuple(plumbed), self._topology)
 
     def _is_left_behind(self, row: AddressRecord, has_moved: bool) -> bool:
-        """Judged by the tags that were stored too, so that no slip in the site file frees an address."""
+        """Whether a row is of a former rack. Its stored tag counts too, in case the site file errs."""
         return (
             row.kind is AddressKind.INTERFACE
             and self._boot is not None
@@ -95,7 +95,7 @@ class Interfaces:
         return self._is_here(row) and not is_surplus and not self._is_members(row)
 
     def _is_members(self, row: AddressRecord) -> bool:
-        """A lease from before its NIC was bonded with the node's own."""
+        """Whether a row is a lease from before its NIC was bonded with the node's own."""
         return (
             row.kind in BY_DHCP
             and row.mac is not None
@@ -103,7 +103,7 @@ class Interfaces:
         )
 
     def _is_here(self, row: AddressRecord) -> bool:
-        """A site-wide address stays good when its rack is given a network of its own."""
+        """Whether a row works in this rack. A site-wide one still does once the rack has its own network."""
         return self._assignments.tag_of(row).rack_key in (None, self.placement.rack_key)
 
     def _match(self) -> set[int]:
@@ -130,7 +130,7 @@ class Interfaces:
         if carried.family:
             return [carried.family]
         networks = self._topology.networks_for(carried.purpose, self.placement.rack)
-        return sorted({each.family for each in networks if each.has_range(carried.tag)}) or [4]
+        return sorted({network.family for network in networks if network.has_range(carried.tag)}) or [4]
 
 
 class InterfaceReconciler:
@@ -143,7 +143,7 @@ class InterfaceReconciler:
         self._in_background: dict[Mac, asyncio.Task[None]] = {}
 
     async def complete(self, mac: Mac, *, has_moved: bool = False) -> list[Refusal]:
-        """As far as there is room. Returns why the rest is missing, the declared networks first."""
+        """Gives a node the addresses that it lacks. Returns why any is missing, declared networks first."""
         declared = partial(self._plan_declared, mac, has_moved)
         problems = await carry_out(self._assignments, mac, declared, self._pings)
         for nic in _waiting(self._assignments(), mac):
@@ -187,7 +187,7 @@ class InterfaceReconciler:
             task.cancel()
 
     async def evict(self, mac: Mac) -> None:
-        """It has lost its admin address, so what it had for its interfaces goes too."""
+        """Frees the interfaces' addresses of a node that has lost its admin address."""
 
         def plan(assignments: Assignments) -> Plan[None]:
             rows = [] if assignments.boot_row(mac) else assignments.of_node(mac)
@@ -223,7 +223,7 @@ class InterfaceReconciler:
             except InventoryUnavailable as error:
                 return [f"declared networks have no addresses until those can be stored: {error}"]
             for mac, problems in zip(due, results, strict=True):
-                warnings += [each.message for each in problems]
+                warnings += [problem.message for problem in problems]
                 warnings += _unused(assignments, mac, _interfaces(assignments, mac))
         return warnings
 
@@ -243,9 +243,9 @@ class InterfaceReconciler:
             Picker(assignments.pools, placement, self._clock()),
             assignments.ledger.nics.get(mac) or Nic(mac),
         )
-        picks = [(each, picker.pick(mac, each.want, AddressKind.ALLOCATED)) for each in nic.deferred]
+        picks = [(order, picker.pick(mac, order.want, AddressKind.ALLOCATED)) for order in nic.deferred]
         filled = [(order, rows) for order, rows in picks if not isinstance(rows, Refusal)]
-        problems = [each for _, each in picks if isinstance(each, Refusal)]
+        problems = [pick for _, pick in picks if isinstance(pick, Refusal)]
         return Plan(problems, picker.rows, [nic.placed(placement, filled)] if filled else [], picker.rows)
 
 

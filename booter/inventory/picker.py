@@ -16,7 +16,7 @@ class Picker:
         self._taken: set[Ip] = set()
 
     def pick(self, mac: Mac, want: AddressRequest, kind: AddressKind) -> list[AddressRecord] | Refusal:
-        """All of them, or none."""
+        """Chooses all the addresses that are wanted, or none."""
         pools = self._pools.matching(want, self._placement.rack)
         if not pools:
             return no_such_network(want, self._placement)
@@ -26,7 +26,8 @@ class Picker:
         spare = (
             (pool.network, ip)
             for is_contested in (False, True)
-            for pool in sorted(pools, key=lambda each: each.free < want.count)  # one subnet, if any will do
+            # One subnet is best.
+            for pool in sorted(pools, key=lambda candidate: candidate.free < want.count)
             for ip in pool.spare(mac)
             if ip not in self._taken and (being_pinged.get(ip, mac) != mac) == is_contested
         )

@@ -15,7 +15,7 @@ from booter.store.records import AddressRecord
 
 MAX_SILENCES = 65_536
 MAX_SURVEYS = 4096
-SURVEY_SECONDS = 5.0  # for which a survey's result is used again
+SURVEY_SECONDS = 5.0  # A survey's result is used again for this long.
 SURVEY_SIZE = 16
 
 _OR_TURN_OFF = "or set leases.ping_check = false"

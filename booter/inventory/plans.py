@@ -18,7 +18,7 @@ class Plan(Struct, Generic[T], frozen=True):
     result: T
     rows: Sequence[AddressRecord] = ()
     records: Sequence[Record] = ()
-    picked: Sequence[AddressRecord] = ()  # those of the rows whose addresses booter chose from the free ones
+    picked: Sequence[AddressRecord] = ()  # The rows whose addresses booter chose from the free ones.
 
 
 async def carry_out(
@@ -46,7 +46,7 @@ async def _try(
         plan = make_plan(assignments())
         keys: list[Ip | str] = [*(row.ip for row in plan.rows), *(record.key for record in plan.records)]
         if busy := list(filter(ledger.is_pending, keys)):
-            await ledger.wait_for_writes(*busy)  # they are changing, which may yet fail
+            await ledger.wait_for_writes(*busy)  # They are changing, which may yet fail.
         elif pings and not all(pings.is_cleared(mac, row.ip) for row in plan.picked):
             await pings.clear_all(mac, [row.ip for row in plan.picked])
         else:

@@ -15,17 +15,17 @@ from booter.model.site import Site
 from booter.store.records import OWNED, AddressKind, AddressRecord
 
 OFFER_SECONDS = 60.0
-MAX_OFFERS = 16_384  # per network
+MAX_OFFERS = 16_384  # This limit is for each network.
 DECLINE_SECONDS = 3600.0
 ANSWER_SECONDS = 600.0  # A server that answered a ping may be silent this long while it reboots.
 
-Shelf = OrderedDict[Ip, float]  # with the row's time, oldest first
+Shelf = OrderedDict[Ip, float]  # Each address has its row's time, and the oldest is first.
 
 
 class _Offer(Struct, frozen=True, gc=False):
     ip: Ip
     expires: float
-    shelf: Shelf | None  # where it goes back to; None for an address never used
+    shelf: Shelf | None  # The address goes back here. None if it has never been used.
     since: float
 
 
@@ -41,7 +41,7 @@ class AddressPool:
         self.network = network
         self.tags = tags
         self.gives_leases = network.dhcp and not tags
-        self.leasable = AddressSet((each.start, each.end) for each in network.ranges if each.tags == tags)
+        self.leasable = AddressSet((span.start, span.end) for span in network.ranges if span.tags == tags)
         for ip in reserved:
             self.leasable.discard(ip)
         self.infrastructure: Shelf = OrderedDict()
@@ -57,14 +57,14 @@ class AddressPool:
             AddressKind.INFRASTRUCTURE: self.infrastructure,
         }
         self._owned: set[Ip] = set()
-        self._waiting: set[Ip] = set()  # those that are withheld
-        self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # oldest first
+        self._waiting: set[Ip] = set()  # These are freed, but still withheld.
+        self._offers: OrderedDict[Mac, _Offer] = OrderedDict()  # The oldest is first.
         self._offered_to: dict[Ip, Mac] = {}
-        self.answering: OrderedDict[Ip, float] = OrderedDict()  # when each answered a ping, oldest first
-        self._answering_leases: dict[Ip, float] = {}  # those of them that are leases, with the row's time
+        self.answering: OrderedDict[Ip, float] = OrderedDict()  # When each answered, the oldest first.
+        self._answering_leases: dict[Ip, float] = {}  # Those that are leases, with their rows' times.
 
     def update(self, ip: Ip, row: AddressRecord | None) -> None:
-        """Put an address where its row says that it belongs."""
+        """Puts an address where its row says that it belongs."""
         leased = self._leased
         if (
             row
@@ -72,7 +72,7 @@ class AddressPool:
             and ip in leased
             and row.at >= next(reversed(leased.values()))
         ):
-            leased[ip] = row.at  # a renewal
+            leased[ip] = row.at  # It was renewed.
             leased.move_to_end(ip)
             return
         if offered_to := self._offered_to.pop(ip, None):
@@ -95,12 +95,12 @@ class AddressPool:
                 self._never_used.add(ip)
             elif row.kind in self._shelves:
                 shelf = self._shelves[row.kind]
-                is_oldest = row.at < next(iter(shelf.values()), row.at)  # it is back after a failed write
+                is_oldest = row.at < next(iter(shelf.values()), row.at)  # A failed write has put it back.
                 shelf[ip] = row.at
                 shelf.move_to_end(ip, last=not is_oldest)
 
     def catch_up(self, now: float) -> None:
-        """End the offers, declines and answers to pings whose time is over."""
+        """Ends the offers, declines and answers to pings whose time is over."""
         while self._offers and self._offers[oldest := next(iter(self._offers))].expires <= now:
             self.withdraw(oldest)
         while self._declined and self._declined[ip := next(iter(self._declined))] + DECLINE_SECONDS <= now:
@@ -109,7 +109,7 @@ class AddressPool:
             self.take_back(ip)
 
     def set_aside(self, ip: Ip, now: float) -> None:
-        """Keep out an address that could have been given, since it has answered a ping."""
+        """Keeps out an address that could have been given, since it has answered a ping."""
         if offered_to := self._offered_to.get(ip):
             self.withdraw(offered_to)
         if ip in self._leased:
@@ -123,7 +123,7 @@ class AddressPool:
         self.answering.move_to_end(ip)
 
     def take_back(self, ip: Ip) -> None:
-        """Let an address that answered be tried again. A free one comes after all the other free ones."""
+        """Lets an address that answered be tried again. A free one comes after all the other free ones."""
         answered_at = self.answering.pop(ip)
         if ip in self._answering_leases:
             self._leased[ip] = self._answering_leases.pop(ip)
@@ -142,7 +142,7 @@ class AddressPool:
             offer.shelf.move_to_end(offer.ip, last=False)
 
     def hold(self, mac: Mac, ip: Ip, now: float) -> None:
-        """Set aside for `mac` an address that one of the methods below named."""
+        """Sets aside for `mac` an address that one of the methods below named."""
         self.withdraw(mac)
         if rival := self._offered_to.get(ip):
             self.withdraw(rival)
@@ -168,7 +168,7 @@ class AddressPool:
         return self.leasable.nth(zlib.crc32(mac.encode()))
 
     def spare(self, mac: Mac) -> Iterator[Ip]:
-        """Every free address, the best first."""
+        """Yields every free address, the best first."""
         if self._never_used.size:
             yield from map(Ip, self._never_used.members_from(self._start_for(mac)))
         yield from self._freed
@@ -178,7 +178,7 @@ class AddressPool:
         return next(iter(self._freed), None)
 
     def oldest_offer(self, *, of_lease: bool) -> Ip | None:
-        """Only the very oldest counts, so that this takes no scan."""
+        """Returns the oldest offer's address if it is of that kind. Looking no further saves a scan."""
         offer = next(iter(self._offers.values()), None)
         return offer.ip if offer and (offer.shelf is self._leased) == of_lease else None
 
@@ -207,8 +207,8 @@ class AddressPools:
         self, site: Site, pins: Collection[Ip], rows: Iterable[AddressRecord], quarantined: Container[Ip]
     ) -> None:
         self.site = site
-        self.being_pinged: dict[Ip, Mac] = {}  # and for whom
-        self.answered_for: set[Subnet] = set()  # where a router answers every ping
+        self.being_pinged: dict[Ip, Mac] = {}  # The value is the NIC that it is meant for.
+        self.answered_for: set[Subnet] = set()  # A router answers every ping in these.
         reserved = defaultdict(list)
         for ip in site.reserved:
             if network := site.topology.network_at(ip):
@@ -226,7 +226,7 @@ class AddressPools:
             self.update(row.ip, row)
 
     def at(self, ip: Ip) -> AddressPool | None:
-        """An address outside every range counts with the plain ones."""
+        """Returns an address's pool. One outside every range counts with its network's untagged pool."""
         if (network := self.site.topology.network_at(ip)) is None:
             return None
         pools = self._by_network[network.name]
@@ -239,7 +239,7 @@ class AddressPools:
             pool.update(ip, row)
 
     def carry_over(self, earlier: "AddressPools") -> None:
-        """Keep out what answered a ping before the site was reloaded, unless the check is off now."""
+        """Keeps out what answered a ping before the site was reloaded, unless the check is off now."""
         if not self.site.leases.ping_check:
             return
         self.answered_for = earlier.answered_for
@@ -250,14 +250,14 @@ class AddressPools:
                 pool.set_aside(ip, at)
 
     def note_router(self, network: Network) -> None:
-        """A router answers every ping there, so the answers so far were no sign of a host."""
+        """Notes that a router answers every ping there, so that no answer so far was a sign of a host."""
         self.answered_for.add(network.subnet)
         for pool in self._by_network.get(network.name, ()):
             for ip in list(pool.answering):
                 pool.take_back(ip)
 
     def plain(self, networks: Sequence[Network]) -> list[AddressPool]:
-        return [self._by_network[each.name][0] for each in networks if each.name in self._by_network]
+        return [self._by_network[network.name][0] for network in networks if network.name in self._by_network]
 
     def matching(self, want: AddressRequest, rack: Rack | None) -> list[AddressPool]:
         return [

@@ -40,7 +40,7 @@ class ReplacementPlan:
         return self._edited.get(self.primary) or self._machines.get(self.primary)
 
     def own_rows(self) -> list[AddressRecord]:
-        """The rows of `primary`, once this is carried out."""
+        """Returns the rows that `primary` has once this is carried out."""
         rows = {row.ip: row for row in (*self._ledger.rows_of(self.primary), *self.rows)}
         return sorted((row for row in rows.values() if row.mac == self.primary), key=main_first)
 

@@ -36,15 +36,15 @@ def pin_changes(assignments: Assignments, now: float) -> Iterator[list[AddressRe
 def _beside(
     pin: AddressRecord | None, row: AddressRecord, held: list[AddressRecord], nodes: NodeIndex, now: float
 ) -> AddressRecord | None:
-    """What one of a MAC's rows becomes, given its new pin if it has one. None if it stays."""
+    """Returns what one of a MAC's rows becomes, given its new pin if it has one. None if it stays."""
     if row.kind is AddressKind.PIN and is_pinned(nodes, row):
         return None
     if row.mac and is_placeholder(row.mac):
-        return row.disowned(now)  # no machine has it
+        return row.disowned(now)  # No machine has it.
     if row.kind is AddressKind.PIN and any(
         other.kind is not AddressKind.PIN and other.tag.purpose == row.tag.purpose for other in held
     ):
-        return row.disowned(now)  # its first ACK would have freed that other address, so it is unused
+        return row.disowned(now)  # It is unused, or its first ACK would have freed the other address.
     if pin and row.subnet == pin.subnet:
         return None if row.kind is AddressKind.RETIRED else replace(row, kind=AddressKind.RETIRED, at=now)
     stays_pinned = any(

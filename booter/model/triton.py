@@ -12,7 +12,7 @@ GRUB_LOADER = "pxegrub"
 class Napi:
     url: str
     admin_uuid: str
-    keep_alive: bool  # towards CNAPI too
+    keep_alive: bool  # This holds for CNAPI too.
     pool_seconds: float
 
 
@@ -30,7 +30,7 @@ class Cache:
     refresh_concurrency: int
     purge_seconds: float
     max_age_seconds: float
-    old_dir: Path  # sdc-booter's
+    old_dir: Path  # sdc-booter kept its cache here.
     old_pool_dir: Path
 
 
@@ -44,7 +44,7 @@ class Cnapi:
     disable_boot_time_files: bool
     datacenter_name: str | None
     dns_domain: str | None
-    default_gateways: tuple[Ip, ...] | None  # on the head node's own link; None leaves it to NAPI
+    default_gateways: tuple[Ip, ...] | None  # For the head node's own link. None leaves them to NAPI.
     netmask: Ip | None
     resolvers: tuple[Ip, ...]
     overlay: Overlay | None

@@ -11,9 +11,9 @@ from booter.model.site import Arch
 
 
 class BootClient(StrEnum):
-    PXE = "pxe"  # fetches a loader by TFTP
-    UEFI_HTTP = "uefi-http"  # fetches a loader by HTTP
-    IPXE = "ipxe"  # fetches a script by HTTP
+    PXE = "pxe"  # It fetches a loader by TFTP.
+    UEFI_HTTP = "uefi-http"  # It fetches a loader by HTTP.
+    IPXE = "ipxe"  # It fetches a script by HTTP.
 
 
 class IpxeOption(IntEnum):
@@ -24,8 +24,8 @@ class IpxeOption(IntEnum):
 
 
 HTTP_CLASS = b"HTTPClient"
-PROBE = "booter-probe"  # how `booter probe` makes itself known: a user class, TFTP option or user agent
-PROBE_MAC = "02:70:72:6f:62:65"  # locally administered, and "probe" in ASCII
+PROBE = "booter-probe"  # `booter probe` sends this as a user class, a TFTP option or a user agent.
+PROBE_MAC = "02:70:72:6f:62:65"  # It is locally administered, and spells "probe" in ASCII.
 
 # Spares iPXE a wait of some seconds for ProxyDHCP offers that will not come.
 IPXE_REPLY_OPTIONS = bytes([IpxeOption.NO_PROXY_DHCP, 1, 1, 255])
@@ -48,7 +48,7 @@ _ARCH_IN_CLASS = re.compile(rb":Arch:(\d{5})")
 class Firmware(Struct, frozen=True):
     client: BootClient
     arch_code: int
-    is_ipxe: bool = False  # also of one built without HTTP, which counts as PXE
+    is_ipxe: bool = False  # This is also true of an iPXE without HTTP, which counts as PXE.
 
     @property
     def arch(self) -> Arch | None:
@@ -61,14 +61,14 @@ class Firmware(Struct, frozen=True):
         return USUAL_CPU if arch is Arch.BIOS else arch.value if arch else f"architecture {self.arch_code}"
 
 
-@lru_cache(maxsize=256)  # a site has few kinds of firmware
+@lru_cache(maxsize=256)  # A site has few kinds of firmware.
 def identify(
     vendor_class: bytes, user_class: bytes, architectures: bytes, ipxe_options: bytes | None
 ) -> Firmware | None:
-    """None for a client that is not booting from the network."""
-    if len(architectures) >= 2:  # a list, RFC 4578 §2.1
+    """Returns a client's firmware, or None if it is not booting from the network."""
+    if len(architectures) >= 2:  # The option is a list (RFC 4578 §2.1).
         codes = [int.from_bytes(architectures[at : at + 2]) for at in range(0, len(architectures) - 1, 2)]
-        code = next((each for each in codes if each in _ARCHITECTURES), codes[0])
+        code = next((listed for listed in codes if listed in _ARCHITECTURES), codes[0])
     else:
         in_class = _ARCH_IN_CLASS.search(vendor_class)
         code = int(in_class[1]) if in_class else 0
@@ -85,7 +85,7 @@ def identify(
 
 
 def user_classes(option: bytes) -> list[bytes]:
-    """RFC 3004 has a list, each with its length in front. iPXE and Windows send one, bare."""
+    """Splits option 77. RFC 3004 puts a length before each class, but iPXE and Windows send one bare."""
     classes, at = [option.rstrip(b"\0")], 0
     while at < len(option) and (end := at + 1 + option[at]) <= len(option):
         classes.append(option[at + 1 : end].rstrip(b"\0"))

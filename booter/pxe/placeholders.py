@@ -26,12 +26,12 @@ def check_placeholders(text: str) -> str:
 
 
 def least_size(text: str) -> int:
-    """In bytes, whatever the node."""
+    """Returns the fewest bytes that a text can have once it is filled in for a node."""
     return len(_PLACEHOLDER.sub("", text).encode())
 
 
 def node_values(site: Site, mac: Mac, hostname: str | None, ip: Ip, network: Network) -> dict[str, str]:
-    """Each is one word that no script or shell would act on."""
+    """Returns a node's values. Each is one word that no script or shell would act on."""
     rack, url = site.topology.rack_of(network), site.server.url
     return {
         "rack": rack.id if rack else "",

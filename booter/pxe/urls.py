@@ -18,7 +18,7 @@ def node_directory(mac: Mac) -> str:
 
 
 def directory_owner(name: str) -> Mac:
-    """From what NODE_DIRECTORY's group matched."""
+    """Returns the MAC that NODE_DIRECTORY's group has matched."""
     return Mac(name.replace("-", ":"))
 
 
@@ -40,7 +40,7 @@ def script_owner(path: str) -> Mac | None:
 
 
 def file_owner(path: str) -> tuple[Mac, str] | None:
-    """With the file's name."""
+    """Returns the node and the file's name, if this is the path of one of a platform's files."""
     match = _FILE.fullmatch(path)
     return (directory_owner(match["mac"]), match["name"]) if match else None
 
@@ -67,7 +67,7 @@ class MetadataPath(Struct, frozen=True):
 
 
 def metadata_base(mac: Mac) -> str:
-    """With its slash: cloud-init 22.4 appends a seed's file names to it as it is."""
+    """Returns the path with a final slash, since cloud-init 22.4 appends file names to it as it is."""
     return f"{node_directory(mac)}/metadata/"
 
 
@@ -84,7 +84,7 @@ _SHEET_PATH = re.compile(r"booter/probe/([0-9a-f]{8})-([0-9a-f]{12})\.json")
 class ProbeSheet(Struct, frozen=True, kw_only=True):
     platform: str
     rack: str | None = None
-    kernel: str | None = None  # a path under root; None if it has none, or one on another server
+    kernel: str | None = None  # A path under root. None if it has no kernel, or one on another server.
     missing_initrds: int = 0
 
 

@@ -18,8 +18,8 @@ from booter.napi_client.records import AdminNetworks, NetworkRecord, PoolRecord,
 from booter.napi_client.service import UpstreamError
 from booter.triton.cache import TritonCache
 
-EARLY_REFRESH_SECONDS = 5.0  # the least time between refreshes, whatever unknown racks send
-ANEW_SECONDS = 1.0  # the same, when a new node depends on the answer
+EARLY_REFRESH_SECONDS = 5.0  # Refreshes are this far apart at least, whatever unknown racks send.
+ANEW_SECONDS = 1.0  # They may be this close if a new node depends on the answer.
 PATIENCE_SECONDS = 2.0
 TAG_PATIENCE_SECONDS = 15.0
 
@@ -49,7 +49,7 @@ class AdminPool:
         self._freshness = freshness
         self._with_tags = with_tags
         self._answer = AdminNetworks()
-        self._records: dict[str, NetworkRecord] = {}  # by network name
+        self._records: dict[str, NetworkRecord] = {}  # The key is the network's name.
         self._tags: dict[str, TagRecord] = {}
         self._recent: TTLCache[str, AdminNetworks | None] = TTLCache(1, EARLY_REFRESH_SECONDS)
         self._flights: SingleFlight[None] = SingleFlight()
@@ -90,11 +90,11 @@ class AdminPool:
 
     async def refresh(self, patience: float = PATIENCE_SECONDS) -> None:
         if _POOL not in self._recent:
-            with suppress(UpstreamError):  # out of patience: the old networks stand meanwhile
+            with suppress(UpstreamError):  # If NAPI is slow, the old networks stand meanwhile.
                 await self._flights.share(_POOL, self._fetch, patience)
 
     async def refresh_anew(self, patience: float) -> None:
-        """Wait for an answer that NAPI gives after this call began."""
+        """Waits for an answer that NAPI gives after this call began."""
         began = time.monotonic()
         await asyncio.sleep(max(0, self._asked_at + ANEW_SECONDS - began))
         if self._asked_at < began or _POOL in self._flights:
@@ -109,7 +109,7 @@ class AdminPool:
         return [self._tags[name] for name in names]
 
     def targets(self, place: ClientLink) -> list[str]:
-        """The UUIDs to provision from, in order. A rack's are pools, so that NAPI tries their networks."""
+        """Returns the UUIDs to provision from, in order. A rack's are pools, whose networks NAPI tries."""
         targets = []
         for network in place.networks:
             record = self._records.get(network.name)

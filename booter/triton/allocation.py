@@ -36,12 +36,12 @@ from booter.triton.upstream import asking
 
 
 def wiring_of(hardware: Hardware, networks: Networks, owner: str | None) -> HostNetwork:
-    """NAPI knows no device names, so the NICs are numbered, from the one that was asked about."""
+    """Returns a server's interfaces. NAPI has no device names, so they are numbered from its first NIC."""
     first = hardware.nics[0]
-    is_guest = first.belongs_to_type == "zone"  # its VLAN ends at its host
+    is_guest = first.belongs_to_type == "zone"  # A guest's VLAN ends at its host.
     provided = {tag for nic in hardware.nics for tag in nic.nic_tags_provided}
-    provided |= {tag for each in hardware.aggregations for tag in each.nic_tags_provided}
-    bonded = {Mac(mac) for each in hardware.aggregations for mac in each.macs}
+    provided |= {tag for bond in hardware.aggregations for tag in bond.nic_tags_provided}
+    bonded = {Mac(mac) for bond in hardware.aggregations for mac in bond.macs}
     # The rest are virtual NICs, which ride on the link that provides their tag.
     physical = [
         nic.key
@@ -53,18 +53,18 @@ def wiring_of(hardware: Hardware, networks: Networks, owner: str | None) -> Host
         *(Interface(name, mac, is_named=False) for mac, name in names.items()),
         *(
             Interface(
-                each.name,
-                members=tuple(names[Mac(mac)] for mac in each.macs),
-                mode=BondMode.BALANCE_XOR if each.lacp_mode == "off" else BondMode.LACP,
+                bond.name,
+                members=tuple(names[Mac(mac)] for mac in bond.macs),
+                mode=BondMode.BALANCE_XOR if bond.lacp_mode == "off" else BondMode.LACP,
             )
-            for each in hardware.aggregations
-            if each.macs
+            for bond in hardware.aggregations
+            if bond.macs
         ),
     )
     links = {mac: link.name for mac in names if (link := link_of(mac, layout))}
     providers = {tag: links[nic.key] for nic in hardware.nics for tag in nic.nic_tags_provided}
     providers |= {
-        tag: each.name for each in hardware.aggregations if each.macs for tag in each.nic_tags_provided
+        tag: bond.name for bond in hardware.aggregations if bond.macs for tag in bond.nic_tags_provided
     }
 
     plumbed = []
@@ -78,7 +78,7 @@ def wiring_of(hardware: Hardware, networks: Networks, owner: str | None) -> Host
                     name, address, vlan_id, default_route=is_guest and nic.document.get("primary") is True
                 )
             )
-    racks = [each.address.network.tag.rack_key for each in plumbed]
+    racks = [entry.address.network.tag.rack_key for entry in plumbed]
     rack = networks.topology.racks.get(next(filter(None, racks), ""))
     return HostNetwork(first.key, rack, layout, tuple(plumbed), networks.topology, owner)
 
@@ -103,7 +103,7 @@ class NapiIpam:
         self._provisioner = provisioner
         self._nics = nics
         self._admin_usage = admin_usage
-        self._one_allocation = asyncio.Lock()  # or two calls for one MAC would both be told that they won
+        self._one_allocation = asyncio.Lock()  # Otherwise two calls for one MAC would both succeed.
         self._recent: TTLCache[str, Networks] = TTLCache(1, NETWORKS_SECONDS)
         self._listings: SingleFlight[Networks] = SingleFlight()
         self._wirings: SingleFlight[HostNetwork | Refusal] = SingleFlight()
@@ -130,7 +130,7 @@ class NapiIpam:
             except UpstreamError:
                 if purpose != ADMIN:
                     raise
-                return self._site().topology, await self._admin_usage()  # these are kept for an outage
+                return self._site().topology, await self._admin_usage()  # These are kept for an outage.
         return networks.topology, usage_of(counted, filter(None, map(networks.address_of, nics)))
 
     def guests(self) -> Mapping[Mac, Guest]:
@@ -154,14 +154,14 @@ class NapiIpam:
                 if isinstance(placement, Refusal):
                     return placement
                 fitting = [
-                    each
-                    for each in networks.topology.networks_for(want.purpose, placement.rack)
-                    if each.family == 4
+                    network
+                    for network in networks.topology.networks_for(want.purpose, placement.rack)
+                    if network.family == 4
                 ]
                 if not fitting:
                     return no_such_network(want, placement)
                 nic = await self._client.get_nic(mac)
-                may_have_one = bool(key)  # it is a retry
+                may_have_one = bool(key)  # A call with a key may be a retry.
                 if nic is None or not nic.ip:
                     nic = await self._provision(mac, fitting, networks, exists=nic is not None)
                     may_have_one = True
@@ -203,7 +203,7 @@ class NapiIpam:
         hardware = (await hardware_of(owner, self._client) if owner else Hardware([], [])).led_by(nic)
         # A whole data centre may be asking, and networks seldom change.
         networks = self._recent.get(_ALL)
-        if not networks or any(each.ip and not networks.knows(each) for each in hardware.nics):
+        if not networks or any(own.ip and not networks.knows(own) for own in hardware.nics):
             networks = await self._networks()
         host_network = wiring_of(hardware, networks, owner)
         return (
@@ -229,7 +229,7 @@ class NapiIpam:
     async def _provision(
         self, mac: Mac, fitting: list[Network], networks: Networks, *, exists: bool
     ) -> NicRecord | None:
-        """None when all are full."""
+        """Provisions the NIC in the first network that has room. Returns None if all are full."""
         for network, uuid in zip(fitting, networks.uuids_of(fitting), strict=True):
             try:
                 return await self._provisioner.provision(

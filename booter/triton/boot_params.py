@@ -24,15 +24,15 @@ def boot_of(survey: NodeFacts, cnapi: Cnapi) -> CachedBoot:
 
 def links_of(hardware: Hardware, tags: Sequence[TagRecord], admin_nic: NicRecord) -> Links:
     return Links(
-        nics=[each.document for each in hardware.nics],
-        aggregations=[each.document for each in hardware.aggregations],
-        tags=[each.document for each in tags],
+        nics=[nic.document for nic in hardware.nics],
+        aggregations=[bond.document for bond in hardware.aggregations],
+        tags=[tag.document for tag in tags],
         admin_nic=admin_nic.document,
     )
 
 
 def survey_document(survey: NodeFacts, boot: CachedBoot, platforms: dict[str, Any]) -> dict[str, Any]:
-    """What `booter bootparams` prints."""
+    """Returns what `booter bootparams` prints."""
     links = links_of(survey.hardware, survey.tags, _admin_nic(survey))
     return {
         "adminNic": links.admin_nic,
@@ -53,19 +53,19 @@ def _admin_nic(survey: NodeFacts) -> NicRecord:
 
 def _kernel_args(survey: NodeFacts) -> dict[str, Any]:
     nics, aggregations = survey.hardware.nics, survey.hardware.aggregations
-    args = dict(survey.boot.kernel_args or {})  # what CNAPI sets for a tag stands
-    bonded = {mac for each in aggregations for mac in each.macs}
+    args = dict(survey.boot.kernel_args or {})  # What CNAPI sets for a tag is kept.
+    bonded = {mac for bond in aggregations for mac in bond.macs}
     links = [(nic.mac, nic.nic_tags_provided) for nic in nics if nic.mac not in bonded]
-    links += [(each.name, each.nic_tags_provided) for each in aggregations]
+    links += [(bond.name, bond.nic_tags_provided) for bond in aggregations]
     for link, tags in links:
         for tag in tags:
             args.setdefault(f"{tag}_nic", link)
-    for each in aggregations:
-        args[f"{each.name}_aggr"] = f'"{",".join(each.macs)}"'
-        args[f"{each.name}_lacp_mode"] = each.lacp_mode
+    for bond in aggregations:
+        args[f"{bond.name}_aggr"] = f'"{",".join(bond.macs)}"'
+        args[f"{bond.name}_lacp_mode"] = bond.lacp_mode
 
     by_nics = {tag for nic in nics for tag in nic.nic_tags_provided}
-    by_any = by_nics.union(*(each.nic_tags_provided for each in aggregations))
+    by_any = by_nics.union(*(bond.nic_tags_provided for bond in aggregations))
     if ADMIN not in by_nics and by_any.isdisjoint(survey.pool_tags):
         args.setdefault("admin_nic", survey.nic.mac)
     return args

@@ -34,18 +34,18 @@ class BootPlan:
     mac: Mac
     ip: Ip
     netmask: Ip
-    router: Ip | None  # towards the server, if that is on another subnet
+    router: Ip | None  # It leads to the server, if that is on another subnet.
     platform: str
     is_linux: bool
-    args: tuple[str, ...]  # each KEY=VALUE
-    flags: Mapping[str, str]  # each flag's words, by its name; none for a flag that is off
+    args: tuple[str, ...]  # Each is KEY=VALUE.
+    flags: Mapping[str, str]  # Each flag's words, by its name. A flag that is off has none.
     serial: str
     console: str
-    bootfs: Mapping[str, bytes]  # in the order in which scripts list them
+    bootfs: Mapping[str, bytes]  # Scripts list them in this order.
 
 
 def plan_of(mac: Mac, boot: CachedBoot, site: Site) -> tuple[BootPlan, list[str]]:
-    """With a sentence for each thing left out, which never has its value. Raises ValueError."""
+    """Returns the plan, and warnings that name what is left out but not its value. Raises ValueError."""
     if len(msgspec.json.encode(boot)) > MAX_BOOT_BYTES:
         raise ValueError(f"they are over the limit of {MAX_BOOT_BYTES >> 20} MiB")
     record, left_out = BootRecord.of(boot.params), list[str]()
@@ -89,7 +89,7 @@ def plan_of(mac: Mac, boot: CachedBoot, site: Site) -> tuple[BootPlan, list[str]
 
 
 def _joined(name: str, separator: str, value: Any) -> str | None:
-    """With the value as JavaScript prints it; None for one that has no useful text."""
+    """Joins a name to its value as JavaScript prints it. Returns None if that is no useful text."""
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, dict | list) for item in items):
         return None
@@ -100,7 +100,7 @@ def _bootfs(networking: str | None, modules: list[ModuleRecord], left_out: list[
     first = [NETWORKING, f"{NETWORKING}.hash"] if networking else []
     files = {NETWORKING: networking.encode()} if networking else {}
     by_parts = {
-        tuple(part for part in each.path.split("/") if part not in ("", ".")): each for each in modules
+        tuple(part for part in module.path.split("/") if part not in ("", ".")): module for module in modules
     }
     for parts, module in sorted(by_parts.items(), key=lambda item: item[0]):
         path = "/".join(parts)

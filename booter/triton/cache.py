@@ -36,13 +36,13 @@ _IMPORTED_KEY = "old-cache-imported"
 
 
 class CachedBoot(Struct, frozen=True):
-    params: dict[str, Any]  # as in one of sdc-booter's cache files
+    params: dict[str, Any]  # They are as in one of sdc-booter's cache files.
     is_linux: bool
     networking: str | None
 
 
 class _Unsaved(Struct):
-    """None deletes a row."""
+    """The changes that have yet to be written. A value of None deletes its row."""
 
     answers: dict[str, object] = {}
     boots: dict[Mac, tuple[BootSummary, CachedBoot] | None] = {}
@@ -53,8 +53,8 @@ class TritonCache:
 
     def __init__(self, state_dir: Path, warn: Callable[[str], None], *, read_only: bool = False) -> None:
         self.networks: AdminNetworks | None = None
-        self.systems: dict[str, str] = {}  # each platform's OS
-        self.nics: dict[Mac, NicRecord] = {}  # the oldest first
+        self.systems: dict[str, str] = {}  # It maps each platform to its OS.
+        self.nics: dict[Mac, NicRecord] = {}  # The oldest is first.
         self.holders: dict[Ip, Mac] = {}
         self.boots: dict[Mac, BootSummary] = {}
         self.has_imported = False
@@ -71,11 +71,11 @@ class TritonCache:
         try:
             await self._database.transact(self._load)
         except InventoryUnavailable as error:
-            if not self._read_only:  # a query can do without
+            if not self._read_only:  # A query can do without the cache.
                 raise InventoryUnavailable(f"{error}, or delete it: it is only a cache") from error
 
     async def close(self) -> None:
-        with suppress(InventoryUnavailable):  # it is in the log
+        with suppress(InventoryUnavailable):  # The error is in the log.
             await self.flush()
         await self._database.close()
 
@@ -91,7 +91,7 @@ class TritonCache:
         self._save_answer(_NETWORKS_KEY, networks)
 
     def add_systems(self, systems: dict[str, str]) -> None:
-        """A platform that CNAPI stops listing is still on disk, and is still the same OS."""
+        """Notes platforms' systems. None is dropped, since one that CNAPI stops listing is still on disk."""
         earlier = [(stamp, name) for stamp, name in self.systems.items() if stamp not in systems]
         merged = dict([*earlier, *systems.items()][-MAX_PLATFORMS:])
         if merged != self.systems:
@@ -103,7 +103,7 @@ class TritonCache:
         self._save_answer(_IMPORTED_KEY, True)
 
     def set_nic(self, mac: Mac, nic: NicRecord | None) -> None:
-        """Only a NIC with an address is of use in an outage. Its boot goes with its address."""
+        """Keeps a NIC if it has an address. Its boot parameters are dropped with that address."""
         nic = msgspec.structs.replace(nic, document={}) if nic and nic.ip else None
         old = self.nics.get(mac)
         if old == nic:
@@ -121,7 +121,7 @@ class TritonCache:
         self._save_answer(mac, nic)
 
     def set_boot(self, mac: Mac, boot: CachedBoot, at: float) -> None:
-        """For a NIC that is known."""
+        """Keeps the boot parameters of a NIC that is in the cache."""
         hostname = boot.params["kernel_args"].get("hostname")
         summary = BootSummary(boot.params["platform"], str(hostname) if hostname else None, at)
         self.boots[mac] = summary

@@ -31,8 +31,8 @@ async def obstacle_to_move(nic: NicRecord, new_tag: str, napi: NapiClient) -> Tr
     if (server := napi.server_of(nic)) is None or old_tag == new_tag:
         return None
     hardware = await hardware_of(server, napi)
-    links = {f"/aggregations/{each.id}": each.nic_tags_provided for each in hardware.aggregations}
-    links |= {f"/nics/{each.key}": each.nic_tags_provided for each in hardware.nics if each.key != nic.key}
+    links = {f"/aggregations/{bond.id}": bond.nic_tags_provided for bond in hardware.aggregations}
+    links |= {f"/nics/{own.key}": own.nic_tags_provided for own in hardware.nics if own.key != nic.key}
     for path, provided in links.items():
         if old_tag in provided:
             change = json.dumps(
@@ -98,7 +98,7 @@ class Enrolment:
             return nic
         targets, tag = await self._targets(place), str(place.tag)
         if nic and nic.ip:
-            nic = await self._client.get_nic(mac)  # never move a NIC on the cache's word
+            nic = await self._client.get_nic(mac)  # The cache's word is not enough to move a NIC.
         if self._boots:
             await self._boots.require_cnapi()
         if nic is None or (address := nic.address) is None:
@@ -112,7 +112,7 @@ class Enrolment:
                 f"{mac} has moved from {address} to {nic.ip} in {tag}; its other NICs keep their addresses"
             )
         if self._boots:
-            self._boots.end(mac)  # anything that this boot had learnt was for the old address
+            self._boots.end(mac)  # All that this boot has learnt was for the old address.
         return nic
 
     async def _targets(self, place: ClientLink) -> list[str]:

@@ -22,17 +22,17 @@ class Hardware(Struct, frozen=True):
 
     @property
     def tag_names(self) -> list[str]:
-        """Those provided or in use. A name with "/" is an overlay's, and no tag of its own."""
+        """The tags that are provided or in use. A name with "/" is an overlay's, and no tag of its own."""
         names = [name for nic in self.nics for name in (*nic.nic_tags_provided, nic.nic_tag)]
-        names += [name for each in self.aggregations for name in each.nic_tags_provided]
+        names += [name for bond in self.aggregations for name in bond.nic_tags_provided]
         return [name for name in dict.fromkeys(names) if name and "/" not in name]
 
 
 class NodeFacts(Struct, frozen=True):
-    hardware: Hardware  # the boot NIC first
+    hardware: Hardware  # Its boot NIC comes first.
     tags: Sequence[TagRecord]
-    pool: PoolRecord | None  # the one named admin
-    pool_tags: frozenset[str]  # of all the admin pools
+    pool: PoolRecord | None  # This is the pool named admin.
+    pool_tags: frozenset[str]  # These are the tags of all admin pools.
     boot: BootRecord
     is_linux: bool
 
@@ -42,13 +42,13 @@ class NodeFacts(Struct, frozen=True):
 
 
 def unset_hostname(nic: NicRecord) -> str:
-    """What CNAPI calls a server that has booted from this NIC and is not yet set up."""
+    """Returns what CNAPI calls a server that has booted from this NIC and is not yet set up."""
     return nic.key.replace(":", "-")
 
 
 async def hardware_of(server: str, napi: NapiClient) -> Hardware:
     nics = await napi.nics_of(server)
-    return Hardware(nics, await napi.aggregations_of(server) if nics else [])  # one is made of NICs
+    return Hardware(nics, await napi.aggregations_of(server) if nics else [])  # A bond needs NICs.
 
 
 class FactFetcher:
@@ -61,7 +61,7 @@ class FactFetcher:
     async def server_of(self, nic: NicRecord) -> str | None:
         if server := self._napi.server_of(nic):
             return server
-        return next((each.uuid for each in await self._cnapi.servers(unset_hostname(nic))), None)
+        return next((server.uuid for server in await self._cnapi.servers(unset_hostname(nic))), None)
 
     async def survey(self, nic: NicRecord, server: str | None) -> NodeFacts:
         try:
@@ -81,7 +81,7 @@ class FactFetcher:
 
     async def _hardware(self, nic: NicRecord, server: str | None) -> Hardware:
         listed = await hardware_of(server, self._napi) if server else Hardware([], [])
-        newer = next((each for each in listed.nics if each.key == nic.key), None)
+        newer = next((own for own in listed.nics if own.key == nic.key), None)
         if newer is None and server and nic.belongs_to_uuid == server:
             raise UpstreamError(f"NAPI's list of the NICs of {server} lacks {nic.key}")
         return listed.led_by(newer or nic)

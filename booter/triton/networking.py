@@ -22,7 +22,7 @@ class Links:
 
 
 def has_admin_tag(links: Links, pool_tags: Collection[str]) -> bool:
-    """Without one, the file would leave the node with no admin link."""
+    """Whether a link has an admin tag. If none has, the file would leave the node with no admin link."""
     return any(tag["name"] == ADMIN or tag["name"] in pool_tags for tag in links.tags)
 
 
@@ -34,7 +34,7 @@ def render_networking(links: Links, hostname: object, cnapi: Cnapi) -> str:
 
     providers = {tag: nic["mac"] for nic in nics for tag in nic.get("nic_tags_provided", ())}
     providers |= {
-        tag: each["name"] for each in links.aggregations for tag in each.get("nic_tags_provided", ())
+        tag: bond["name"] for bond in links.aggregations for tag in bond.get("nic_tags_provided", ())
     }
     if len(vnics) == 1:
         providers.setdefault(admin.get("nic_tag") or ADMIN, admin["mac"])
@@ -44,7 +44,7 @@ def render_networking(links: Links, hostname: object, cnapi: Cnapi) -> str:
             {**tag, "mac": providers[tag["name"]]} if tag["name"] in providers else tag for tag in links.tags
         ],
         "admin_tag": admin.get("nic_tag"),
-        "resolvers": list(dict.fromkeys(each for nic in nics for each in nic.get("resolvers", ()))),
+        "resolvers": list(dict.fromkeys(ip for nic in nics for ip in nic.get("resolvers", ()))),
         "routes": {to: via for nic in nics for to, via in nic.get("routes", {}).items()},
         "vnics": vnics,
         "dns_domain": cnapi.dns_domain,

@@ -17,8 +17,8 @@ class Networks:
     """NAPI lets private subnets overlap, so a NIC's network is found by UUID and not by address."""
 
     def __init__(self, records: Sequence[NetworkRecord], site: Site) -> None:
-        self._listed = {each.uuid for each in records}
-        names = Counter(each.name for each in records)
+        self._listed = {record.uuid for record in records}
+        names = Counter(record.name for record in records)
         self.by_uuid: dict[str, Network] = {}
         for record in records:
             with suppress(ValueError):
@@ -26,7 +26,10 @@ class Networks:
                     record.name if names[record.name] == 1 else record.uuid
                 )
         # Of the networks that nodes boot on, those count that DHCP serves; of the rest, all but tenants' own.
-        served, admin = {each.subnet for each in site.networks}, site.napi.admin_uuid if site.napi else None
+        served, admin = (
+            {network.subnet for network in site.networks},
+            site.napi.admin_uuid if site.napi else None,
+        )
         usable = [
             network
             for record in records
@@ -37,7 +40,7 @@ class Networks:
 
     def uuids_of(self, networks: Iterable[Network]) -> list[str]:
         uuids = {network.name: uuid for uuid, network in self.by_uuid.items()}
-        return [uuids[each.name] for each in networks]
+        return [uuids[network.name] for network in networks]
 
     def knows(self, nic: NicRecord) -> bool:
         """Whether a newer listing could say nothing more of this NIC's network. Fabrics are never listed."""

@@ -12,10 +12,10 @@ from booter.napi_client.service import UpstreamError
 from booter.triton.cache import MAX_NICS, TritonCache
 
 BOOT_SECONDS = 120.0
-NO_ADDRESS_SECONDS = 5.0  # long enough to cover a DISCOVER and its first retransmit
+NO_ADDRESS_SECONDS = 5.0  # This covers a DISCOVER and its first retransmit.
 MAX_NO_ADDRESS = 20_000
 KNOWN_NODE_PATIENCE_SECONDS = 0.5
-NEW_NODE_PATIENCE_SECONDS = 28.0  # iPXE gives up after 32
+NEW_NODE_PATIENCE_SECONDS = 28.0  # iPXE gives up after 32 seconds.
 
 
 class Nics:
@@ -34,7 +34,7 @@ class Nics:
         await self._changes.cancel()
 
     async def get(self, mac: Mac) -> NicRecord | None:
-        """This boot's answer or, when NAPI is slow or down, the last one."""
+        """Returns this boot's answer or, when NAPI is slow or down, the last one."""
         if nic := self._booting.get(mac):
             return nic
         if mac in self._changes or mac in self._no_address:
@@ -48,7 +48,7 @@ class Nics:
             return self._booting.setdefault(mac, known)
 
     async def fresh(self, mac: Mac) -> NicRecord | None:
-        """This boot's answer, and never the last one."""
+        """Returns this boot's answer, and never one that was kept for an outage."""
         if (nic := self._booting.get(mac)) and nic.document:
             return nic
         return self._no_address[mac] if mac in self._no_address else await self.ask(mac)
@@ -62,7 +62,7 @@ class Nics:
         return await self._lookups.share(mac, look_up, patience)
 
     async def change(self, mac: Mac, write: Callable[[NicRecord | None], Awaitable[NicRecord]]) -> NicRecord:
-        """One write at a time for a MAC, which retransmits share. It is given the NIC as last seen."""
+        """Calls `write` with the NIC as last seen. Retransmits share a write that is under way."""
 
         async def change() -> NicRecord:
             try:
@@ -78,7 +78,7 @@ class Nics:
         return await self._changes.share(mac, change, NEW_NODE_PATIENCE_SECONDS)
 
     def forget(self, mac: Mac) -> None:
-        """The next request asks NAPI again."""
+        """Has the next request ask NAPI again."""
         self._booting.pop(mac, None)
 
     def learn(self, mac: Mac, nic: NicRecord | None) -> None:
@@ -90,7 +90,7 @@ class Nics:
             self._no_address[mac] = nic
 
     def keep(self, mac: Mac, nic: NicRecord | None) -> None:
-        """For an outage alone: no boot is under way."""
+        """Keeps a NIC for an outage, without taking it for the answer to a boot."""
         # NAPI has given the address to this NIC, so what we remember of its last holder is out of date.
         earlier = self._cache.holders.get(nic.address) if nic and nic.address else None
         if earlier and earlier != mac:

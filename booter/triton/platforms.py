@@ -20,7 +20,7 @@ PATIENCE_SECONDS = 28.0
 
 
 def system_on_disk(stamp: str, root: Path) -> str | None:
-    """The OS of the platform's kernel under root, if it has just one."""
+    """Returns the OS of the platform's kernel under root, if it has just one."""
     found = [name for name in (LINUX, SMARTOS) if os.path.isfile(root / images(stamp, name == LINUX).kernel)]
     return found[0] if len(found) == 1 else None
 
@@ -54,5 +54,5 @@ class Platforms:
             raise UpstreamError("CNAPI lists no platform at all")
         self.listed, known = listed, self._cache.systems
         self._cache.add_systems(
-            {stamp: each.os or known.get(stamp, SMARTOS) for stamp, each in listed.items()}
+            {stamp: platform.os or known.get(stamp, SMARTOS) for stamp, platform in listed.items()}
         )

@@ -16,10 +16,10 @@ from booter.triton.boot_plan import plan_of
 from booter.triton.fetch import FactFetcher, unset_hostname
 from booter.triton.upstream import Upstream
 
-MAX_FAILURES_IN_A_ROW = 100  # by then it is the service, not the nodes
+MAX_FAILURES_IN_A_ROW = 100  # By then the fault is the service's, and not the nodes'.
 POOL_PATIENCE_SECONDS = 30.0
 
-_Node = tuple[NicRecord, str | None]  # with its server
+_Node = tuple[NicRecord, str | None]  # A NIC, and the UUID of its server.
 
 
 @dataclass
@@ -39,11 +39,11 @@ class Refresher:
         self._freshness = upstream.meters.caches["boots"]
         self._flights: SingleFlight[int] = SingleFlight()
         self._chores: list[asyncio.Task[None]] = []
-        self._listed: set[Mac] | None = None  # by the last refresh, if that succeeded
+        self._listed: set[Mac] | None = None  # What the last refresh listed, if it succeeded.
 
     def start(self) -> None:
         self._chores = [
-            asyncio.create_task(each) for each in (self._refresh_forever(), self._purge_forever())
+            asyncio.create_task(chore) for chore in (self._refresh_forever(), self._purge_forever())
         ]
 
     async def close(self) -> None:
@@ -70,7 +70,7 @@ class Refresher:
     async def _purge_forever(self) -> None:
         while True:
             await asyncio.sleep(self._upstream.settings.cache.purge_seconds)
-            if self._listed:  # otherwise age may only mean a long outage
+            if self._listed:  # Otherwise an entry's age may only mean a long outage.
                 self._purge(self._listed)
 
     def _purge(self, listed: set[Mac]) -> None:
@@ -86,7 +86,7 @@ class Refresher:
         upstream, site = self._upstream, self._upstream.site
         assert site.napi
         width = upstream.settings.cache.refresh_concurrency
-        async with (  # clients of its own, so that no boot queues behind it
+        async with (  # It has clients of its own, so that no boot queues behind it.
             NapiClient(site.napi, width, upstream.meters) as napi,
             CnapiClient(
                 upstream.settings.url,
@@ -109,7 +109,7 @@ class Refresher:
         return len(nodes)
 
     async def _list(self, napi: NapiClient, cnapi: CnapiClient) -> list[_Node]:
-        """The admin NICs of the servers that CNAPI lists, and any other that has booted here."""
+        """Lists the admin NICs of the servers that CNAPI lists, and any other that has booted here."""
         upstream = self._upstream
         await upstream.pool.refresh_anew(POOL_PATIENCE_SECONDS)
         if upstream.pool.failure:
@@ -117,10 +117,10 @@ class Refresher:
         servers = await cnapi.servers()
         try:
             await upstream.platforms.refresh()
-        except UpstreamError as error:  # only a node on a new platform depends on it, and asks again
+        except UpstreamError as error:  # Only a node on a new platform needs this, and it asks again.
             self._warn(f"{error}; the platforms last heard of stay in force")
-        uuids = {each.uuid for each in servers}
-        by_hostname = {each.hostname: each.uuid for each in reversed(servers)}
+        uuids = {server.uuid for server in servers}
+        by_hostname = {server.hostname: server.uuid for server in reversed(servers)}
         nodes: dict[Mac, _Node] = {}
         for nic in await napi.nics_on(upstream.pool.uuids):
             server = napi.server_of(nic) or by_hostname.get(unset_hostname(nic))

@@ -22,7 +22,7 @@ from booter.triton.boot_plan import MAX_BOOT_BYTES, plan_of
 from booter.triton.cache import MAX_NICS, CachedBoot, TritonCache
 from booter.triton.platforms import LINUX, system_on_disk
 
-_UNUSABLE = (OSError, ValueError, RecursionError)  # msgspec's errors are ValueErrors
+_UNUSABLE = (OSError, ValueError, RecursionError)  # msgspec's errors are ValueErrors.
 
 
 class _OldNode(Struct, frozen=True):
@@ -37,7 +37,7 @@ class _Networking(Struct, frozen=True):
 
 
 async def import_old_cache(site: Site, cnapi: Cnapi, cache: TritonCache, warn: Callable[[str], None]) -> None:
-    """What booter has already heard itself stands."""
+    """Takes over sdc-booter's cache, but not in place of what booter has heard itself."""
     problems: list[str] = []
     try:
         nodes = await asyncio.to_thread(_read_nodes, site, cnapi, problems)
@@ -50,17 +50,17 @@ async def import_old_cache(site: Site, cnapi: Cnapi, cache: TritonCache, warn: C
         warn(problem)
 
     taken = []
-    for node in sorted(nodes, key=lambda each: -each.at):  # of two with one address, the later has it
+    for node in sorted(nodes, key=lambda node: -node.at):  # Of two with one address, the later has it.
         mac = node.nic.key
         if mac not in cache.nics and node.nic.address not in cache.holders:
             cache.set_nic(mac, node.nic)
         if mac not in cache.boots and mac in cache.nics and cache.nics[mac].ip == node.nic.ip:
             cache.set_boot(mac, node.boot, node.at)
             taken.append(node)
-    cache.add_systems({each.boot.params["platform"]: LINUX for each in taken if each.boot.is_linux})
+    cache.add_systems({node.boot.params["platform"]: LINUX for node in taken if node.boot.is_linux})
     if taken and cache.networks is None:
         # Its pool cache has no subnets, so until NAPI answers they are those that its nodes were given.
-        networks = {each.network.subnet: each.network for each in reversed(taken)}
+        networks = {node.network.subnet: node.network for node in reversed(taken)}
         cache.set_networks(AdminNetworks(_read_pool(cnapi), list(networks.values())))
     cache.mark_imported()
     if nodes:
@@ -83,10 +83,10 @@ def _read_node(file: Path, mac: Mac, site: Site) -> _OldNode:
     params = msgspec.json.decode(_text(file), type=dict[str, Any])
     params["kernel_args"] = params.get("kernel_args") or {}
     networking, vnic = None, {}
-    with suppress(*_UNUSABLE):  # a node can boot without it
+    with suppress(*_UNUSABLE):  # A node can boot without this file.
         text = _text(site.server.root / paths.bootfs_dir(mac) / paths.NETWORKING)
         vnics = msgspec.json.decode(text, type=_Networking).vnics
-        networking, vnic = text, next((each for each in vnics if each.get("mac") == mac), {})
+        networking, vnic = text, next((nic for nic in vnics if nic.get("mac") == mac), {})
     plan, _ = plan_of(mac, CachedBoot(params, False, networking), site)
 
     # Where there is no vnic to say so, the argument that names the admin link does.
@@ -108,7 +108,7 @@ def _read_node(file: Path, mac: Mac, site: Site) -> _OldNode:
 
 
 def _is_linux(platform: str, mac: Mac, root: Path) -> bool:
-    """The cache does not say. Nor is the old script enough: in an outage it was rewritten for SmartOS."""
+    """Guesses the OS, which the cache lacks. In an outage sdc-booter wrote any script for SmartOS."""
     if system := system_on_disk(platform, root):
         return system == LINUX
     with suppress(*_UNUSABLE):
@@ -117,7 +117,7 @@ def _is_linux(platform: str, mac: Mac, root: Path) -> bool:
 
 
 def _read_pool(cnapi: Cnapi) -> PoolRecord | None:
-    with suppress(*_UNUSABLE):  # it holds {} when there is no pool
+    with suppress(*_UNUSABLE):  # The file holds {} when there is no pool.
         return PoolRecord.of(msgspec.json.decode(_text(cnapi.cache.old_pool_dir / paths.POOL_CACHE)))
     return None
 

@@ -75,7 +75,7 @@ def _remove_others(directory: Path, files: set[Path], directories: set[Path]) ->
 
 
 def _update(path: Path, content: bytes) -> None:
-    """No fsync: a file that a power cut empties differs, and is written again before its node boots."""
+    """Writes a file if it differs. It needs no fsync, since it is checked again before each boot."""
     with suppress(OSError):
         if path.stat().st_size == len(content) and path.read_bytes() == content:
             return
@@ -111,7 +111,8 @@ class Upstream:
         self.fetcher = FactFetcher(napi, cnapi, pool, self.platforms)
         self._site = site
         self._root_files = RootFiles()
-        self._asked_at: TTLCache[Mac, float] = TTLCache(MAX_NICS, BOOT_SECONDS)  # of the answer that is kept
+        # This is when each answer that is kept was asked for.
+        self._asked_at: TTLCache[Mac, float] = TTLCache(MAX_NICS, BOOT_SECONDS)
 
     @property
     def site(self) -> Site:

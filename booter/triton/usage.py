@@ -18,7 +18,7 @@ from booter.triton.admin_pool import AdminPool
 from booter.triton.networks import usage_of
 from booter.turns import in_batches
 
-RECOUNT_SECONDS = 300.0  # a count lists every NIC
+RECOUNT_SECONDS = 300.0  # A count lists every NIC, so it is made seldom.
 RETRY_SECONDS = 60.0
 PATIENCE_SECONDS = 0.5
 
@@ -35,7 +35,7 @@ class UsageCounter:
         self._freshness = meters.caches["addresses"]
         self._freshness.refresh_seconds = RECOUNT_SECONDS
         self._usage: Mapping[str, Usage] = {}
-        self._networks: tuple[Network, ...] = ()  # those of the latest try
+        self._networks: tuple[Network, ...] = ()  # The latest try was for these.
         self._due_at = 0.0
         self._flights: SingleFlight[None] = SingleFlight()
 
@@ -43,10 +43,10 @@ class UsageCounter:
         await self._flights.cancel()
 
     async def usage(self) -> Mapping[str, Usage]:
-        """Empty until a count succeeds: the NICs kept for an outage would make a full network look free."""
+        """Returns the last count, or nothing. The cache's NICs could make a full network look free."""
         is_due = time.monotonic() >= self._due_at or self._networks != self._pool.networks
         if is_due and self._pool.uuids and _COUNT not in self._flights:
-            with suppress(UpstreamError):  # it is among the upstream failures, and the last count stands
+            with suppress(UpstreamError):  # The meters have the failure, and the last count stands.
                 await self._flights.share(_COUNT, self._count, PATIENCE_SECONDS)
         return self._usage
 
