@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from booter.atomic import replace_file
 from booter.cli import output
 from booter.cli.client import with_query
 from booter.cli.options import Options, with_options
-from booter.cli.reach import daemon_of, post_file
+from booter.cli.reach import daemon_of, without_daemon
 from booter.model.backup import MAX_BACKUP_BYTES, is_backup
 from booter.model.refusal import BooterError
 from booter.store.records import OWNED
@@ -66,8 +67,13 @@ def restore(options: Options, file: Path, force: bool) -> None:
         raise BooterError(f"cannot read {file}: {error.strerror}") from error
     if data is None:
         raise BooterError(f"{file} is no backup of booter's; for other servers' files, see 'booter import'")
-    path = with_query("/v1/restore", force="true" if force else None)
-    _report(options, "restored", file, post_file(options, path, data))
+    if daemon := daemon_of(options):
+        restored = daemon("POST", with_query("/v1/restore", force="true" if force else None), data)
+    else:
+        from booter.inventory.bulk import restore_backup
+
+        restored = without_daemon(options, partial(restore_backup, data=data, force=force))
+    _report(options, "restored", file, msgspec.to_builtins(restored))
 
 
 def _read_backup(file: Path) -> bytes | None:

@@ -50,6 +50,7 @@ def with_query(path: str, **values: object) -> str:
 def ask(
     state_dir: Path, method: str, path: str, body: object = None, seconds: float = TIMEOUT_SECONDS
 ) -> Any:
+    """Sends the daemon a request, and returns its answer. A body is sent as JSON unless it is bytes."""
     not_running = NotRunning(
         f"no daemon is running on {state_dir}; start it with 'systemctl start booter' or 'booter serve', "
         "or name a running one's state directory with --state-dir"
@@ -62,18 +63,6 @@ def ask(
         raise NoDaemon(
             f"cannot read the API token in {state_dir}; run this as root or as booter's user"
         ) from None
-    try:
-        return ask_at(url, token, method, path, body, seconds=seconds)
-    except ConnectionError:  # refused, or closed by a daemon that is stopping
-        raise not_running from None
-    except NoDaemon:
-        raise NotRunning(
-            f"the daemon at {url} does not take the token in {state_dir}; it has another state_dir"
-        ) from None
-
-
-def ask_at(url: str, token: str, method: str, path: str, body: object = None, *, seconds: float) -> Any:
-    """Bytes are sent as they are, and any other body as JSON."""
     connection = HTTPConnection(urlsplit(url).netloc, timeout=seconds)
     try:
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
@@ -82,8 +71,8 @@ def ask_at(url: str, token: str, method: str, path: str, body: object = None, *,
         )
         response = connection.getresponse()
         document = json.load(response)
-    except ConnectionError:
-        raise
+    except ConnectionError:  # refused, or closed by a daemon that is stopping
+        raise not_running from None
     except (OSError, HTTPException, ValueError) as error:
         raise BooterError(f"the daemon at {url} gave no usable answer ({error}); see its log") from error
     finally:
@@ -92,7 +81,9 @@ def ask_at(url: str, token: str, method: str, path: str, body: object = None, *,
     if response.status == 200:
         return document
     if response.status == 401:
-        raise NoDaemon(document["message"])
+        raise NotRunning(
+            f"the daemon at {url} does not take the token in {state_dir}; it has another state_dir"
+        )
     if "faults" in document:
         raise ConfigError([*document["faults"], "booter: not reloaded; the old site stays in force"])
     if "at_risk" in document:

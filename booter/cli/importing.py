@@ -1,15 +1,16 @@
 """`booter import`."""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
 
 from booter.cli import output
 from booter.cli.options import Options, with_options
-from booter.cli.reach import post_file
+from booter.cli.reach import daemon_of, without_daemon
+from booter.model.importing import Import, Outcome
 from booter.model.refusal import BooterError
 from booter.tools.importing.files import READERS, read_file
 from booter.tools.importing.reading import Unreadable
@@ -37,43 +38,38 @@ def import_(options: Options, file: Path, dry_run: bool, skip_other_networks: bo
         output.print_warnings(reading.warnings)
         raise BooterError(f"{name}: read as {form}, it has nothing to import")
 
-    body = {
-        "entries": reading.entries,
-        "dry_run": dry_run or bool(reading.faults),  # so that one run lists every conflict
-        "skip_other_networks": skip_other_networks,
-    }
-    result = post_file(options, "/v1/import", msgspec.json.encode(body), is_rehearsal=bool(body["dry_run"]))
-
-    conflicts = [*msgspec.to_builtins(reading.faults), *result["conflicts"]]
-    result |= {
-        "format": form,
-        "dry_run": dry_run,
-        "conflicts": sorted(conflicts, key=lambda each: each["line"]),
-        "warnings": [*reading.warnings, *result["warnings"]],
-    }
+    # With faulty lines the rest is still rehearsed, so that one run lists every conflict.
+    outcome = _import(options, Import(reading.entries, dry_run or bool(reading.faults), skip_other_networks))
+    outcome.conflicts = sorted([*reading.faults, *outcome.conflicts], key=lambda conflict: conflict.line)
+    outcome.warnings = [*reading.warnings, *outcome.warnings]
     if options.json:
-        output.print_json(result)
+        output.print_json(msgspec.to_builtins(outcome) | {"format": form, "dry_run": dry_run})
     else:
-        _print_result(name, result)
-    if conflicts:
+        _print_outcome(outcome, name, form, dry_run=dry_run)
+    if outcome.conflicts:
         sys.exit(1)
 
 
-def _print_result(name: str, result: dict[str, Any]) -> None:
-    output.print_warnings(result["warnings"])
-    if conflicts := result["conflicts"]:
-        lines = [f"{name}:{each['line']}: {each['message']}" for each in conflicts]
-        count = output.count(len(conflicts), "conflict")
-        lines.append(f"booter: {count} in {name}, read as {result['format']}; nothing was imported")
+def _import(options: Options, asked: Import) -> Outcome:
+    if daemon := daemon_of(options):
+        return msgspec.convert(daemon("POST", "/v1/import", msgspec.json.encode(asked)), Outcome)
+    from booter.inventory.bulk import import_entries
+
+    return without_daemon(options, partial(import_entries, asked=asked), is_rehearsal=asked.dry_run)
+
+
+def _print_outcome(outcome: Outcome, name: str, form: str, *, dry_run: bool) -> None:
+    output.print_warnings(outcome.warnings)
+    if outcome.conflicts:
+        lines = [f"{name}:{conflict.line}: {conflict.message}" for conflict in outcome.conflicts]
+        count = output.count(len(outcome.conflicts), "conflict")
+        lines.append(f"booter: {count} in {name}, read as {form}; nothing was imported")
         click.echo("\n".join(map(output.printable, lines)), err=True)
         return
-    taken = (
-        f"{output.count(result['added'], 'address', 'addresses')} and {output.count(result['named'], 'name')}"
-    )
-    parts = [
-        f"{'would import' if result['dry_run'] else 'imported'} {taken} from {name} ({result['format']})"
-    ]
-    for key, what in (("present", "already here"), ("other_networks", "left out in other networks")):
-        if result[key]:
-            parts.append(f"{result[key]} {what}")
+    taken = f"{output.count(outcome.added, 'address', 'addresses')} and {output.count(outcome.named, 'name')}"
+    parts = [f"{'would import' if dry_run else 'imported'} {taken} from {name} ({form})"]
+    if outcome.present:
+        parts.append(f"{outcome.present} already here")
+    if outcome.other_networks:
+        parts.append(f"{outcome.other_networks} left out in other networks")
     click.echo(output.printable("; ".join(parts)))

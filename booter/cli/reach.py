@@ -1,18 +1,21 @@
 """For the commands that work whether or not a daemon runs."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from booter.cli import output
-from booter.cli.client import NotRunning, ask, ask_at, find_state_dir
+from booter.cli.client import NotRunning, ask, find_state_dir
 from booter.cli.options import Options
+from booter.model.refusal import Refusal
+
+T = TypeVar("T")
 
 FILE_SECONDS = 600
 
 
 def daemon_of(options: Options) -> Callable[..., Any] | None:
-    """`ask` for the daemon, if one runs."""
+    """Returns a function that asks the daemon, or None if none runs."""
     state_dir = find_state_dir(options)
     try:
         ask(state_dir, "GET", "/v1/status")
@@ -21,16 +24,17 @@ def daemon_of(options: Options) -> Callable[..., Any] | None:
     return partial(ask, state_dir, seconds=FILE_SECONDS)
 
 
-def post_file(options: Options, path: str, body: bytes, *, is_rehearsal: bool = False) -> Any:
-    """Without a daemon the database is opened as a start would open it, or for a rehearsal only read."""
-    if daemon := daemon_of(options):
-        return daemon("POST", path, body)
+def without_daemon(
+    options: Options, use_case: Callable[..., Awaitable[T | Refusal]], *, is_rehearsal: bool = False
+) -> T:
+    """Calls a use case with the site's inventory and journal. A rehearsal only reads the database."""
+    # These load most of booter, which a command that asks the daemon does without.
     from booter.daemon.backends import rehearsal_inventory
-    from booter.daemon.offline import stand_in  # loads aiohttp
+    from booter.daemon.offline import run_offline
 
-    return stand_in(
+    return run_offline(
+        use_case,
         options.load_site(),
         lambda warning: output.print_warnings([warning]),
-        lambda url, token: ask_at(url, token, "POST", path, body, seconds=FILE_SECONDS),
         rehearsal_inventory if is_rehearsal else None,
     )

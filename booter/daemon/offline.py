@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -17,18 +16,15 @@ from booter.journal.journal import Journal
 from booter.journal.progress import Progress
 from booter.journal.store import JournalStore, JournalUnavailable
 from booter.model.addresses import Mac
-from booter.model.backup import ONLY_A_CACHE
-from booter.model.refusal import BooterError
+from booter.model.backup import ONLY_A_CACHE, BadBackup
+from booter.model.refusal import BooterError, Reason, Refusal
 from booter.model.site import Server, Site
-from booter.sockets import bind_tcp
 from booter.sqlite import is_damage
 from booter.store.backup import encode_backup
 from booter.store.errors import InventoryUnavailable
 from booter.store.loss.snapshots import Snapshots
 from booter.store.records import Stored
 from booter.store.sqlite import DATABASE_NAME, SqliteStore
-from booter.web.api.app import MAX_CONNECTIONS, file_app
-from booter.web.listener import HttpListener
 
 
 async def backup_as_stored(site: Site) -> bytes:
@@ -68,9 +64,7 @@ async def _stages(server: Server) -> dict[Mac, Progress]:
         subjects = await store.subjects()
     await store.close()
     return {
-        Mac(each.subject): each.latest
-        for each in subjects
-        if each.is_served and isinstance(each.latest, Progress)
+        Mac(row.subject): row.latest for row in subjects if row.is_served and isinstance(row.latest, Progress)
     }
 
 
@@ -78,11 +72,17 @@ T = TypeVar("T")
 Warn = Callable[[str], None]
 
 
-def stand_in(
-    site: Site, warn: Warn, work: Callable[[str, str], T], rehearsal: Callable[[Site, Warn], Backend] | None
+def run_offline(
+    use_case: Callable[[Backend, Journal], Awaitable[T | Refusal]],
+    site: Site,
+    warn: Warn,
+    rehearsal: Callable[[Site, Warn], Backend] | None,
 ) -> T:
-    """`work` is given the URL and the token. `rehearsal` makes an inventory that writes nothing."""
+    """Opens the database as a start would, and runs a use case on it.
 
+    If `rehearsal` is given, it makes the inventory instead, and that one writes nothing.
+    A refusal is raised as a BooterError, in the words that the command has for the daemon's.
+    """
     warnings: list[str] = []
 
     def log(event: Event, _: bool) -> None:
@@ -95,7 +95,7 @@ def stand_in(
         warnings[:] = [warning for warning in warnings if warning not in mended]
 
     async def run() -> T:
-        journal, token = Journal(log), secrets.token_urlsafe(32)
+        journal = Journal(log)
         async with AsyncExitStack() as stack:
             if rehearsal:
                 stack.push_async_callback((inventory := rehearsal(site, warn)).close)
@@ -105,11 +105,15 @@ def stand_in(
                 stack.enter_context(state_dir.locked(site.server.state_dir))
                 inventory, _ = await open_inventory(site, journal, stack, is_head=False)
                 stack.callback(drop_mended, inventory, inventory.losses())
-            sock = stack.enter_context(bind_tcp(("127.0.0.1", 0), "a port on loopback"))
-            listener = HttpListener(file_app(inventory, journal, token), MAX_CONNECTIONS, warn)
-            stack.push_async_callback(listener.close)
-            await listener.start(sock)
-            return await asyncio.to_thread(work, f"http://127.0.0.1:{sock.getsockname()[1]}", token)
+            try:
+                result = await use_case(inventory, journal)
+            except BadBackup as error:
+                raise BooterError(f"{error.reason}: {error}") from error
+            except InventoryUnavailable as error:
+                raise BooterError(f"{Reason.INVENTORY_UNAVAILABLE}: {error}") from error
+        if isinstance(result, Refusal):
+            raise BooterError(str(result))
+        return result
 
     try:
         return asyncio.run(run())
@@ -120,7 +124,7 @@ def stand_in(
 
 @contextmanager
 def _left_to_its_owner(directory: Path) -> Iterator[None]:
-    """The daemon's user could not open the files that root has made here."""
+    """Gives the directory's owner the files that root has made, or the daemon could not open them."""
     try:
         yield
     finally:

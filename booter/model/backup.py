@@ -10,7 +10,7 @@ ONLY_A_CACHE = "with [cnapi], everything is in NAPI and CNAPI, and booter has on
 
 
 class BadBackup(BooterError):
-    pass
+    reason = "bad-backup"
 
 
 def is_backup(data: bytes) -> bool:

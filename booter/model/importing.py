@@ -22,6 +22,14 @@ class Entry(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fi
     is_lease: bool = False  # A lease's name is the client's own choice, and not the operator's.
 
 
+class Import(Struct, frozen=True, forbid_unknown_fields=True):
+    """The entries that `booter import` has read, and how to take them over."""
+
+    entries: Annotated[list[Entry], Meta(max_length=MAX_ENTRIES)]
+    dry_run: bool = False
+    skip_other_networks: bool = False
+
+
 class Conflict(Struct, frozen=True, gc=False):
     """Why one line cannot be imported."""
 

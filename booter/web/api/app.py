@@ -9,13 +9,12 @@ from aiohttp import hdrs, web
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.metrics.scrape import CONTENT_TYPE, Scraper
-from booter.model.backup import MAX_BACKUP_BYTES
 from booter.model.lookup import find_rack
 from booter.model.machine import State
 from booter.model.network import Rack
 from booter.model.refusal import BadRequest
 from booter.web.api.addresses import AddressRoutes
-from booter.web.api.backup import IMPORT_PATH, MAX_IMPORT_BYTES, backup_routes, import_routes
+from booter.web.api.backup import LARGE_BODIES, backup_routes
 from booter.web.api.common import api_description, boot_cache_of, granted, guard, json_response
 from booter.web.api.documents import DocumentRoutes
 from booter.web.api.explain import explain_routes
@@ -38,14 +37,6 @@ def metrics_route(inventory: Inventory, journal: Journal) -> web.RouteDef:
 
 
 MAX_CONNECTIONS = 256
-_LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES, IMPORT_PATH: MAX_IMPORT_BYTES}
-
-
-def file_app(inventory: Inventory, journal: Journal, token: str) -> web.Application:
-    """The part of the API that a command can serve to itself while no daemon runs."""
-    app = web.Application(middlewares=[guard(token, _LARGE_BODIES), caught_up(inventory.cluster)])
-    app.add_routes([*backup_routes(inventory.archive, journal), *import_routes(inventory.importer, journal)])
-    return app
 
 
 class Api:
@@ -55,7 +46,7 @@ class Api:
         self._inventory = inventory
         self._journal = journal
         self._reload_site = reload
-        self.app = file_app(inventory, journal, token)
+        self.app = web.Application(middlewares=[guard(token, LARGE_BODIES), caught_up(inventory.cluster)])
         self.app.add_routes(
             [
                 web.get("/healthz", self._health),
@@ -66,6 +57,7 @@ class Api:
                 web.get("/v1/nodes/{node}/boot", self._boot),
                 web.post("/v1/refresh", self._refresh),
                 web.post("/v1/reload", self._reload),
+                *backup_routes(inventory, journal),
                 *head_routes(inventory),
                 *rack_routes(inventory),
                 *explain_routes(inventory, journal),

@@ -1,61 +1,34 @@
 """The routes that take or give a whole file: backup, restore and import."""
 
-from typing import Annotated
-
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from booter.inventory.protocol import Importer
-from booter.journal.event import Event, EventKind, Level
+from booter.inventory.bulk import import_entries, make_backup, restore_backup
+from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
-from booter.model.backup import BadBackup
-from booter.model.importing import MAX_ENTRIES, Entry
-from booter.model.refusal import Refusal
-from booter.store.protocol import Archive
-from booter.web.api.common import Failure, granted, json_response, read_body, read_query
+from booter.model.backup import MAX_BACKUP_BYTES
+from booter.model.importing import Import
+from booter.web.api.common import granted, json_response, read_body, read_query
 
-IMPORT_PATH = "/v1/import"
 MAX_IMPORT_BYTES = 96 << 20  # room for the most entries, each with the longest name
+LARGE_BODIES = {"/v1/restore": MAX_BACKUP_BYTES, "/v1/import": MAX_IMPORT_BYTES}
 
 
-class _Import(Struct, forbid_unknown_fields=True):
-    entries: Annotated[list[Entry], Meta(max_length=MAX_ENTRIES)]
-    dry_run: bool = False
-    skip_other_networks: bool = False
-
-
-def import_routes(importer: Importer | Refusal, journal: Journal) -> list[web.RouteDef]:
-    async def take_over(request: web.Request) -> web.Response:
-        import_leases = granted(importer).import_leases
-        body = await read_body(request, _Import)
-        outcome = await import_leases(
-            body.entries, dry_run=body.dry_run, skip_other_networks=body.skip_other_networks
-        )
-        if (outcome.added or outcome.named) and not (body.dry_run or outcome.conflicts):
-            journal.record(
-                Event(EventKind.IMPORTED, details={"added": outcome.added, "named": outcome.named})
-            )
-        return json_response(outcome)
-
-    return [web.post(IMPORT_PATH, take_over)]
-
-
-class _Query(Struct):
+class _RestoreQuery(Struct):
     force: bool = False
 
 
-def backup_routes(archive: Archive | Refusal, journal: Journal) -> list[web.RouteDef]:
+def backup_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]:
     async def backup(_: web.Request) -> web.Response:
-        return web.Response(body=await granted(archive).backup(journal), content_type="application/json")
+        data = granted(await make_backup(inventory, journal))
+        return web.Response(body=data, content_type="application/json")
 
     async def restore(request: web.Request) -> web.Response:
-        force = read_query(request, _Query).force
-        try:
-            restored = granted(await granted(archive).restore(await request.read(), journal, force=force))
-        except BadBackup as error:
-            raise Failure(422, "bad-backup", f"{error}; nothing has changed") from error
-        details = {"addresses": restored.addresses, "nics": restored.nics}
-        journal.record(Event(EventKind.RESTORED, level=Level.WARNING, details=details))
-        return json_response(restored)
+        force, data = read_query(request, _RestoreQuery).force, await request.read()
+        return json_response(granted(await restore_backup(inventory, journal, data=data, force=force)))
 
-    return [web.get("/v1/backup", backup), web.post("/v1/restore", restore)]
+    async def import_(request: web.Request) -> web.Response:
+        asked = await read_body(request, Import)
+        return json_response(granted(await import_entries(inventory, journal, asked=asked)))
+
+    return [web.get("/v1/backup", backup), web.post("/v1/restore", restore), web.post("/v1/import", import_)]

@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from booter.config.table import ConfigError
 from booter.inventory.protocol import Inventory
+from booter.model.backup import BadBackup
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.netconfig import LookupFailed, NotOnNetwork
 from booter.pxe.source import BootCache
@@ -112,6 +113,8 @@ def guard(token: str, large_bodies: Mapping[str, int]) -> Middleware:
             )
         except BadRequest as error:
             return _error(400, "bad-request", error)
+        except BadBackup as error:
+            return _error(422, error.reason, error)
         except NotFound as error:
             return _error(404, error.reason, error)
         except NotOnNetwork as error:

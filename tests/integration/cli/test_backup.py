@@ -199,6 +199,27 @@ def test_a_backup_without_leases_does_not_replace_one_with(daemon, tmp_path):
     assert file.read_text() == FORMAT_1
 
 
+def test_a_cut_off_backup_with_leases_is_not_replaced_by_one_without(daemon, tmp_path):
+    (file := tmp_path / "site.backup").write_text(FORMAT_1[:-1])
+    assert "the database has none" in daemon.run("backup", file).stderr
+    assert file.read_text() == FORMAT_1[:-1]
+
+
+def test_a_restore_is_refused_in_the_same_words_without_a_daemon(daemon, relay_for, tmp_path):
+    relay_for(daemon, 100).lease(mac(7))
+    (whole := tmp_path / "whole").write_text(FORMAT_1)
+    (cut_off := tmp_path / "cut-off").write_text(FORMAT_1[:-1])
+
+    def refusals():
+        results = [daemon.run("restore", file) for file in (whole, cut_off)]
+        return [(result.returncode, result.stderr.splitlines()[-1]) for result in results]
+
+    served = refusals()
+    assert [(status, line.split(": ")[1]) for status, line in served] == [(1, "not-empty"), (1, "bad-backup")]
+    daemon.stop()
+    assert refusals() == served
+
+
 @pytest.mark.lab
 def test_a_restore_by_root_leaves_the_files_to_the_daemons_user(tmp_path):
     need_root()

@@ -1,0 +1,44 @@
+"""Backup, restore and import. The API calls these, and so does the command while no daemon runs."""
+
+from booter.inventory.protocol import Inventory
+from booter.journal.event import Event, EventKind, Level
+from booter.journal.journal import Journal
+from booter.model.backup import BadBackup
+from booter.model.importing import Import, Outcome
+from booter.model.refusal import Refusal
+from booter.store.protocol import Restored
+
+
+async def make_backup(inventory: Inventory, journal: Journal) -> bytes | Refusal:
+    if isinstance(inventory.archive, Refusal):
+        return inventory.archive
+    return await inventory.archive.backup(journal)
+
+
+async def restore_backup(
+    inventory: Inventory, journal: Journal, *, data: bytes, force: bool
+) -> Restored | Refusal:
+    """Puts a backup in the database. If it raises BadBackup or InventoryUnavailable, nothing has changed."""
+    if isinstance(inventory.archive, Refusal):
+        return inventory.archive
+    try:
+        restored = await inventory.archive.restore(data, journal, force=force)
+    except BadBackup as error:
+        raise BadBackup(f"{error}; nothing has changed") from error
+    if isinstance(restored, Restored):
+        details = {"addresses": restored.addresses, "nics": restored.nics}
+        journal.record(Event(EventKind.RESTORED, level=Level.WARNING, details=details))
+    return restored
+
+
+async def import_entries(inventory: Inventory, journal: Journal, *, asked: Import) -> Outcome | Refusal:
+    """Takes over another server's addresses and names. With any conflict, it stores nothing."""
+    if isinstance(inventory.importer, Refusal):
+        return inventory.importer
+    outcome = await inventory.importer.import_leases(
+        asked.entries, dry_run=asked.dry_run, skip_other_networks=asked.skip_other_networks
+    )
+    if (outcome.added or outcome.named) and not (asked.dry_run or outcome.conflicts):
+        details = {"added": outcome.added, "named": outcome.named}
+        journal.record(Event(EventKind.IMPORTED, details=details))
+    return outcome
