@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,8 @@ from booter.cli.options import Options, with_options
 from booter.cli.reach import daemon_of, without_daemon
 from booter.model.backup import MAX_BACKUP_BYTES, is_backup
 from booter.model.refusal import BooterError
-from booter.store.records import OWNED
+from booter.store.records import OWNED, AddressKind
 
-_LEASE = re.compile(rb'"kind":\s*"lease"')
 _FILE = click.argument("file", type=click.Path(path_type=Path, readable=False))
 
 
@@ -46,8 +44,8 @@ def backup(options: Options, file: Path) -> None:
         replace_file(file.resolve(), data, 0o600, durable=True)
     except OSError as error:
         raise BooterError(f"cannot write {file}: {error.strerror}") from error
-    held = [each["mac"] for each in document["contents"]["addresses"] if each["kind"] in OWNED]
-    warnings = [f"this is only what this head last heard; {each}" for each in stale]
+    held = [address["mac"] for address in document["contents"]["addresses"] if address["kind"] in OWNED]
+    warnings = [f"this is only what this head last heard; {notice}" for notice in stale]
     _report(options, "saved", file, {"addresses": len(held), "nics": len(set(held)), "warnings": warnings})
 
 
@@ -77,7 +75,7 @@ def restore(options: Options, file: Path, force: bool) -> None:
 
 
 def _read_backup(file: Path) -> bytes | None:
-    """None if it is something else."""
+    """Returns the file's content, or None if it is no backup."""
     with file.open("rb") as stream:
         data = stream.read(100).removeprefix(codecs.BOM_UTF8)
         if data.lstrip().startswith(b"{"):
@@ -94,9 +92,17 @@ def _why_keep(file: Path, new: bytes, *, is_stale: bool) -> str | None:
         return "it is no backup"
     if is_stale:
         return "it may be newer than what this head last heard"
-    if not _LEASE.search(new) and _LEASE.search(old):
+    if not _has_leases(new) and _has_leases(old):
         return "it has leases and the database has none"
     return None
+
+
+def _has_leases(data: bytes) -> bool:
+    try:
+        addresses = msgspec.json.decode(data)["contents"]["addresses"]
+        return any(address["kind"] == AddressKind.LEASE for address in addresses)
+    except (msgspec.DecodeError, ValueError, RecursionError, LookupError, TypeError):
+        return b'"lease"' in data  # A damaged backup may be the last record of its leases.
 
 
 def _report(options: Options, done: str, file: Path, result: dict[str, Any]) -> None:

@@ -1,9 +1,12 @@
 """A site file's bytes -> nested tables, or one fault that names the line."""
 
+import codecs
+import io
 import json
 import re
 import tomllib
 import unicodedata
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +20,6 @@ MAX_KEY_PARTS = 64
 # tomllib takes quadratic time and memory over a dotted key.
 _KEY_PART = rb"""(?:[\w-]++|"(?:[^"\\\n]|\\.){0,255}+"|'[^'\n]{0,255}+')"""
 _DEEP_KEY = re.compile(rb"(?:\.[ \t]*+%s[ \t]*+){%d}" % (_KEY_PART, MAX_KEY_PARTS))
-# Up to the next table. Not a possessive loop: Python 3.11.2, which Debian 12 has, overruns with one.
-_SERVER_TABLE = re.compile(rb"^(?:\A\xef\xbb\xbf)?\[server\].*?(?=^[ \t]*\[|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def is_json(file: Path) -> bool:
@@ -26,13 +27,13 @@ def is_json(file: Path) -> bool:
 
 
 def parse_file(file: Path, *, only_server: bool = False) -> dict[str, Any]:
-    """`only_server` may leave out all but [server]: 50,000 nodes take tomllib seconds."""
+    """Returns a site file's tables, or raises ConfigError. With `only_server`, it may leave out the rest."""
     kind, loads = ("JSON", json.loads) if is_json(file) else ("TOML", tomllib.loads)
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
-        if only_server and not is_json(file) and (table := _SERVER_TABLE.search(data)):
-            data = b"\n" * data.count(b"\n", 0, table.start()) + table[0]  # so that lines keep their numbers
+        if only_server and not is_json(file):
+            data = _server_table(data) or data
         if len(data) > MAX_FILE_BYTES:
             problem = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
         elif deep := _DEEP_KEY.search(data):
@@ -52,6 +53,16 @@ def parse_file(file: Path, *, only_server: bool = False) -> dict[str, Any]:
     except ValueError as error:
         problem = f"not valid {kind}: {error}{_name_lookalike(data, str(error))}"
     raise ConfigError([f"{file}: {problem}"])
+
+
+def _server_table(data: bytes) -> bytes | None:
+    """Returns the lines of [server] for tomllib, which would take seconds over all of 50,000 nodes."""
+    lines = enumerate(io.BytesIO(data.removeprefix(codecs.BOM_UTF8)))
+    for number, header in lines:
+        if header.startswith(b"[server]"):
+            keys = takewhile(lambda line: not line.lstrip().startswith(b"["), (line for _, line in lines))
+            return b"".join([b"\n" * number, header, *keys])  # A fault then keeps its line number.
+    return None
 
 
 def _name_lookalike(data: bytes, error: str) -> str:

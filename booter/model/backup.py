@@ -1,6 +1,6 @@
 """What the command and the daemon both know about a backup."""
 
-import re
+import msgspec
 
 from booter.model.refusal import BooterError
 
@@ -14,5 +14,9 @@ class BadBackup(BooterError):
 
 
 def is_backup(data: bytes) -> bool:
-    """Whole or not. A JSON tool may have put the keys in another order."""
-    return re.match(rb'\s*\{.*?"booter_backup"\s*:', data, re.DOTALL) is not None
+    """Whether this is a backup of booter's, whole or not."""
+    try:
+        return "booter_backup" in msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        # No parser reads a file that is cut off, but its label is still in it.
+        return data.lstrip().startswith(b"{") and b'"booter_backup"' in data

@@ -15,7 +15,6 @@ from booter.model.refusal import Reason
 from booter.pxe.fetch import Denial
 
 _PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|\S+)", re.IGNORECASE)
-_SERVICE = re.compile(r"\bC?NAPI\b")
 _ELSEWHERE = "'booter explain' has the details"
 
 
@@ -30,7 +29,7 @@ def redact_message(message: str, reason: str | None) -> str:
 async def redacted_timelines(journal: Journal, macs: Collection[str]) -> dict[str, list[Step]]:
     timelines = await journal.timelines(macs)
     return {
-        mac: [replace(each, facts=_redact_facts(each.facts)) for each in steps]
+        mac: [replace(step, facts=_redact_facts(step.facts)) for step in steps]
         for mac, steps in timelines.items()
     }
 
@@ -40,7 +39,7 @@ def _redact_facts(facts: Facts) -> Facts:
     if "file" in facts:
         name = without_user_info(facts["file"]).partition("?")[0]
         # A path that is not one of the boot's may come from kernel arguments, and be a secret itself.
-        safe["file"] = re.split(r"[/\\]", name)[-1] if _is_other_fetch(facts) else name
+        safe["file"] = name.replace("\\", "/").rpartition("/")[2] if _is_other_fetch(facts) else name
     if "message" in facts:
         safe["message"] = _step_message(facts)
     return safe
@@ -62,7 +61,8 @@ def _step_message(facts: Facts) -> str:
 
 
 def _outage(message: str) -> str:
-    """The error may quote a service's answer, boot parameters or a connection string."""
-    service = _SERVICE.search(message)
-    what = f"got no usable answer from {service[0]}" if service else "could not use its database or its disk"
-    return f"booter {what} ({_ELSEWHERE})"
+    """Names only what failed, since the error may quote a service's answer or a connection string."""
+    named = [service for service in ("NAPI", "CNAPI") if service in message]
+    if not named:
+        return f"booter could not use its database or its disk ({_ELSEWHERE})"
+    return f"booter got no usable answer from {min(named, key=message.index)} ({_ELSEWHERE})"
