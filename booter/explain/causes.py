@@ -64,6 +64,18 @@ class Verdict(Struct, frozen=True):
     def message(self) -> str:
         return Trouble(self.why, self.fix).message + self.sequel
 
+    @property
+    def reason(self) -> str | None:
+        """The refusal at its step, which need not be the cause."""
+        return self.step.facts.get("reason") if self.step else None
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.cause is not None and not self.is_tentative
+
+    def age(self, now: float) -> float | None:
+        return round(now - self.step.last, 1) if self.step else None
+
 
 class Context(Struct, frozen=True):
     site: Site

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from booter.explain.causes import Cause, Context, Verdict
 from booter.explain.diagnose import judge
+from booter.explain.documents import NodeDocument, NodeExplanation, NodeRelay, StepDocument
 from booter.explain.fixes import Fix, evidence_of, fixes_for
 from booter.explain.next_boot import NextBoot, state_in_words
 from booter.explain.steps import is_aside, raw_id
@@ -25,56 +25,59 @@ from booter.pxe.firmware import PROBE, BootClient
 from booter.relay82.locate import locate
 from booter.relay82.suboptions import binary_meaning, id_text
 
-Document = dict[str, Any]
-
+_FIRMWARE = (BootClient.PXE, BootClient.UEFI_HTTP)
 _SAME_BOOT_SECONDS = 120.0  # relays heard this close to the last one are its pair
-_SERVED = [*(each for each in Stage if each.reaches(Stage.LEASED)), "installing"]
+_SERVED = [*(stage for stage in Stage if stage.reaches(Stage.LEASED)), "installing"]
 
 
-def explain_node(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Document:
+def explain_node(
+    node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal
+) -> NodeExplanation:
     """Explains the node whose entry in `booter nodes` and whose timeline are given."""
     now = journal.clock()
     verdict, fixes = verdict_with_fixes(node, steps, inventory, journal)
-    asked = [each for each in steps if "asked" in each.facts or "relay" in each.facts]
-    asked = [each for each in asked if not is_aside(each.facts)] or asked
-    requests = [each.facts for each in reversed(asked)]
+    asked = [step for step in steps if "asked" in step.facts or "relay" in step.facts]
+    asked = [step for step in asked if not is_aside(step.facts)] or asked
+    requests = [step.facts for step in reversed(asked)]
+    latest = next(iter(requests), {})
     # A renewal comes without option 82, and says less about the node's place than its boot did.
-    placed = next((each for each in requests if "relay" in each), next(iter(requests), {}))
-    firmware = next(
-        (each for each in requests if each.get("client") in (BootClient.PXE, BootClient.UEFI_HTTP)), None
+    placed = next((facts for facts in requests if "relay" in facts), latest)
+    firmware = next((facts for facts in requests if facts.get("client") in _FIRMWARE), {})
+    booting = firmware or next((facts for facts in requests if "client" in facts), {})
+    rack = placed.get("rack") if placed else node.rack
+    return NodeExplanation(
+        **asdict(replace(node, rack=rack, reason=verdict.reason, message=verdict.message)),
+        network=placed.get("network"),
+        offered=latest.get("ip") if latest.get("event") in OFFERS else None,
+        relays=_relays(asked),
+        found_by=placed.get("found_by"),
+        rule=placed.get("rule"),
+        client=booting.get("client"),
+        arch=booting.get("arch"),
+        loader=firmware.get("file"),
+        cause=verdict.cause,
+        stalled=verdict.is_stalled,
+        seconds_ago=verdict.age(now),
+        warnings=_warnings(steps, verdict, inventory.site, now),
+        fixes=fixes,
+        events=[step_document(step, inventory.site) for step in steps],
     )
-    booting = firmware or next((each for each in requests if "client" in each), {})
-    return node | {
-        "rack": placed.get("rack") if placed else node["rack"],
-        "network": placed.get("network"),
-        "offered": requests[0].get("ip") if requests and requests[0]["event"] in OFFERS else None,
-        "relays": _relays(asked),
-        "found_by": placed.get("found_by"),
-        "rule": placed.get("rule"),
-        "client": booting.get("client"),
-        "arch": booting.get("arch"),
-        "loader": firmware and firmware.get("file"),
-        **verdict_document(verdict, now),
-        "warnings": _warnings(steps, verdict, inventory.site, now),
-        "fixes": fixes,
-        "events": [step_document(each, inventory.site) for each in steps],
-    }
 
 
-def verdict_on(node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Verdict:
+def verdict_on(node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Verdict:
     verdict = _verdict_on_boot(node, steps, inventory.site, journal)
     if verdict.cause is None and (clash := clash_in(steps)):
         verdict = Verdict(Cause.PORT_CLASH, *journal.trouble_in(clash), step=verdict.step)
     return _with_state(verdict, node, inventory)
 
 
-def _verdict_on_boot(node: Document, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
+def _verdict_on_boot(node: NodeDocument, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
     if verdict := judge(steps, Context(site, journal), journal.clock()):
         return verdict
-    if node["mac"] is None:
+    if node.mac is None:
         why = "no machine has booted from the network on its port"
         return Verdict(Cause.NEVER_HEARD, why, "'booter explain MAC' shows a machine's ids")
-    if node["stage"] in _SERVED or node["installed"]:  # a backup has stages, and no steps
+    if node.stage in _SERVED or node.installed:  # a backup has stages, and no steps
         return Verdict(None, "it has an address from before the journal began, and has not asked since")
     return Verdict(Cause.NEVER_HEARD, *never_heard("it", site))
 
@@ -89,14 +92,14 @@ def clash_in(steps: Sequence[Step]) -> str | None:
     return None
 
 
-def _with_state(verdict: Verdict, node: Document, inventory: Inventory) -> Verdict:
+def _with_state(verdict: Verdict, node: NodeDocument, inventory: Inventory) -> Verdict:
     """Adds what the machine's state means. A failed install or a missing order is a cause in itself."""
-    if node["state"] is None:
+    if node.state is None:
         return verdict
     machines = inventory.machines
-    machine = machines.get(node["mac"] or placeholder_mac(node["hostname"]))
-    upcoming = NextBoot(node["next_boot"], node["will_be_wiped"], node["waits_for_order"])
-    words = state_in_words(machine, upcoming, node["hostname"] or node["mac"], machines.clock())
+    machine = machines.get(node.mac or placeholder_mac(node.name))
+    upcoming = NextBoot(node.next_boot, node.will_be_wiped, node.waits_for_order)
+    words = state_in_words(machine, upcoming, node.name, machines.clock())
     if words is None:
         return verdict
     if verdict.cause is None and machine.state is State.INSTALL_FAILED:
@@ -118,7 +121,7 @@ def never_heard(subject: str, site: Site) -> Trouble:
 
 
 def silence_warnings(subject: str, seconds: float, site: Site) -> list[str]:
-    """A relay that has stopped leaves the last verdict standing, however good."""
+    """Warns of a long silence, since a relay that has stopped leaves the last verdict standing."""
     if seconds <= TRY_SECONDS:
         return []
     return [
@@ -128,9 +131,9 @@ def silence_warnings(subject: str, seconds: float, site: Site) -> list[str]:
 
 
 def _warnings(steps: Sequence[Step], verdict: Verdict, site: Site, now: float) -> list[str]:
-    own = [each for each in steps if each.facts.get("client") != PROBE]
+    own = [step for step in steps if step.facts.get("client") != PROBE]
     since = verdict.step.last - _SAME_BOOT_SECONDS if verdict.step else 0.0
-    others = [each.facts for each in own if each.last > since and each is not verdict.step]
+    others = [step.facts for step in own if step.last > since and step is not verdict.step]
     refused = {
         f"{facts['reason']} via {facts.get('relay', facts.get('source'))}": facts["message"]
         for facts in filter(is_aside, others)
@@ -140,19 +143,9 @@ def _warnings(steps: Sequence[Step], verdict: Verdict, site: Site, now: float) -
     return warnings + (silence_warnings("it", now - own[-1].last, site) if own else [])
 
 
-def verdict_document(verdict: Verdict, now: float) -> Document:
-    return {
-        "reason": verdict.step.facts.get("reason") if verdict.step else None,
-        "cause": verdict.cause,
-        "stalled": verdict.cause is not None and not verdict.is_tentative,
-        "message": verdict.message,
-        "seconds_ago": round(now - verdict.step.last, 1) if verdict.step else None,
-    }
-
-
-def step_document(step: Step, site: Site) -> Document:
+def step_document(step: Step, site: Site) -> StepDocument:
     head = {"head": str(site.server.address)} if site.server.database else {}
-    times = {"time": timestamp(step.last), "first": timestamp(step.first), "count": step.count}
+    times: StepDocument = {"time": timestamp(step.last), "first": timestamp(step.first), "count": step.count}
     return {**times, **head, **step.facts}
 
 
@@ -161,7 +154,7 @@ def timestamp(moment: float) -> str:
 
 
 def verdict_with_fixes(
-    node: Document, steps: Sequence[Step], inventory: Inventory, journal: Journal
+    node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal
 ) -> tuple[Verdict, list[Fix]]:
     """Returns the verdict, with the lines that the site file lacks for the node's rack.
 
@@ -183,18 +176,26 @@ def verdict_with_fixes(
     return replace(verdict, why=f"that is mended: its next request goes to {place}", fix="power-cycle it"), []
 
 
-def _relays(steps: Sequence[Step]) -> list[Document]:
-    relayed = [each for each in steps if "relay" in each.facts]
-    recent = [each.facts for each in relayed if relayed[-1].last - each.last < _SAME_BOOT_SECONDS]
-    return [_relay_document(facts) for facts in {each["relay"]: each for each in recent}.values()]
+def _relays(steps: Sequence[Step]) -> list[NodeRelay]:
+    relayed = [step for step in steps if "relay" in step.facts]
+    recent = [step.facts for step in relayed if relayed[-1].last - step.last < _SAME_BOOT_SECONDS]
+    latest_by_relay = {facts["relay"]: facts for facts in recent}
+    return [_relay(facts) for facts in latest_by_relay.values()]
 
 
-def _relay_document(facts: Facts) -> Document:
-    document: Document = {"address": facts["relay"]}
-    document |= {key: facts.get(key) for key in ("source", "link", "vrf", "server_id_override")}
-    for key in ("circuit_id", "remote_id"):
-        value = raw_id(facts, key)
-        text = id_text(value)
-        meaning = None if text else binary_meaning(value)
-        document |= {key: text, f"{key}_hex": value.hex() or None, f"{key}_meaning": meaning}
-    return document
+def _relay(facts: Facts) -> NodeRelay:
+    return NodeRelay(
+        facts["relay"],
+        facts.get("source"),
+        facts.get("link"),
+        facts.get("vrf"),
+        facts.get("server_id_override"),
+        *_spellings(raw_id(facts, "circuit_id")),
+        *_spellings(raw_id(facts, "remote_id")),
+    )
+
+
+def _spellings(value: bytes) -> tuple[str | None, str | None, str | None]:
+    """Returns an id as text, in hex and, if it is binary, what it means."""
+    text = id_text(value)
+    return text, value.hex() or None, None if text else binary_meaning(value)

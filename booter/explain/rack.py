@@ -4,20 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from booter.explain.causes import Cause
-from booter.explain.node import (
-    Document,
-    silence_warnings,
-    step_document,
-    timestamp,
-    verdict_document,
-    verdict_on,
-)
+from booter.explain.documents import JudgedNode, NodeDocument, PendingInstall, RackExplanation, RackRelay
+from booter.explain.node import silence_warnings, step_document, timestamp, verdict_on
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.journal.progress import RelayStatus
 from booter.journal.timelines import Step
 from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
+from booter.model.site import Site
 from booter.model.text import span
 
 MAX_NODES_JUDGED = 512
@@ -26,65 +21,69 @@ UNPLACED_SECONDS = 3600.0
 
 
 async def explain_rack(
-    rack: Rack, nodes: Sequence[Document], free: int, inventory: Inventory, journal: Journal
-) -> Document:
-    """`nodes` are the rack's entries in `booter nodes --all`."""
-    now = journal.clock()
-    heard = sorted(journal.relays().items(), key=lambda each: -each[1].at)
-    own = {name: each for name, each in heard if (each.rack or "").lower() == rack.key}
+    rack: Rack, nodes: Sequence[NodeDocument], free: int, inventory: Inventory, journal: Journal
+) -> RackExplanation:
+    """Explains a rack, given its entries in `booter nodes --all` and its count of free addresses."""
+    now, site = journal.clock(), inventory.site
+    heard = sorted(journal.relays().items(), key=lambda named: -named[1].at)
+    own = {name: relay for name, relay in heard if (relay.rack or "").lower() == rack.key}
     shown = list(own)[:MAX_RELAYS_SHOWN]
     # One of these may be this rack's, with an id that booter does not know.
     unplaced = [
-        (name, each)
-        for name, each in heard
-        if each.reason and not each.rack and now - each.at < UNPLACED_SECONDS
+        (name, relay)
+        for name, relay in heard
+        if relay.reason and not relay.rack and now - relay.at < UNPLACED_SECONDS
     ][:MAX_RELAYS_SHOWN]
     latest = sorted(nodes, key=lambda node: -_last_heard(node, journal))[:MAX_NODES_JUDGED]
-    steps = await journal.timelines(
-        [*shown, *dict(unplaced), *(node["mac"] for node in latest if node["mac"])]
+    steps = await journal.timelines([*shown, *dict(unplaced), *(node.mac for node in latest if node.mac)])
+
+    judged = [_judged(node, steps[node.mac] if node.mac else [], inventory, journal) for node in latest]
+    troubled = [node for node in judged if node.cause]
+    was_heard = bool(own) or any(node.seconds_ago is not None for node in judged)
+    cause, message = _main_cause(troubled) if was_heard else _never_heard(rack, site)
+    refusals = Counter(node.reason for node in nodes if node.reason)
+    relays = [_relay(own[name], steps[name], now) for name in shown]
+    addresses = {relay.address for relay in own.values()}
+    relays += [
+        _relay(RelayStatus(ip, rack.id), [], now) for ip in map(str, rack.relays) if ip not in addresses
+    ]
+    relayed = sorted(((step, name) for name in shown for step in steps[name]), key=lambda pair: pair[0].last)
+    return RackExplanation(
+        rack=rack.id,
+        networks=[str(network) for network in site.topology.dhcp_networks(rack, ADMIN)],
+        free=free,
+        relays=relays,
+        unplaced_relays=[_relay(relay, steps[name], now) for name, relay in unplaced],
+        stages=Counter(node.stage for node in nodes if node.stage),
+        states=Counter(node.state for node in nodes if node.state),
+        installs=[
+            PendingInstall(node.mac, node.hostname, node.rack, node.will_be_wiped, node.waits_for_order)
+            for node in nodes
+            if node.will_be_wiped or node.waits_for_order
+        ],
+        later_arrivals=_later_arrivals(rack, inventory),
+        refusals=refusals,
+        reason=max(refusals, key=refusals.__getitem__, default=None),
+        cause=cause,
+        message=message,
+        warnings=silence_warnings("this rack", now - own[shown[0]].at, site) if own else [],
+        troubled=troubled,
+        events=[{"relay": own[name].address, **step_document(step, site)} for step, name in relayed],
     )
 
-    judged = [
-        {key: node[key] for key in ("mac", "hostname", "stage")}
-        | verdict_document(verdict_on(node, steps.get(node["mac"], []), inventory, journal), now)
-        for node in latest
-    ]
-    troubled = [each for each in judged if each["cause"]]
-    refusals = Counter(node["reason"] for node in nodes if node["reason"])
-    relays = [_relay_document(own[name], steps[name], now) for name in shown]
-    addresses = {each.address for each in own.values()}
-    relays += [
-        _relay_document(RelayStatus(str(ip), rack.id), [], now)
-        for ip in rack.relays
-        if str(ip) not in addresses
-    ]
-    relayed = sorted(((step, name) for name in shown for step in steps[name]), key=lambda each: each[0].last)
-    return {
-        "mac": None,
-        "rack": rack.id,
-        "networks": [str(each) for each in inventory.site.topology.dhcp_networks(rack, ADMIN)],
-        "free": free,
-        "relays": relays,
-        "unplaced_relays": [_relay_document(each, steps[name], now) for name, each in unplaced],
-        "stages": Counter(node["stage"] for node in nodes),
-        "states": Counter(node["state"] for node in nodes if node["state"]),
-        "installs": [
-            {key: node[key] for key in ("mac", "hostname", "rack", "will_be_wiped", "waits_for_order")}
-            for node in nodes
-            if node["will_be_wiped"] or node["waits_for_order"]
-        ],
-        "later_arrivals": _later_arrivals(rack, inventory),
-        "refusals": refusals,
-        "reason": max(refusals, key=refusals.__getitem__, default=None),
-        **_summary(
-            rack, troubled, bool(own) or any(each["seconds_ago"] is not None for each in judged), inventory
-        ),
-        "warnings": silence_warnings("this rack", now - own[shown[0]].at, inventory.site) if own else [],
-        "troubled": troubled,
-        "events": [
-            {"relay": own[name].address} | step_document(step, inventory.site) for step, name in relayed
-        ],
-    }
+
+def _judged(node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> JudgedNode:
+    verdict = verdict_on(node, steps, inventory, journal)
+    return JudgedNode(
+        mac=node.mac,
+        hostname=node.hostname,
+        stage=node.stage,
+        reason=verdict.reason,
+        cause=verdict.cause,
+        stalled=verdict.is_stalled,
+        message=verdict.message,
+        seconds_ago=verdict.age(journal.clock()),
+    )
 
 
 def _later_arrivals(rack: Rack, inventory: Inventory) -> str | None:
@@ -97,35 +96,36 @@ def _later_arrivals(rack: Rack, inventory: Inventory) -> str | None:
     )
 
 
-def _last_heard(node: Document, journal: Journal) -> float:
-    progress = journal.progress(node["mac"])
+def _last_heard(node: NodeDocument, journal: Journal) -> float:
+    progress = journal.progress(node.mac) if node.mac else None
     return progress.at if progress else 0.0
 
 
-def _summary(rack: Rack, troubled: list[Document], was_heard: bool, inventory: Inventory) -> Document:
-    if not was_heard:
-        server = inventory.site.server
-        return {
-            "cause": Cause.NEVER_HEARD,
-            "message": f"no request from rack {rack.id} is on record; check that its switch relays DHCP to "
-            f"{server.address}, and that UDP port {server.dhcp_port} is open on the way",
-        }
-    causes = Counter(each["cause"] for each in troubled if each["cause"] is not Cause.NEVER_HEARD)
+def _never_heard(rack: Rack, site: Site) -> tuple[Cause, str]:
+    return Cause.NEVER_HEARD, (
+        f"no request from rack {rack.id} is on record; check that its switch relays DHCP to "
+        f"{site.server.address}, and that UDP port {site.server.dhcp_port} is open on the way"
+    )
+
+
+def _main_cause(troubled: list[JudgedNode]) -> tuple[str | None, str]:
+    """Returns the cause that stops the most nodes, and the message of the latest of those."""
+    causes = Counter(node.cause for node in troubled if node.cause is not Cause.NEVER_HEARD)
     if not causes:
-        return {"cause": None, "message": "no node that has been heard is stuck"}
+        return None, "no node that has been heard is stuck"
     cause = causes.most_common(1)[0][0]
-    return {"cause": cause, "message": next(each["message"] for each in troubled if each["cause"] == cause)}
+    return cause, next(node.message for node in troubled if node.cause == cause)
 
 
-def _relay_document(heard: RelayStatus, steps: Sequence[Step], now: float) -> Document:
-    return {
-        "address": heard.address,
-        "last_heard": timestamp(heard.at) if heard.at else None,
-        "seconds_ago": round(now - heard.at, 1) if heard.at else None,
-        "requests": heard.requests,
-        "mac": steps[-1].facts["mac"] if steps else None,
-        "circuit_id": heard.circuit_id,
-        "remote_id": heard.remote_id,
-        "reason": heard.reason,
-        "message": heard.message,
-    }
+def _relay(heard: RelayStatus, steps: Sequence[Step], now: float) -> RackRelay:
+    return RackRelay(
+        address=heard.address,
+        last_heard=timestamp(heard.at) if heard.at else None,
+        seconds_ago=round(now - heard.at, 1) if heard.at else None,
+        requests=heard.requests,
+        mac=steps[-1].facts["mac"] if steps else None,
+        circuit_id=heard.circuit_id,
+        remote_id=heard.remote_id,
+        reason=heard.reason,
+        message=heard.message,
+    )

@@ -16,10 +16,11 @@ class Entry(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fi
     """One MAC with its address, from a line of the imported file."""
 
     line: Annotated[int, Meta(ge=1, le=1 << 31)]
-    mac: Annotated[Mac, Meta(pattern=r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")]
+    # The length keeps out a final newline, which Python's $ would allow. JSON Schema has no \Z.
+    mac: Annotated[Mac, Meta(pattern="^[0-9a-f]{2}(:[0-9a-f]{2}){5}$", max_length=17)]
     ip: Annotated[str, Meta(max_length=45)]
     hostname: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None = None
-    is_lease: bool = False  # A lease's name is the client's own choice, and not the operator's.
+    is_lease: Annotated[bool, Meta(description="The client chose the hostname, and not the operator")] = False
 
 
 class Import(Struct, frozen=True, forbid_unknown_fields=True):

@@ -12,6 +12,11 @@ QUESTIONS = ("ip", "mac", "nic", "auto")
 
 
 class Question(Struct, frozen=True, forbid_unknown_fields=True):
+    """Give exactly one of sysinfo, vm, node and vm_uuid.
+
+    `purpose` is for the questions ip and mac. For the question nic, `nic` is a MAC, a name or an address.
+    """
+
     purpose: str = ADMIN
     nic: str = ""
     sysinfo: dict[str, Any] | None = None

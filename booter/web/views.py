@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from typing import Any
 
+from booter.explain.documents import NodeDocument, OrderDocument
 from booter.explain.next_boot import next_boot
 from booter.inventory.arrivals import order_of_rack
 from booter.inventory.protocol import Guest, Inventory
@@ -20,23 +20,14 @@ from booter.model.node import Node, is_placeholder, placeholder_mac
 from booter.model.site import Site
 from booter.turns import in_batches
 
-Document = dict[str, Any]
-
 # The stages of a NIC that has not been heard.
 DECLARED, ALLOCATED, DEFERRED = "declared", "allocated", "deferred"
 INSTALLING, INSTALLED = "installing", "installed"
 
-# What is no machine of booter's has these: a BMC, an allocation, or a node that CNAPI boots.
-_NO_STATE: Document = {
-    **dict.fromkeys(("id", "state", "port", "uuid", "next_boot")),
-    **dict.fromkeys(("locked", "will_be_wiped", "waits_for_order"), False),
-    "nics": (),
-}
-
 
 async def node_documents(
     inventory: Inventory, journal: Journal, *, strangers: bool, rack: Rack | None
-) -> list[Document]:
+) -> list[NodeDocument]:
     """`strangers` adds the MACs without an address, and those heard in the rack whose address is not."""
     held, site = await _held(inventory), inventory.site
     macs = {
@@ -73,7 +64,7 @@ async def host_documents(
     journal: Journal,
     racks: Container[str | None] | None = None,
     most: int | None = None,
-) -> list[Document]:
+) -> list[NodeDocument]:
     """The machines that have booted or are pinned, each once, in the racks with these keys."""
     held, nodes, guests = await _held(inventory), inventory.nodes, inventory.ipam.guests()
     hosts: dict[Mac, Mac] = {}
@@ -127,14 +118,12 @@ async def _held(inventory: Inventory, *, must_be_whole: bool = False) -> default
 
 async def _documents(
     inventory: Inventory, journal: Journal, macs: list[Mac], held: Mapping[Mac, list[Assignment]]
-) -> list[Document]:
+) -> list[NodeDocument]:
     documents = {}
     async for some in in_batches(macs):
         for mac in some:
             document = node_document(inventory, journal, mac, held[mac])
-            documents[f"{natural_order(document['rack'])} {natural_order(document['hostname'])} {mac}"] = (
-                document
-            )
+            documents[f"{natural_order(document.rack)} {natural_order(document.hostname)} {mac}"] = document
     return [documents[key] for key in sorted(documents)]
 
 
@@ -156,12 +145,12 @@ def _rack_id(main: Assignment, guest: Guest | None) -> str | None:
     return main.tag.rack or (guest.rack if guest else None)
 
 
-def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> Document:
+def known_document(inventory: Inventory, journal: Journal, mac: Mac) -> NodeDocument:
     held = [assignment for assignment in inventory.leases.known(mac) if assignment.mac == mac]
     return node_document(inventory, journal, mac, held)
 
 
-def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> Document:
+def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[Assignment]) -> NodeDocument:
     """Returns a NIC's entry in `booter nodes`."""
     site, boot = inventory.site, inventory.boots.summaries.get(mac)
     held, guest = sorted(held, key=_main_first), inventory.ipam.guests().get(mac)
@@ -179,52 +168,48 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
         for each in held
         if each is main or each.origin is not AddressSource.DHCP
     )
-    return {
-        "mac": None if is_placeholder(mac) else mac,
-        "hostname": node.hostname if node else boot and boot.hostname,
-        "rack": rack.id if rack else rack_id,
-        "ip": str(main.ip) if main else None,
-        "addresses": [str(each.ip) for each in held],
-        "host": guest and guest.host,
-        "platform": platform,
-        "stage": stage if stage is Stage.REFUSED else _install_stage(machine) or stage,
-        "installed": machine.installed,
-        "order": order and {"platform": order.platform, "once": order.once},
-        "reason": progress.reason if progress else None,
-        "message": (progress and progress.message)
-        or ("its address no longer fits the site file" if is_misfit else None),
-        **(_state_document(machine, node, rack, platform, inventory) if has_state else _NO_STATE),
-    }
+    document = NodeDocument(
+        mac=None if is_placeholder(mac) else mac,
+        hostname=node.hostname if node else boot.hostname if boot else None,
+        rack=rack.id if rack else rack_id,
+        ip=str(main.ip) if main else None,
+        addresses=[str(assignment.ip) for assignment in held],
+        host=guest.host if guest else None,
+        platform=platform,
+        stage=stage if stage is Stage.REFUSED else _install_stage(machine) or stage,
+        installed=machine.installed,
+        order=OrderDocument(order.platform, order.once) if order else None,
+        reason=progress.reason if progress else None,
+        message=progress.message if progress else None,
+    )
+    if is_misfit and not document.message:
+        document.message = "its address no longer fits the site file"
+    if has_state:
+        _add_state(document, machine, node, rack, inventory)
+    return document
 
 
-def _state_document(
-    machine: Machine, node: Node | None, rack: Rack | None, platform: str | None, inventory: Inventory
-) -> Document:
+def _add_state(
+    document: NodeDocument, machine: Machine, node: Node | None, rack: Rack | None, inventory: Inventory
+) -> None:
     site, machines, location = inventory.site, inventory.machines, machine.location
     order, installer = machine.install_order, site.installer_for(node, rack)
     guest = inventory.ipam.guests().get(machine.mac)
     if rack and order is None and not (guest and guest.host):
         order = order_of_rack(machine, node, rack, machines, site)
     upcoming = next_boot(
-        machine, platform, installer, order if order and site.may_start(order, node, rack) else None
+        machine, document.platform, installer, order if order and site.may_start(order, node, rack) else None
     )
     nics = [
         *(node.macs if node else ()),
         *(nic for record in machines.records_of(machine) for nic in record.nics),
     ]
-    return {
-        "id": machine.id,
-        "state": machine.state,
-        "locked": machine.is_locked,
-        "port": ": ".join(filter(None, [location.switch, location.port]))
-        if location and location.port
-        else None,
-        "uuid": machine.uuid and show_uuid(machine.uuid),
-        "nics": [nic for nic in dict.fromkeys(nics) if not is_placeholder(nic)],
-        "next_boot": upcoming.words,
-        "will_be_wiped": upcoming.will_be_wiped,
-        "waits_for_order": upcoming.waits_for_order,
-    }
+    document.id, document.state, document.locked = machine.id, machine.state, machine.is_locked
+    if location and location.port:
+        document.port = ": ".join(filter(None, [location.switch, location.port]))
+    document.uuid = machine.uuid and show_uuid(machine.uuid)
+    document.nics = [nic for nic in dict.fromkeys(nics) if not is_placeholder(nic)]
+    document.next_boot, document.will_be_wiped, document.waits_for_order = upcoming
 
 
 def _install_stage(machine: Machine) -> str | None:

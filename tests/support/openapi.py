@@ -5,11 +5,10 @@ import re
 from functools import cache
 
 import jsonschema
-import yaml
 
-from tests.support.needs import REPOSITORY
+from booter.web.api.openapi import api_description
 
-OPENAPI = yaml.safe_load((REPOSITORY / "booter/web/api/openapi.yaml").read_text())
+OPENAPI = api_description()
 
 
 def operation_for(method, path):

@@ -1,11 +1,13 @@
 """The routes that change who has which address."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 from aiohttp import web
-from msgspec import Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict
 
+from booter.explain.documents import CoveredNode
 from booter.explain.pings import running_leases
 from booter.inventory.orders import name_of, refusal_if_locked
 from booter.inventory.protocol import Inventory
@@ -19,22 +21,29 @@ from booter.model.network import Rack
 from booter.model.nic_tag import ADMIN
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.model.text import MAX_CHOICES_SHOWN, choices
-from booter.web.api.common import Failure, granted, json_response, read_body
+from booter.web.api.common import ConsentNeeded, granted, json_response, read_body
 from booter.web.api.heads import notices_of
-from booter.web.api.machines import Consent
+from booter.web.api.machines import Confirmed, Consent, Yes
 from booter.web.api.names import mac_of, macs_of
 from booter.web.views import host_documents, known_document
 
 
-class _Allocate(Struct, forbid_unknown_fields=True):
-    mac: str
-    network: str
-    count: int = 1
+class Allocate(Struct, forbid_unknown_fields=True):
+    mac: Annotated[str, Meta(description="A MAC or a hostname")]
+    network: Annotated[str, Meta(description="A purpose")]
+    # The limits are only published here, since the checks below have better messages than msgspec's.
+    count: Annotated[int, Meta(extra_json_schema={"minimum": 1, "maximum": MAX_COUNT})] = 1
     tag: str | None = None
     family: Literal[4, 6] | None = None
     host: str | None = None
     rack: str | None = None
-    key: str | None = None
+    key: Annotated[
+        str | None,
+        Meta(
+            description="A retry with the same key gets the same addresses",
+            extra_json_schema={"minLength": 1, "maxLength": MAX_KEY_LENGTH},
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.count <= MAX_COUNT:
@@ -45,21 +54,52 @@ class _Allocate(Struct, forbid_unknown_fields=True):
             raise BadRequest(f"a key is 1 to {MAX_KEY_LENGTH} printable characters")
 
 
-class _Bind(Struct, forbid_unknown_fields=True):
+class Bind(Struct, forbid_unknown_fields=True):
     mac: str
     host: str
 
 
-class _Release(Struct, forbid_unknown_fields=True):
+class Release(Struct, forbid_unknown_fields=True):
     node: str
     address: str | None = None
-    yes: bool = False
-    confirmed: list[str] = []
+    yes: Yes = False
+    confirmed: Confirmed = []
 
 
-class _Move(Struct, forbid_unknown_fields=True):
+class Move(Struct, forbid_unknown_fields=True):
     node: str
     rack: str
+
+
+class GrantedAddress(Struct):
+    address: str
+    network: str
+    nic_tag: str
+    subnet: str
+    gateway: str | None
+    vlan_id: int | None
+    mtu: int | None
+
+
+class GrantDocument(Struct):
+    mac: Mac
+    rack: str | None
+    host: Mac | None
+    deferred: bool
+    addresses: list[str]
+    details: list[GrantedAddress]
+
+
+class Released(Struct):
+    mac: Mac
+    released: list[str]
+    warnings: list[str] | UnsetType = UNSET
+
+
+class Moved(Struct):
+    mac: Mac
+    ip: str
+    nic_tag: str
 
 
 class AddressRoutes:
@@ -74,7 +114,7 @@ class AddressRoutes:
         ]
 
     async def _allocate(self, request: web.Request) -> web.Response:
-        body, ipam = await read_body(request, _Allocate), self._inventory.ipam
+        body, ipam = await read_body(request, Allocate), self._inventory.ipam
         mac, topology = mac_of(body.mac, self._inventory), await ipam.topology()
         if mac in NO_NICS:
             raise BadRequest(f"no NIC has the address {mac}")
@@ -88,26 +128,23 @@ class AddressRoutes:
         return await self._answer(EventKind.ALLOCATED, await ipam.allocate(mac, want, where, body.key))
 
     async def _bind(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Bind)
+        body = await read_body(request, Bind)
         mac, host = mac_of(body.mac, self._inventory), mac_of(body.host, self._inventory)
         return await self._answer(EventKind.BOUND, await self._inventory.ipam.bind(mac, host))
 
     async def _answer(self, kind: EventKind, result: Allocation | Refusal) -> web.Response:
         if isinstance(result, Refusal) and result.reason is Reason.UNKNOWN_HOST:
             hosts = await host_documents(self._inventory, self._journal, most=MAX_CHOICES_SHOWN + 1)
-            names = choices(each["hostname"] or each["mac"] for each in hosts)
+            names = choices(host.name for host in hosts)
             raise NotFound(result.reason, f"{result.message}; the hosts are: {names}")
         document = _grant_document(grant := granted(result))
-        details = {
-            "ip": choices(document["addresses"]) if grant.addresses else None,
-            "host": document["host"],
-        }
+        details = {"ip": choices(document.addresses) if grant.addresses else None, "host": document.host}
         kind = kind if grant.placement else EventKind.DEFERRED
         self._journal.record(Event(kind, mac=grant.mac, details=details, is_incidental=True))
         return json_response(document)
 
     async def _release(self, request: web.Request) -> web.Response:
-        body, inventory = await read_body(request, _Release), self._inventory
+        body, inventory = await read_body(request, Release), self._inventory
         try:
             ip = None if body.address is None else Ip.parse(body.address)
         except ValueError as error:
@@ -135,10 +172,9 @@ class AddressRoutes:
             *running_leases(released.values(), inventory.site, self._journal.clock()),
             *notices_of(inventory),
         ]
-        warnings = {"warnings": notices} if notices else {}
-        return json_response({"mac": macs[0], "released": addresses, **warnings})
+        return json_response(Released(macs[0], addresses, notices or UNSET))
 
-    def _guard_release(self, mac: Mac, assignments: Sequence[Assignment], body: _Release) -> None:
+    def _guard_release(self, mac: Mac, assignments: Sequence[Assignment], body: Release) -> None:
         """Refuses a locked machine, and without consent the addresses that one in service is running on."""
         inventory = self._inventory
         if not inventory.boots.terms.keeps_machines:
@@ -160,21 +196,18 @@ class AddressRoutes:
                 f"{name_of(machine, inventory)} is in service, and would lose its address {choices(leases)}. "
                 "Nothing was done; give --yes to go ahead, or to retire it, run 'booter forget'"
             )
-            listing = {
-                "nodes": [known_document(inventory, self._journal, machine.mac)],
-                "at_risk": [machine.mac],
-            }
-            raise Failure(409, Reason.NEEDS_CONSENT, message, listing)
+            node = known_document(inventory, self._journal, machine.mac)
+            raise ConsentNeeded(message, [machine.mac], [CoveredNode(**asdict(node))])
 
     async def _move(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Move)
+        body = await read_body(request, Move)
         mac, site = mac_of(body.node, self._inventory), self._inventory.site
         granted(refusal_if_locked(self._inventory.machines.get(mac), self._inventory))
         rack = None if body.rack.strip().lower() == ADMIN else find_rack(body.rack, site.topology)
         networks = tuple(
-            each
-            for each in site.networks
-            if each.tag.purpose == ADMIN and site.topology.rack_of(each) is rack
+            network
+            for network in site.networks
+            if network.tag.purpose == ADMIN and site.topology.rack_of(network) is rack
         )
         if not networks:
             raise NotFound(Reason.UNKNOWN_RACK, f"there is no admin network for {body.rack!r}")
@@ -182,27 +215,27 @@ class AddressRoutes:
         ip = granted(await self._inventory.addresses.move(mac, place))
         self._journal.start_over(mac)
         self._journal.record(Event(EventKind.MOVED, mac=mac, rack=place.tag.rack, details={"ip": ip}))
-        return json_response({"mac": mac, "ip": str(ip), "nic_tag": str(place.tag)})
+        return json_response(Moved(mac, str(ip), str(place.tag)))
 
 
-def _grant_document(grant: Allocation) -> dict[str, Any]:
+def _grant_document(grant: Allocation) -> GrantDocument:
     placement = grant.placement
-    return {
-        "mac": grant.mac,
-        "rack": placement.rack.id if placement and placement.rack else None,
-        "host": placement.host if placement else None,
-        "deferred": placement is None,
-        "addresses": [str(each.ip) for each in grant.addresses],
-        "details": [
-            {
-                "address": str(each.ip),
-                "network": each.network.name,
-                "nic_tag": str(each.network.tag),
-                "subnet": str(each.network.subnet),
-                "gateway": next(map(str, each.network.gateways_for(each.ip)), None),
-                "vlan_id": each.network.vlan_id,
-                "mtu": each.network.mtu,
-            }
-            for each in grant.addresses
+    return GrantDocument(
+        mac=grant.mac,
+        rack=placement.rack.id if placement and placement.rack else None,
+        host=placement.host if placement else None,
+        deferred=placement is None,
+        addresses=[str(address.ip) for address in grant.addresses],
+        details=[
+            GrantedAddress(
+                address=str(address.ip),
+                network=address.network.name,
+                nic_tag=str(address.network.tag),
+                subnet=str(address.network.subnet),
+                gateway=next(map(str, address.network.gateways_for(address.ip)), None),
+                vlan_id=address.network.vlan_id,
+                mtu=address.network.mtu,
+            )
+            for address in grant.addresses
         ],
-    }
+    )

@@ -1,4 +1,4 @@
-"""The management API. openapi.yaml describes its routes."""
+"""The management API. openapi.py describes its routes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from aiohttp import hdrs, web
 
+from booter.explain.documents import NodeDocument
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.metrics.scrape import CONTENT_TYPE, Scraper
@@ -14,17 +15,19 @@ from booter.model.machine import State
 from booter.model.network import Rack
 from booter.model.refusal import BadRequest
 from booter.web.api.addresses import AddressRoutes
-from booter.web.api.backup import LARGE_BODIES, backup_routes
-from booter.web.api.common import api_description, boot_cache_of, granted, guard, json_response
+from booter.web.api.backup import backup_routes
+from booter.web.api.common import boot_cache_of, granted, json_response
 from booter.web.api.documents import DocumentRoutes
 from booter.web.api.explain import explain_routes
-from booter.web.api.heads import caught_up, head_routes, notices_of
+from booter.web.api.guard import guard
+from booter.web.api.heads import Status, caught_up, head_routes, notices_of
 from booter.web.api.machines import MachineRoutes
 from booter.web.api.names import mac_of
+from booter.web.api.openapi import api_description
 from booter.web.api.racks import rack_routes
 from booter.web.status.redaction import redact_text
 from booter.web.status.routes import StatusRoutes
-from booter.web.views import Document, host_documents, node_documents
+from booter.web.views import host_documents, node_documents
 
 
 def metrics_route(inventory: Inventory, journal: Journal) -> web.RouteDef:
@@ -46,7 +49,7 @@ class Api:
         self._inventory = inventory
         self._journal = journal
         self._reload_site = reload
-        self.app = web.Application(middlewares=[guard(token, LARGE_BODIES), caught_up(inventory.cluster)])
+        self.app = web.Application(middlewares=[guard(token), caught_up(inventory.cluster)])
         self.app.add_routes(
             [
                 web.get("/healthz", self._health),
@@ -78,16 +81,15 @@ class Api:
 
     async def _status(self, _: web.Request) -> web.Response:
         server = self._inventory.site.server
-        return json_response(
-            {
-                "version": version("booter"),
-                "address": str(server.address),
-                "ports": {"dhcp": server.dhcp_port, "tftp": server.tftp_port, "http": server.http_port},
-                "events": dict(self._journal.events),
-                "refusals": dict(self._journal.refusals),
-                "network_trouble": self._inventory.addresses.network_trouble,
-            }
+        status = Status(
+            version=version("booter"),
+            address=str(server.address),
+            ports={"dhcp": server.dhcp_port, "tftp": server.tftp_port, "http": server.http_port},
+            events={kind.value: count for kind, count in self._journal.events.items()},
+            refusals=self._journal.refusals,
+            network_trouble=self._inventory.addresses.network_trouble,
         )
+        return json_response(status)
 
     async def _nodes(self, request: web.Request) -> web.Response:
         inventory, query = self._inventory, request.query
@@ -100,14 +102,14 @@ class Api:
         else:
             strangers = query.get("all") in ("true", "1")
             nodes = await node_documents(inventory, self._journal, strangers=strangers, rack=rack)
-        return json_response([node for node in nodes if node["state"] == state] if state else nodes)
+        return json_response([node for node in nodes if node.state == state] if state else nodes)
 
-    async def _hosts_for(self, name: str, rack: Rack | None) -> list[Document]:
+    async def _hosts_for(self, name: str, rack: Rack | None) -> list[NodeDocument]:
         inventory = self._inventory
         guest = mac_of(name, inventory)
         racks, itself = granted(await inventory.ipam.racks_for(guest)), inventory.nodes.macs_of(guest)
         hosts = await host_documents(inventory, self._journal, {rack.key} & set(racks) if rack else racks)
-        return [host for host in hosts if host["mac"] not in itself]
+        return [host for host in hosts if host.mac not in itself]
 
     async def _boot(self, request: web.Request) -> web.Response:
         mac = mac_of(request.match_info["node"], self._inventory)

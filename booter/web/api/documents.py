@@ -24,6 +24,7 @@ from booter.web.api.common import Failure, boot_cache_of, granted, json_response
 from booter.web.api.names import mac_of
 
 _BOOT_FORMATS = ("ipxe", "menu-lst", "networking")
+FORMATS = (*_BOOT_FORMATS, *NETWORK_FORMATS)
 
 
 def _shown(text: str | Denied) -> Rendered:
@@ -47,8 +48,8 @@ class DocumentRoutes:
 
     async def _show(self, request: web.Request) -> web.Response:
         form, version = request.match_info["format"].strip().lower(), request.query.get("version", LATEST)
-        if form not in (formats := (*_BOOT_FORMATS, *NETWORK_FORMATS)):
-            raise BadRequest(f"there is no format {form!r}; choose from {', '.join(formats)}")
+        if form not in FORMATS:
+            raise BadRequest(f"there is no format {form!r}; choose from {', '.join(FORMATS)}")
         if not re.fullmatch(VERSION, version):
             raise BadRequest(f"the version {version!r} is neither latest nor a date, such as 2018-08-27")
         mac = mac_of(request.match_info["node"], self._inventory)

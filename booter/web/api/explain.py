@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from booter.explain.node import Document, explain_node, never_heard
+from booter.explain.node import explain_node, never_heard
 from booter.explain.pings import ping_warnings
 from booter.explain.rack import explain_rack
 from booter.inventory.protocol import Inventory
@@ -25,27 +25,24 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
             message = "; ".join([never_heard(mac, site).message, *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
         explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
-        networks = [network for network in site.networks if network.name == explained["network"]]
-        explained["warnings"] += await ping_warnings(networks, inventory)
-        return _with_head_warnings(explained, inventory)
+        networks = [network for network in site.networks if network.name == explained.network]
+        explained.warnings += [*await ping_warnings(networks, inventory), *_head_warnings(inventory)]
+        return json_response(explained)
 
     async def rack(request: web.Request) -> web.Response:
         rack = known_rack(request.match_info["rack"], inventory)
         listed = await node_documents(inventory, journal, strangers=True, rack=rack)
-        nodes = [each for each in listed if each["stage"] != ALLOCATED]  # those are not meant to boot
+        nodes = [node for node in listed if node.stage != ALLOCATED]  # those are not meant to boot
         usage = await inventory.addresses.usage()
         free = leases_left(rack, inventory.site, usage)
         explained = await explain_rack(rack, nodes, free, inventory, journal)
-        explained["warnings"] += await ping_warnings(inventory.site.topology.networks_in(rack), inventory)
-        return _with_head_warnings(explained, inventory)
+        networks = inventory.site.topology.networks_in(rack)
+        explained.warnings += [*await ping_warnings(networks, inventory), *_head_warnings(inventory)]
+        return json_response(explained)
 
     return [web.get("/v1/nodes/{node}/explain", node), web.get("/v1/racks/{rack}/explain", rack)]
 
 
 def _head_warnings(inventory: Inventory) -> list[str]:
+    """Returns warnings that may quote NAPI. The open status page shares `explain_node`, so it has none."""
     return [*inventory.losses(), *filter(None, [inventory.addresses.network_trouble])]
-
-
-def _with_head_warnings(document: Document, inventory: Inventory) -> web.Response:
-    """Adds them here, since they may quote NAPI and the open status page shares `explain_node`."""
-    return json_response(document | {"warnings": [*document["warnings"], *_head_warnings(inventory)]})

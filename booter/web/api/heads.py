@@ -1,10 +1,12 @@
 """The routes behind `booter heads`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Annotated
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from booter.inventory.protocol import Cluster, Inventory
 from booter.model.addresses import Ip
@@ -13,8 +15,21 @@ from booter.store.errors import InventoryUnavailable
 from booter.web.api.common import granted, json_response, read_body
 
 
-class _Forget(Struct, forbid_unknown_fields=True):
+class ForgetHead(Struct, forbid_unknown_fields=True):
     address: str
+
+
+class Status(Struct):
+    """The daemon's version and ports, and its counts since it started."""
+
+    version: str
+    address: str
+    ports: dict[str, int]
+    events: Mapping[str, int]
+    refusals: Mapping[str, int]
+    network_trouble: Annotated[
+        str | None, Meta(description="Why NAPI's admin networks are missing or may be out of date")
+    ]
 
 
 def notices_of(inventory: Inventory) -> list[str]:
@@ -39,7 +54,7 @@ def head_routes(inventory: Inventory) -> list[web.RouteDef]:
         return json_response({"heads": inventory.cluster.documents(), "warnings": notices_of(inventory)})
 
     async def forget(request: web.Request) -> web.Response:
-        address = (await read_body(request, _Forget)).address
+        address = (await read_body(request, ForgetHead)).address
         try:
             ip = Ip.parse(address)
         except ValueError as error:

@@ -1,11 +1,13 @@
 """The routes that give orders, and that lock, mark, replace and forget machines."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from aiohttp import web
-from msgspec import Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec.structs import asdict
 
+from booter.explain.documents import CoveredNode
 from booter.inventory.orders import (
     Coverage,
     InstallTerms,
@@ -31,23 +33,26 @@ from booter.model.network import Rack
 from booter.model.node import is_placeholder
 from booter.model.refusal import BadRequest, NotFound, Reason, Refusal
 from booter.model.text import choices, parse_duration
-from booter.web.api.common import Failure, granted, json_response, read_body
+from booter.web.api.common import ConsentNeeded, Failure, granted, json_response, read_body
 from booter.web.api.heads import notices_of
 from booter.web.api.names import mac_of
 from booter.web.api.racks import known_rack
-from booter.web.views import Document, known_document, machines_in
+from booter.web.views import known_document, machines_in
+
+Yes = Annotated[bool, Meta(description="Consent for all that are in service")]
+Confirmed = Annotated[list[str], Meta(description="Consent for these MACs alone, from a refusal's at_risk")]
 
 
 class Whom(Struct, forbid_unknown_fields=True, kw_only=True):
-    """The part of a body that says which machines are meant."""
+    """Which machines are meant: nodes or a rack."""
 
-    nodes: list[str] = []
+    nodes: Annotated[list[str], Meta(description="Hostnames, MACs or addresses")] = []
     rack: str | None = None
 
 
 class Consent(Whom, kw_only=True):
-    yes: bool = False
-    confirmed: list[str] = []  # The MACs that the operator has been asked about, in place of `yes`.
+    yes: Yes = False
+    confirmed: Confirmed = []
 
     def covers(self, at_risk: Sequence[Mac]) -> bool:
         try:
@@ -110,7 +115,9 @@ async def _known(name: str, inventory: Inventory, journal: Journal) -> Mac:
 MAX_ORDER_DAYS = 365
 
 
-class _Boot(Consent, kw_only=True):
+class Boot(Consent, kw_only=True):
+    """A node, nodes or a rack; and a platform or clear."""
+
     node: str | None = None
     platform: str | None = None
     once: bool = False
@@ -123,11 +130,13 @@ class _Boot(Consent, kw_only=True):
             self.nodes = [*self.nodes, self.node]
 
 
-class _Install(Consent, kw_only=True):
+class Install(Consent, kw_only=True):
     platform: str | None = None
     reinstall: bool = False
     include_unheard: bool = False
-    duration: str | None = field(default=None, name="for")
+    duration: Annotated[str | None, Meta(description="A number with s, m, h or d; by default 24h")] = field(
+        default=None, name="for"
+    )
     dry_run: bool = False
     cancel: bool = False
 
@@ -153,13 +162,26 @@ class _Install(Consent, kw_only=True):
         return seconds
 
 
-class _Mark(Whom, kw_only=True):
+class Mark(Whom, kw_only=True):
     state: Literal["in-service", "new"]
 
 
-class _Replace(Struct, forbid_unknown_fields=True):
+class Replace(Struct, forbid_unknown_fields=True):
     old: str
     new: str
+
+
+class CoverageDocument(Struct, kw_only=True):
+    """Which machines a command covers, and which it spares."""
+
+    nodes: list[CoveredNode]
+    spared: list[CoveredNode]
+    dry_run: bool | UnsetType = UNSET
+    covers_unheard: Annotated[
+        bool | UnsetType | None, Meta(description="Whether a rack's order covers machines that arrive later")
+    ] = UNSET
+    released: list[str] | UnsetType = UNSET
+    warnings: list[str] = []
 
 
 class MachineRoutes:
@@ -177,7 +199,7 @@ class MachineRoutes:
         ]
 
     async def _install(self, request: web.Request) -> web.Response:
-        body, inventory = await read_body(request, _Install), self._inventory
+        body, inventory = await read_body(request, Install), self._inventory
         selection = await select(body, inventory, self._journal)
         if body.cancel:
             coverage = await self._carry_out(selection, plan_cancel, dry_run=body.dry_run)
@@ -187,7 +209,7 @@ class MachineRoutes:
         coverage = await self._carry_out(
             selection, lambda whom: plan_install(whom, terms, inventory), body, dry_run=body.dry_run
         )
-        later = coverage.awaited and coverage.awaited.install_order is not None
+        later = coverage.awaited.install_order is not None if coverage.awaited else None
         return self._answer(coverage, EventKind.ORDERED, dry_run=body.dry_run, covers_unheard=later)
 
     def _installer(self, name: str) -> str:
@@ -198,7 +220,7 @@ class MachineRoutes:
         return platform
 
     async def _boot(self, request: web.Request) -> web.Response:
-        body, inventory = await read_body(request, _Boot), self._inventory
+        body, inventory = await read_body(request, Boot), self._inventory
         selection = await select(body, inventory, self._journal)
         platform = None if body.platform is None else find_platform(body.platform, inventory.site.platforms)
         if platform is None:
@@ -230,7 +252,7 @@ class MachineRoutes:
         return self._answer(coverage, EventKind.UNLOCKED)
 
     async def _mark(self, request: web.Request) -> web.Response:
-        body, inventory = await read_body(request, _Mark), self._inventory
+        body, inventory = await read_body(request, Mark), self._inventory
         selection = await select(body, inventory, self._journal)
         if body.state == "new":
             coverage = await self._carry_out(selection, lambda whom: plan_mark_new(whom, inventory))
@@ -241,10 +263,11 @@ class MachineRoutes:
     async def _forget(self, request: web.Request) -> web.Response:
         body, inventory = await read_body(request, Consent), self._inventory
         selection, identities = await select(body, inventory, self._journal), granted(inventory.identities)
-        listing: Document = {}
+        listing = CoverageDocument(nodes=[], spared=[])
         nics: list[Mac] = []
 
         def choose() -> list[Machine]:
+            nonlocal listing
             free, spared = granted(unlocked(selection(), inventory))
             records = {
                 other.mac: other for machine in free for other in inventory.machines.records_of(machine)
@@ -253,7 +276,7 @@ class MachineRoutes:
             at_risk = [
                 machine.mac for machine in free if not (machine.is_untouched or is_placeholder(machine.mac))
             ]
-            listing.update(self._listing(Coverage(free, spared, at_risk)))
+            listing = self._listing(Coverage(free, spared, at_risk))
             if not body.covers(at_risk):
                 raise self._needs_consent(at_risk, "lose their addresses, names and state", listing)
             nics[:] = records
@@ -263,17 +286,18 @@ class MachineRoutes:
         for mac in (mac for mac in nics if not is_placeholder(mac)):
             self._journal.start_over(mac)
             self._journal.record(Event(EventKind.FORGOTTEN, mac=mac))
-        return json_response(listing | {"released": list(map(str, freed)), "warnings": notices_of(inventory)})
+        listing.released, listing.warnings = list(map(str, freed)), notices_of(inventory)
+        return json_response(listing)
 
     async def _replace(self, request: web.Request) -> web.Response:
-        body, inventory = await read_body(request, _Replace), self._inventory
+        body, inventory = await read_body(request, Replace), self._inventory
         identities = granted(inventory.identities)
         old, new = mac_of(body.old, inventory), mac_of(body.new, inventory)
         if old == new or new in NO_NICS or is_placeholder(new):
             raise BadRequest(f"{body.new!r} is not the MAC of another NIC")
         replacement = granted(await identities.replace(old, new))
-        node = self._document(new)
-        record_replacement(self._journal, replacement, node["rack"])
+        node = known_document(inventory, self._journal, new)
+        record_replacement(self._journal, replacement, node.rack)
         return json_response(node)
 
     async def _carry_out(
@@ -297,26 +321,30 @@ class MachineRoutes:
 
         return await self._inventory.machines.change_all(edits)
 
-    def _needs_consent(self, at_risk: list[Mac], harm: str, listing: Document) -> Failure:
+    def _needs_consent(self, at_risk: list[Mac], harm: str, listing: CoverageDocument) -> Failure:
         inventory = self._inventory
         names = choices(name_of(inventory.machines.get(mac), inventory) for mac in at_risk)
         message = f"these are in service, and would {harm}: {names}. Nothing was done; give --yes to go ahead"
-        return Failure(409, Reason.NEEDS_CONSENT, message, listing | {"at_risk": at_risk})
+        return ConsentNeeded(message, at_risk, listing.nodes, listing.spared)
 
-    def _listing(self, coverage: Coverage, *, is_preview: bool = False) -> Document:
+    def _listing(self, coverage: Coverage, *, is_preview: bool = False) -> CoverageDocument:
         """Lists the machines as they are. A preview adds what each `would` boot."""
         nodes = [self._document(machine.mac) for machine in coverage.changed]
         if is_preview:
             for node, machine in zip(nodes, coverage.changed, strict=True):
                 order = machine.install_order
-                node["would"] = (
-                    f"be wiped, and install {order.platform}" if order else "have no install order"
-                )
-        spared = [self._document(mac) | {"why": why} for mac, why in coverage.spared.items()]
-        return {"nodes": nodes, "spared": spared}
+                node.would = f"be wiped, and install {order.platform}" if order else "have no install order"
+        spared = [self._document(mac, why) for mac, why in coverage.spared.items()]
+        return CoverageDocument(nodes=nodes, spared=spared)
 
     def _answer(
-        self, coverage: Coverage, event: EventKind, boot_order: BootOrder | None = None, **more: object
+        self,
+        coverage: Coverage,
+        event: EventKind,
+        boot_order: BootOrder | None = None,
+        *,
+        dry_run: bool | UnsetType = UNSET,
+        covers_unheard: bool | UnsetType | None = UNSET,
     ) -> web.Response:
         """Logs what was done, unless that was a dry run, and lists it."""
         platforms, warnings = self._inventory.site.platforms, dict[str, None]()
@@ -325,16 +353,15 @@ class MachineRoutes:
             details: dict[str, object] = {"state": machine.state} if event is EventKind.MARKED else {}
             if order:
                 details = {"platform": order.platform, "once": order.once or None}
-            if not more.get("dry_run"):
+            if dry_run is not True:
                 self._journal.record(Event(event, mac=machine.mac, details=details))
             platform = platforms.get(order.platform or "") if order else None
             if platform and (refusal := platform.refusal_for(machine.cpu)):
                 warnings[str(refusal)] = None
-        return json_response(
-            self._listing(coverage, is_preview=bool(more.get("dry_run")))
-            | more
-            | {"warnings": [*warnings, *notices_of(self._inventory)]}
-        )
+        listing = self._listing(coverage, is_preview=dry_run is True)
+        listing.dry_run, listing.covers_unheard = dry_run, covers_unheard
+        listing.warnings = [*warnings, *notices_of(self._inventory)]
+        return json_response(listing)
 
-    def _document(self, mac: Mac) -> Document:
-        return known_document(self._inventory, self._journal, mac)
+    def _document(self, mac: Mac, why: str | UnsetType = UNSET) -> CoveredNode:
+        return CoveredNode(**asdict(known_document(self._inventory, self._journal, mac)), why=why)

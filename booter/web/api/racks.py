@@ -1,7 +1,7 @@
 """The route and the documents behind `booter racks`."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -17,9 +17,29 @@ from booter.model.topology import Topology
 from booter.store.errors import InventoryUnavailable
 from booter.web.api.common import json_response, read_query
 
-Document = dict[str, Any]
-
 _NO_USAGE = Usage(free=0, used=0)  # of a network that appeared after the count
+
+
+class NetworkDocument(Struct):
+    name: str
+    nic_tag: str
+    purpose: str
+    subnet: str
+    gateways: list[str]
+    vlan_id: int | None
+    free: int
+    used: int
+    free_by_tag: Mapping[str, int]
+
+
+class RackDocument(Struct):
+    rack: str
+    free: Annotated[int, Meta(description="For IPv6 this can exceed 64 bits")]
+    switches: Sequence[str]
+    backplanes: Sequence[str]
+    relays: list[str]
+    ip_helpers: list[str]
+    networks: list[NetworkDocument]
 
 
 class _Query(Struct):
@@ -54,11 +74,15 @@ def known_rack(name: str, inventory: Inventory) -> Rack:
 
 
 def leases_left(rack: Rack, site: Site, usage: Mapping[str, Usage]) -> int:
-    return sum(usage.get(each.name, _NO_USAGE).free for each in site.topology.dhcp_networks(rack, ADMIN))
+    return sum(
+        usage.get(network.name, _NO_USAGE).free for network in site.topology.dhcp_networks(rack, ADMIN)
+    )
 
 
-def _rack_documents(topology: Topology, usage: Mapping[str, Usage], want: AddressRequest) -> list[Document]:
-    """Of the racks that have room for `want`."""
+def _rack_documents(
+    topology: Topology, usage: Mapping[str, Usage], want: AddressRequest
+) -> list[RackDocument]:
+    """Lists the racks that have room for `want`."""
 
     def free_in(network: Network) -> int:
         use = usage.get(network.name, _NO_USAGE)
@@ -66,37 +90,40 @@ def _rack_documents(topology: Topology, usage: Mapping[str, Usage], want: Addres
             use.free_by_tag.get(want.tag, 0) if want.tag and network.tag.purpose == want.purpose else use.free
         )
 
-    def network_document(network: Network) -> Document:
+    def network_document(network: Network) -> NetworkDocument:
         use = usage.get(network.name, _NO_USAGE)
-        return {
-            "name": network.name,
-            "nic_tag": str(network.tag),
-            "purpose": network.tag.purpose,
-            "subnet": str(network.subnet),
-            "gateways": [str(ip) for ip in network.gateways],
-            "vlan_id": network.vlan_id,
-            "free": free_in(network),
-            "used": use.used,
-            "free_by_tag": use.free_by_tag,
-        }
+        return NetworkDocument(
+            name=network.name,
+            nic_tag=str(network.tag),
+            purpose=network.tag.purpose,
+            subnet=str(network.subnet),
+            gateways=[str(ip) for ip in network.gateways],
+            vlan_id=network.vlan_id,
+            free=free_in(network),
+            used=use.used,
+            free_by_tag=use.free_by_tag,
+        )
 
     documents = []
-    for rack in sorted(topology.racks.values(), key=lambda each: natural_order(each.id)):
+    for rack in sorted(topology.racks.values(), key=lambda rack: natural_order(rack.id)):
         serving = topology.networks_for(want.purpose, rack)
         # Nodes do not boot on the site-wide admin network from a rack, so a rack without its own has none.
-        serving = [each for each in serving if each.tag.rack_key or want.purpose != ADMIN]
-        free = sum(free_in(each) for each in serving if each.family == want.family)
+        serving = [network for network in serving if network.tag.rack_key or want.purpose != ADMIN]
+        free = sum(free_in(network) for network in serving if network.family == want.family)
         if free >= want.count:
-            networks = [*topology.networks_in(rack), *(each for each in serving if not each.tag.rack_key)]
+            networks = [
+                *topology.networks_in(rack),
+                *(network for network in serving if not network.tag.rack_key),
+            ]
             documents.append(
-                {
-                    "rack": rack.id,
-                    "free": free,
-                    "switches": rack.switches,
-                    "backplanes": rack.backplanes,
-                    "relays": [str(ip) for ip in rack.relays],
-                    "ip_helpers": [str(ip) for ip in rack.ip_helpers],
-                    "networks": [network_document(each) for each in networks],
-                }
+                RackDocument(
+                    rack=rack.id,
+                    free=free,
+                    switches=rack.switches,
+                    backplanes=rack.backplanes,
+                    relays=[str(ip) for ip in rack.relays],
+                    ip_helpers=[str(ip) for ip in rack.ip_helpers],
+                    networks=[network_document(network) for network in networks],
+                )
             )
     return documents

@@ -1,11 +1,11 @@
 """Who in a rack will be wiped and who waits for an install order, each with the command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any
 
 from msgspec import Struct
 
+from booter.explain.documents import NodeDocument
 from booter.model.text import span
 
 MAX_NAMED = 5
@@ -31,12 +31,12 @@ class InstallNote(Struct, frozen=True, gc=False):
     text: str
 
 
-def pending_of(node: Mapping[str, Any]) -> Pending | None:
+def pending_of(node: NodeDocument) -> Pending | None:
     """Returns what is pending for an entry of `booter nodes`, if anything is."""
-    if not (node["will_be_wiped"] or node["waits_for_order"]):
+    if not (node.will_be_wiped or node.waits_for_order):
         return None
-    prospect = Prospect.WIPE if node["will_be_wiped"] else Prospect.WAIT
-    return Pending(prospect, node["hostname"] or node["mac"], node["rack"])
+    prospect = Prospect.WIPE if node.will_be_wiped else Prospect.WAIT
+    return Pending(prospect, node.name, node.rack)
 
 
 def install_notes(rack: str, pending: Sequence[Pending], order_seconds: float | None) -> list[InstallNote]:

@@ -2,16 +2,16 @@
 
 import asyncio
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import StrEnum
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from booter.explain.causes import Cause, Context
 from booter.explain.diagnose import STALL_SECONDS, judge
+from booter.explain.documents import NodeDocument
 from booter.explain.node import clash_in
 from booter.explain.steps import tells
 from booter.journal.event import DOWNLOADS_UNDER_WAY, Stage
@@ -140,11 +140,11 @@ class NodeSummary(Struct, frozen=True, gc=False):
 
 
 def tile_of(
-    node: Mapping[str, Any], progress: Progress | None, finding: Finding | None, now: float
+    node: NodeDocument, progress: Progress | None, finding: Finding | None, now: float
 ) -> NodeSummary:
-    """`node` is its entry in `booter nodes`."""
-    stage, rack = node["stage"], node["rack"]
-    name = node["hostname"] or (finding.client_name if finding else None)
+    """Returns the tile for an entry of `booter nodes`."""
+    stage, rack = node.stage, node.rack
+    name = node.hostname or (finding.client_name if finding else None)
     if progress is None or progress.stage is None:
         condition, cause = Condition.DONE if stage in (Stage.LEASED, INSTALLED) else Condition.UNHEARD, None
     else:
@@ -153,17 +153,17 @@ def tile_of(
         rack = progress.link_rack or (progress.rack if progress.reason else rack)
     heard = progress.at if progress and progress.stage else None
     tile = NodeSummary(
-        node["mac"],
+        node.mac,
         name and name[:MAX_NAME_LENGTH],
-        node["ip"],
+        node.ip,
         rack or NO_RACK,
         stage,
         condition,
         cause,
         heard,
-        node["state"],
-        node["will_be_wiped"],
-        node["waits_for_order"],
+        node.state,
+        node.will_be_wiped,
+        node.waits_for_order,
     )
     return _with_state(tile)
 
@@ -190,7 +190,7 @@ def freshened(tile: NodeSummary, journal: Journal) -> NodeSummary:
 
 
 def _condition(
-    stage: str, progress: Progress, finding: Finding | None, now: float
+    stage: str | None, progress: Progress, finding: Finding | None, now: float
 ) -> tuple[Condition, str | None]:
     if progress.stage is Stage.REFUSED:
         return Condition.REFUSED, progress.reason

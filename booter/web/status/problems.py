@@ -124,7 +124,7 @@ def _silence_case(silence: RelaySilence, row: RackSummary, site: Site) -> _Case:
 def _failure_of(tile: NodeSummary, inventory: Inventory, journal: Journal) -> Trouble:
     """Words a failed install from the machine's record, since its timeline may be gone or tell of more."""
     mac, machines = tile.mac or placeholder_mac(tile.name or ""), inventory.machines
-    machine, name = machines.get(mac), known_document(inventory, journal, mac)["hostname"] or mac
+    machine, name = machines.get(mac), known_document(inventory, journal, mac).hostname or mac
     words = state_in_words(machine, NextBoot(None), name, machines.clock())
     return (
         words if words and machine.state is State.INSTALL_FAILED else Trouble("its state has changed since")

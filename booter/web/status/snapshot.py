@@ -83,7 +83,7 @@ async def take_snapshot(
         for mac in some:
             node = node_document(inventory, journal, mac, list(listing.held.get(mac) or lister.of(mac)))
             tile = tile_of(node, journal.progress(mac), verdicts.findings.get(mac), at)
-            index.append(indexed(tile, inventory.nodes.macs_of(mac), node["addresses"]))
+            index.append(indexed(tile, inventory.nodes.macs_of(mac), node.addresses))
             if tile.stage not in (ALLOCATED, DEFERRED):  # those are not meant to boot
                 tiles[tile.rack.lower()].append(tile)
                 if prospect := pending_of(node):

@@ -45,22 +45,23 @@ async def node_story(
     site, held, progress = inventory.site, lister.of(mac), journal.progress(mac)
     node = node_document(inventory, journal, mac, held)
     explained = explain_node(node, steps, inventory, journal)
-    cause, message = explained["cause"], explained["message"]
-    if not (steps or node["stage"]):
-        raise NotFound(Reason.UNKNOWN_NODE, message)
-    finding = finding_in(steps, progress.at, site, journal) if progress else None
-    is_trouble = explained["stalled"] and cause != Cause.WAITS_FOR_ORDER
     verdict, _ = verdict_with_fixes(node, steps, inventory, journal)
+    if not (steps or node.stage):
+        raise NotFound(Reason.UNKNOWN_NODE, verdict.message)
+    finding = finding_in(steps, progress.at, site, journal) if progress else None
+    advice = None
+    if verdict.cause and verdict.is_stalled and verdict.cause is not Cause.WAITS_FOR_ORDER:
+        advice = advice_on(verdict.cause, verdict.why + verdict.sequel, verdict.fix)
     pending = pending_of(node)
     return {
         "tile": tile_of(node, progress, finding, journal.clock()),
-        **{key: explained[key] for key in _NODE_FACTS},
-        "relays": [{key: each[key] for key in _RELAY_FACTS} for each in explained["relays"]],
-        "advice": advice_on(cause, verdict.why + verdict.sequel, verdict.fix) if is_trouble else None,
-        "installs": install_notes(node["rack"] or NO_RACK, [pending], None) if pending else [],
-        "message": None if cause else message,
+        **{key: getattr(explained, key) for key in _NODE_FACTS},
+        "relays": [{key: getattr(relay, key) for key in _RELAY_FACTS} for relay in explained.relays],
+        "advice": advice,
+        "installs": install_notes(node.rack or NO_RACK, [pending], None) if pending else [],
+        "message": None if verdict.cause else verdict.message,
         "steps": [
             {"at": step.last} | {key: event[key] for key in ("count", *_STEP_FACTS) if key in event}
-            for step, event in zip(steps, explained["events"], strict=True)
+            for step, event in zip(steps, explained.events, strict=True)
         ],
     }

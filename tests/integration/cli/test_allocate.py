@@ -203,10 +203,9 @@ def test_each_route_answers_as_it_is_described(daemon):
         if template == "/v1/restore":
             path, body = f"{path}?force=true", daemon.api("GET", "/v1/backup")[1]
         elif "requestBody" in operation:
-            assert (
-                body.keys()
-                == operation["requestBody"]["content"]["application/json"]["schema"]["properties"].keys()
-            )
+            reference = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
+            schema = OPENAPI["components"]["schemas"][reference.rpartition("/")[2]]
+            assert body.keys() == schema["properties"].keys()
             assert daemon.api("POST", path, json.dumps(body | {"other": 1}))[0] == 400
         status, answer = daemon.api(method.upper(), path, json.dumps(body) if body else None)
         refused |= set() if status == 200 else {(template, status)}

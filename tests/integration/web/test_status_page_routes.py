@@ -15,7 +15,7 @@ from booter.journal.event import Event, Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Ip
 from booter.model.refusal import Reason
-from booter.web.api.common import guard
+from booter.web.api.guard import guard
 from booter.web.status import nodes as status_nodes
 from booter.web.status import racks as status_racks
 from booter.web.status import routes
@@ -54,7 +54,7 @@ class Page:
         self.journal.record(self.head.event)
 
     async def get(self, path):
-        app = web.Application(middlewares=[guard("token", {})])
+        app = web.Application(middlewares=[guard("token")])
         routes.StatusRoutes(self.head.inventory, self.journal, list).add_to(app)
         async with TestClient(TestServer(app)) as client:
             return await (await client.get(f"/status/{path}")).json()

@@ -1,0 +1,151 @@
+"""What `booter nodes` and `booter explain` answer. The fields are JSON keys, so none may be renamed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from booter.explain.fixes import Fix
+from booter.model.addresses import Mac
+from booter.model.machine import State
+
+StepDocument = dict[str, str | int]  # A step's times and count, and then its facts.
+
+
+class OrderDocument(Struct, gc=False):
+    """An order from `booter boot` or `booter install`."""
+
+    platform: str | None
+    once: bool
+
+
+class NodeDocument(Struct, kw_only=True):
+    """A NIC's entry in `booter nodes`."""
+
+    mac: Annotated[Mac | None, Meta(description="Null until a machine has booted on the node's port")]
+    hostname: str | None
+    rack: str | None
+    ip: str | None
+    addresses: list[str]
+    host: Annotated[Mac | None, Meta(description="The MAC of the host that it is bound to")]
+    platform: Annotated[str | None, Meta(description="What it boots next")]
+    stage: str | None
+    installed: Annotated[str | None, Meta(description="The platform whose done URL it last called")]
+    order: OrderDocument | None
+    reason: str | None
+    message: str | None
+    # A BMC, an allocation and a node that CNAPI boots are no machines of booter's, and keep these defaults.
+    id: Annotated[str | None, Meta(description="The machine's, which its NICs share")] = None
+    state: Annotated[State | None, Meta(description="Null for a BMC or an allocation, and with CNAPI")] = None
+    locked: bool = False
+    port: Annotated[str | None, Meta(description="The switch and the port where it was last heard")] = None
+    uuid: Annotated[str | None, Meta(description="Its firmware's, as dmidecode spells it")] = None
+    nics: Sequence[Mac] = ()
+    next_boot: Annotated[str | None, Meta(description="In words")] = None
+    will_be_wiped: bool = False
+    waits_for_order: bool = False
+
+    @property
+    def name(self) -> str:
+        """What a command can call it. A node that has no MAC yet always has a hostname."""
+        return self.hostname or self.mac or ""
+
+
+class CoveredNode(NodeDocument, kw_only=True):
+    """A node that a command covers or spares."""
+
+    would: Annotated[str, Meta(description="In a dry run, or while consent is needed")] | UnsetType = UNSET
+    why: Annotated[str, Meta(description="Why the command has spared it")] | UnsetType = UNSET
+
+
+class NodeRelay(Struct):
+    """A relay that has forwarded a node's latest requests, with the ids that it added."""
+
+    address: str
+    source: str | None
+    link: str | None
+    vrf: str | None
+    server_id_override: str | None
+    circuit_id: str | None
+    circuit_id_hex: str | None
+    circuit_id_meaning: str | None
+    remote_id: str | None
+    remote_id_hex: str | None
+    remote_id_meaning: str | None
+
+
+class NodeExplanation(NodeDocument, kw_only=True):
+    """Where a node's boot stopped, why, and its timeline."""
+
+    message: str
+    network: str | None
+    offered: str | None
+    relays: list[NodeRelay]
+    found_by: str | None
+    rule: str | None
+    client: str | None
+    arch: str | None
+    loader: str | None
+    cause: str | None
+    stalled: bool
+    seconds_ago: float | None
+    warnings: list[str]
+    fixes: list[Fix]
+    events: list[StepDocument]
+
+
+class RackRelay(Struct):
+    """A relay, and the latest request that came through it."""
+
+    address: str
+    last_heard: str | None
+    seconds_ago: float | None
+    requests: int
+    mac: str | None
+    circuit_id: str | None
+    remote_id: str | None
+    reason: str | None
+    message: str | None
+
+
+class JudgedNode(Struct):
+    """A node of a rack, with the verdict on it."""
+
+    mac: Mac | None
+    hostname: str | None
+    stage: str | None
+    reason: str | None
+    cause: str | None
+    stalled: bool
+    message: str
+    seconds_ago: float | None
+
+
+class PendingInstall(Struct):
+    mac: Mac | None
+    hostname: str | None
+    rack: str | None
+    will_be_wiped: bool
+    waits_for_order: bool
+
+
+class RackExplanation(Struct, kw_only=True):
+    """What stops a rack's nodes, and what its relays have forwarded."""
+
+    mac: None = None
+    rack: str
+    networks: list[str]
+    free: int
+    relays: list[RackRelay]
+    unplaced_relays: list[RackRelay]
+    stages: Mapping[str, int]
+    states: Mapping[str, int]
+    installs: list[PendingInstall]
+    later_arrivals: str | None
+    refusals: Mapping[str, int]
+    reason: str | None
+    cause: str | None
+    message: str
+    warnings: list[str]
+    troubled: list[JudgedNode]
+    events: list[StepDocument]

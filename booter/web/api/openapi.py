@@ -1,0 +1,326 @@
+"""Every route of the API, and the OpenAPI document that is generated from them and their Structs."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from booter.explain.documents import NodeDocument, NodeExplanation, RackExplanation
+from booter.model.importing import Import, Outcome
+from booter.model.machine import State
+from booter.netconfig._questions import QUESTIONS, Question
+from booter.store.protocol import Restored
+from booter.web.api.addresses import Allocate, Bind, GrantDocument, Move, Moved, Release, Released
+from booter.web.api.backup import LARGE_BODIES
+from booter.web.api.common import ErrorDocument
+from booter.web.api.documents import FORMATS
+from booter.web.api.heads import ForgetHead, Status
+from booter.web.api.machines import Boot, Consent, CoverageDocument, Install, Mark, Replace, Whom
+from booter.web.api.racks import RackDocument
+
+Schema = dict[str, Any]
+Shape = type | Schema  # A type to generate the schema from, or the schema where no Struct gives it.
+
+_TEXT: Schema = {"type": "string"}
+_TEXTS: Schema = {"type": "array", "items": _TEXT}
+_FLAG: Schema = {"type": "boolean"}
+
+
+class Parameter(Struct):
+    """A part of the path if the route names it in braces, and otherwise of the query."""
+
+    name: str
+    description: str | None = None
+    schema: Schema = msgspec.field(default_factory=_TEXT.copy)
+
+
+class Operation(Struct):
+    summary: str
+    answer: Shape | None  # None if it is not JSON.
+    meaning: str  # What the answer holds.
+    parameters: Sequence[Parameter] = ()
+    body: Shape | None = None
+    other_content: Sequence[str] = ()  # The content types of an answer that is not JSON.
+
+
+def _object(*optional: str, **properties: Schema) -> Schema:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "required": required, "properties": properties}
+
+
+def _for_page(summary: str, parameter: Parameter) -> Operation:
+    meaning = "Its keys belong to the page, and may change with any version"
+    return Operation(f"For the status page: {summary}", {"type": "object"}, meaning, [parameter])
+
+
+def _on_machines(command: str, body: type) -> Operation:
+    return Operation(f"booter {command}", CoverageDocument, "Who is covered and who is spared", body=body)
+
+
+def _rendering(summary: str, *parameters: Parameter) -> Operation:
+    data = {"type": ["object", "null"], "description": "The same as data, where the text is JSON or YAML"}
+    answer = _object("warnings", text=_TEXT, document=data, warnings=_TEXTS)
+    return Operation(summary, answer, "The document", parameters)
+
+
+_NODE = Parameter("node", "A hostname, a MAC or an address")
+_ONLY_RACK = Parameter("rack", "Only this rack")
+_BACKUP: Schema = {"type": "object", "required": ["booter_backup"]}
+_HEAD = _object(
+    address=_TEXT,
+    is_this_one=_FLAG,
+    state={"enum": ["up", "silent", "stopped", "cut-off", "unknown"]},
+    seconds_ago={"type": "number", "description": "Since it and the database last spoke"},
+    version=_TEXT,
+    site_differs_in=_TEXTS,
+)
+_HEADS = _object(heads={"type": "array", "items": _HEAD}, warnings=_TEXTS)
+
+OPERATIONS = {
+    "GET /healthz": Operation(
+        "200 once every listener is up, unless state was lost", _object(status={"const": "ok"}), "Up"
+    ),
+    "GET /metrics": Operation(
+        "Metrics for Prometheus", None, "Prometheus's text format", other_content=["text/plain"]
+    ),
+    "GET /v1/openapi.json": Operation(
+        "This document", {"type": "object", "required": ["openapi", "paths"]}, "OpenAPI 3.1"
+    ),
+    "GET /v1/status": Operation(
+        "The daemon's version and ports, and counts since its start", Status, "The status"
+    ),
+    "GET /": Operation("The status page", None, "The page", other_content=["text/html"]),
+    "GET /status/assets/{asset}": Operation(
+        "A script, style sheet or image of the status page",
+        None,
+        "The file",
+        [Parameter("asset")],
+        other_content=["text/*", "image/svg+xml"],
+    ),
+    "GET /status/overview": _for_page(
+        "notices, problems, pools, silent relays and each rack's counts",
+        Parameter("have", "The last answer's `at`", {"type": "number"}),
+    ),
+    "GET /status/tiles": _for_page(
+        "the nodes of some racks", Parameter("racks", "Up to 40 ids with commas between")
+    ),
+    "GET /status/search": _for_page(
+        "nodes and racks by a part of a MAC, a name or an address",
+        Parameter("q", schema=_TEXT | {"maxLength": 253}),
+    ),
+    "GET /status/racks/{rack}": _for_page("a rack's problems, relays and pools", Parameter("rack")),
+    "GET /status/nodes/{node}": _for_page(
+        "a node's verdict and timeline, without secrets", Parameter("node")
+    ),
+    "POST /v1/reload": Operation(
+        "booter reload", _object(warnings=_TEXTS), "The edited site file is in force"
+    ),
+    "GET /v1/nodes": Operation(
+        "booter nodes",
+        list[NodeDocument],
+        "By rack, then by name",
+        [
+            _ONLY_RACK,
+            Parameter("all", "Also MACs without an address", _FLAG),
+            Parameter("state", "Only the machines in this state", {"enum": [state.value for state in State]}),
+            Parameter("can_host", "Only the hosts that can take this MAC"),
+        ],
+    ),
+    "GET /v1/nodes/{node}/explain": Operation(
+        "booter explain NODE", NodeExplanation, "Where booting stopped, why, and the timeline", [_NODE]
+    ),
+    "GET /v1/nodes/{node}/show/{format}": _rendering(
+        "booter show",
+        _NODE,
+        Parameter("format", schema={"enum": list(FORMATS)}),
+        Parameter("version", "Of network-data: latest, or a date"),
+    ),
+    "GET /v1/nodes/{node}/files/{name}": _rendering(
+        "booter show --file", _NODE, Parameter("name", "With %2F for a slash")
+    ),
+    "GET /v1/nodes/{node}/boot": Operation(
+        "With CNAPI, all that a node boots from",
+        _object(
+            ipxe=_TEXT,
+            menu_lst=_TEXT,
+            networking={"type": ["string", "null"]},
+            bootparams={"type": "object"},
+            warnings=_TEXTS,
+        ),
+        "As sdc-booter's verbs print them",
+        [_NODE],
+    ),
+    "GET /v1/racks": Operation(
+        "booter racks",
+        list[RackDocument],
+        "By id",
+        [
+            Parameter("network", "The purpose that free counts; by default admin"),
+            Parameter("tag", "Count the ranges with this tag"),
+            Parameter("family", schema={"enum": [4, 6]}),
+            Parameter("free", "Only racks with at least this many", {"type": "integer", "minimum": 0}),
+        ],
+    ),
+    "GET /v1/racks/{rack}/explain": Operation(
+        "booter explain --rack ID", RackExplanation, "What stops its nodes, and why", [Parameter("rack")]
+    ),
+    "POST /v1/allocate": Operation(
+        "booter allocate", GrantDocument, "The addresses of this call; none if it is deferred", body=Allocate
+    ),
+    "POST /v1/bind": Operation("booter bind", GrantDocument, "All of the NIC's addresses", body=Bind),
+    "POST /v1/release": Operation("booter release", Released, "The addresses that were freed", body=Release),
+    "GET /v1/heads": Operation("booter heads", _HEADS, "The head nodes, this one first"),
+    "POST /v1/heads/forget": Operation(
+        "booter heads --forget", _HEADS, "The head nodes, this one first", body=ForgetHead
+    ),
+    "GET /v1/backup": Operation("booter backup", _BACKUP, "The backup file"),
+    "POST /v1/restore": Operation(
+        "booter restore",
+        Restored,
+        "What the database holds now",
+        [Parameter("force", "Replace what the database holds", _FLAG)],
+        body=_BACKUP,
+    ),
+    "POST /v1/move": Operation("With NAPI, booter move", Moved, "Its new address", body=Move),
+    "POST /v1/install": _on_machines("install", Install),
+    "POST /v1/boot": _on_machines("boot", Boot),
+    "POST /v1/lock": _on_machines("lock", Whom),
+    "POST /v1/unlock": _on_machines("unlock", Whom),
+    "POST /v1/mark": _on_machines("mark", Mark),
+    "POST /v1/forget": _on_machines("forget", Consent),
+    "POST /v1/replace": Operation("booter replace", NodeDocument, "The new NIC", body=Replace),
+    "POST /v1/import": Operation(
+        "booter import, with the entries that it has read. With any conflict, nothing is stored",
+        Outcome,
+        "What was done; in a dry run or with conflicts, what would have been",
+        body=Import,
+    ),
+    "POST /v1/refresh": Operation(
+        "With CNAPI, booter full-cache-refresh", _object(nics={"type": "integer"}), "The number of NICs"
+    ),
+    "GET /v1/export/{kind}": _rendering(
+        "booter export, for the site in force",
+        Parameter("kind", schema={"enum": ["relay", "ntp", "firewall", "neutron"]}),
+        Parameter("format", "A relay's vendor, or chrony or ntpd"),
+        _ONLY_RACK,
+        Parameter("interface", "The relay's, towards the nodes", _TEXTS),
+        Parameter("uplink", "The relay's, towards booter", _TEXTS),
+    ),
+    "GET /v1/netconfig/purpose/{name}": Operation(
+        "booter netconfig purpose",
+        _object(value={"enum": ["admin", "manta", "external", None]}),
+        "Null for a network that is not reserved",
+        [Parameter("name", "A nic tag, a name, a UUID or a MAC")],
+    ),
+    "POST /v1/netconfig/{question}": Operation(
+        "booter netconfig ip, mac, nic and auto",
+        _object(value={"type": ["string", "object", "null"]}),
+        "An object for auto; null for a NIC on no reserved network",
+        [Parameter("question", schema={"enum": list(QUESTIONS)})],
+        body=Question,
+    ),
+}
+
+_ERRORS = (
+    "400 or 413 a bad request, such as one with a query parameter that its route does not list, "
+    "401 the token, 404 not found, 409 refused, 422 a bad site file, "
+    "502 a failed look-up, 503 the inventory. A refused call changes nothing."
+)
+
+
+def query_parameters(route: str) -> list[Parameter]:
+    """Returns what a route, such as "GET /v1/nodes", takes in its query."""
+    parameters = OPERATIONS[route].parameters if route in OPERATIONS else ()
+    return [parameter for parameter in parameters if f"{{{parameter.name}}}" not in route]
+
+
+@cache
+def api_description() -> dict[str, Any]:
+    """Returns the OpenAPI document. The first call takes too long for the main loop."""
+    schemas: dict[str, Schema] = {}
+
+    def content(shape: Shape) -> dict[str, Any]:
+        if not isinstance(shape, dict):
+            (shape,), structs = msgspec.json.schema_components(
+                [shape], ref_template="#/components/schemas/{name}"
+            )
+            schemas.update({_public(name): _published(schema) for name, schema in structs.items()})
+        return {"application/json": {"schema": _published(shape)}}
+
+    paths: dict[str, Any] = {}
+    for route, operation in OPERATIONS.items():
+        method, path = route.split()
+        paths.setdefault(path, {})[method.lower()] = _described(route, operation, content)
+    paths["/healthz"]["get"]["responses"]["503"] = {
+        "description": "State was lost. The message has the command that mends it",
+        "content": content(_object(status={"const": "state-lost"}, message=_TEXT)),
+    }
+    about = "Everything that the booter command does to a running daemon. Objects may gain keys."
+    token = {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "The content of api-token in the state directory",
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "booter's management API", "version": "1", "description": about},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": token},
+            "responses": {"Error": {"description": _ERRORS, "content": content(ErrorDocument)}},
+            "schemas": schemas,
+        },
+    }
+
+
+def _described(route: str, operation: Operation, content: Callable[[Shape], Schema]) -> dict[str, Any]:
+    path, in_query = route.split()[1], query_parameters(route)
+    as_text = {kind: {"schema": _TEXT} for kind in operation.other_content}
+    answer = content(operation.answer) if operation.answer else as_text
+    described: dict[str, Any] = {
+        "summary": operation.summary,
+        "parameters": [
+            {key: value for key, value in asdict(parameter).items() if value}
+            | ({"in": "query"} if parameter in in_query else {"in": "path", "required": True})
+            for parameter in operation.parameters
+        ],
+        "responses": {
+            "200": {"description": operation.meaning, "content": answer},
+            "default": {"$ref": "#/components/responses/Error"},
+        },
+    }
+    if operation.body:
+        described["requestBody"] = {"required": True, "content": content(operation.body)}
+    if path in LARGE_BODIES:
+        described["x-large-body"] = True
+    if not path.startswith("/v1"):
+        described["security"] = []
+    return described
+
+
+def _public(name: str) -> str:
+    """Drops the suffix, which only keeps a Struct apart from the model's class of that name."""
+    return name.removesuffix("Document")
+
+
+def _published(schema: Any) -> Any:
+    """Gives a schema the public names, and makes required the keys that an answer always has."""
+    if isinstance(schema, list):
+        return [_published(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    published: Schema = {
+        key: _public(value) if key in ("$ref", "title") else _published(value)
+        for key, value in schema.items()
+    }
+    # Only a body forbids unknown keys. An answer's field is sent even when it has its default.
+    if "properties" in schema and "additionalProperties" not in schema:
+        for key, field in published["properties"].items():
+            if "default" in field:
+                del field["default"]
+                published.setdefault("required", []).append(key)
+    return published
