@@ -56,3 +56,10 @@ def test_each_page_that_another_file_names_exists():
         if not (REPOSITORY / page).exists()
     ]
     assert missing == []
+
+
+def test_each_source_file_that_the_architecture_names_exists():
+    named = set(re.findall(r"`([\w/]+\.py)`", (REPOSITORY / "docs/architecture.md").read_text()))
+    assert "dhcp/plan.py" in named
+    homes = (REPOSITORY, REPOSITORY / "booter")
+    assert [name for name in named if not any((home / name).exists() for home in homes)] == []
