@@ -10,7 +10,7 @@ from booter.boot.metadata import host_for, is_from
 from booter.boot.templates import TemplateFault
 from booter.hostnet.host import Host
 from booter.inventory.node_index import NodeIndex
-from booter.inventory.protocol import Edits, Inventory
+from booter.inventory.protocol import Edits, Inventory, Machines
 from booter.ipxe.script import LOCAL_SCRIPT, chain_script, is_url, kernel_script, platform_images
 from booter.journal.event import Event, EventKind
 from booter.journal.journal import Journal
@@ -83,7 +83,7 @@ async def fetch_script(mac: Mac, fetch: Fetch, inventory: Inventory) -> str | De
         return denial
     inventory.end_boot(mac)
     if not fetch.is_look and is_from(mac, fetch.client, inventory):
-        await _note_boot(context, platform, inventory)
+        await _note_boot(context, platform, inventory.machines)
     return script
 
 
@@ -121,8 +121,8 @@ async def _start_installer(
     return await machines.change_all(plan)
 
 
-async def _note_boot(context: BootContext, platform: Platform | None, inventory: Inventory) -> None:
-    machines, before = inventory.machines, context.machine
+async def _note_boot(context: BootContext, platform: Platform | None, machines: Machines) -> None:
+    before = context.machine
     images = platform_images(context.next_platform, before.cpu, context.site)
     last = [*images.kernels, *images.initrds][-1:]
     is_followed = bool(last) and not is_url(last[0])

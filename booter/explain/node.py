@@ -11,7 +11,7 @@ from booter.explain.documents import NodeDocument, NodeExplanation, NodeRelay, S
 from booter.explain.fixes import Fix, evidence_of, fixes_for
 from booter.explain.next_boot import NextBoot, state_in_words
 from booter.explain.steps import is_aside, raw_id
-from booter.inventory.protocol import Inventory
+from booter.inventory.protocol import Machines
 from booter.journal.event import OFFERS, EventKind, Stage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.timelines import Facts, Step
@@ -31,11 +31,11 @@ _SERVED = [*(stage for stage in Stage if stage.reaches(Stage.LEASED)), "installi
 
 
 def explain_node(
-    node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal
+    node: NodeDocument, steps: Sequence[Step], site: Site, machines: Machines, journal: Journal
 ) -> NodeExplanation:
     """Explains the node whose entry in `booter nodes` and whose timeline are given."""
     now = journal.clock()
-    verdict, fixes = verdict_with_fixes(node, steps, inventory, journal)
+    verdict, fixes = verdict_with_fixes(node, steps, site, machines, journal)
     asked = [step for step in steps if "asked" in step.facts or "relay" in step.facts]
     asked = [step for step in asked if not is_aside(step.facts)] or asked
     requests = [step.facts for step in reversed(asked)]
@@ -58,17 +58,19 @@ def explain_node(
         cause=verdict.cause,
         stalled=verdict.is_stalled,
         seconds_ago=verdict.age(now),
-        warnings=_warnings(steps, verdict, inventory.site, now),
+        warnings=_warnings(steps, verdict, site, now),
         fixes=fixes,
-        events=[step_document(step, inventory.site) for step in steps],
+        events=[step_document(step, site) for step in steps],
     )
 
 
-def verdict_on(node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> Verdict:
-    verdict = _verdict_on_boot(node, steps, inventory.site, journal)
+def verdict_on(
+    node: NodeDocument, steps: Sequence[Step], site: Site, machines: Machines, journal: Journal
+) -> Verdict:
+    verdict = _verdict_on_boot(node, steps, site, journal)
     if verdict.cause is None and (clash := clash_in(steps)):
         verdict = Verdict(Cause.PORT_CLASH, *journal.trouble_in(clash), step=verdict.step)
-    return _with_state(verdict, node, inventory)
+    return _with_state(verdict, node, machines)
 
 
 def _verdict_on_boot(node: NodeDocument, steps: Sequence[Step], site: Site, journal: Journal) -> Verdict:
@@ -92,11 +94,10 @@ def clash_in(steps: Sequence[Step]) -> str | None:
     return None
 
 
-def _with_state(verdict: Verdict, node: NodeDocument, inventory: Inventory) -> Verdict:
+def _with_state(verdict: Verdict, node: NodeDocument, machines: Machines) -> Verdict:
     """Adds what the machine's state means. A failed install or a missing order is a cause in itself."""
     if node.state is None:
         return verdict
-    machines = inventory.machines
     machine = machines.get(node.mac or placeholder_mac(node.name))
     upcoming = NextBoot(node.next_boot, node.will_be_wiped, node.waits_for_order)
     words = state_in_words(machine, upcoming, node.name, machines.clock())
@@ -154,22 +155,22 @@ def timestamp(moment: float) -> str:
 
 
 def verdict_with_fixes(
-    node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal
+    node: NodeDocument, steps: Sequence[Step], site: Site, machines: Machines, journal: Journal
 ) -> tuple[Verdict, list[Fix]]:
     """Returns the verdict, with the lines that the site file lacks for the node's rack.
 
     The request is located again, since the site file may have changed after the refusal.
     """
-    verdict = verdict_on(node, steps, inventory, journal)
+    verdict = verdict_on(node, steps, site, machines, journal)
     if verdict.step is None or verdict.cause not in (Reason.UNKNOWN_RACK, Reason.RACK_CONFLICT):
         return verdict, []
     evidence = evidence_of(verdict.step.facts)
-    place = locate(evidence, inventory.site)
+    place = locate(evidence, site)
     if not isinstance(place, ClientLink):
         is_probe = verdict.step.facts.get("client") == PROBE  # which is on no rack's link
         if place.reason is not Reason.UNKNOWN_RACK or is_probe:
             return verdict, []
-        return verdict, fixes_for(evidence, inventory.site, journal.relays().values())
+        return verdict, fixes_for(evidence, site, journal.relays().values())
     was_placed = verdict.cause is Reason.UNKNOWN_RACK and "network" in verdict.step.facts  # NAPI refused
     if place.conflict or was_placed:
         return verdict, []

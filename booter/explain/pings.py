@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from booter.inventory.protocol import Inventory
+from booter.inventory.protocol import Addresses
 from booter.model.lease import Assignment
 from booter.model.network import Network, router_answers_pings
 from booter.model.site import Site
 from booter.model.text import span
 
 
-async def ping_warnings(networks: Iterable[Network], inventory: Inventory) -> list[str]:
+async def ping_warnings(networks: Iterable[Network], site: Site, addresses: Addresses) -> list[str]:
     """Names those of the networks where a router answers every ping."""
-    usage = await inventory.addresses.recent_usage() if inventory.site.leases.ping_check else {}
+    usage = await addresses.recent_usage() if site.leases.ping_check else {}
     return [
         router_answers_pings(network)
         for network in networks

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from booter.explain.causes import Cause
 from booter.explain.documents import JudgedNode, NodeDocument, PendingInstall, RackExplanation, RackRelay
 from booter.explain.node import silence_warnings, step_document, timestamp, verdict_on
-from booter.inventory.protocol import Inventory
+from booter.inventory.protocol import Machines
 from booter.journal.journal import Journal
 from booter.journal.progress import RelayStatus
 from booter.journal.timelines import Step
@@ -21,10 +21,10 @@ UNPLACED_SECONDS = 3600.0
 
 
 async def explain_rack(
-    rack: Rack, nodes: Sequence[NodeDocument], free: int, inventory: Inventory, journal: Journal
+    rack: Rack, nodes: Sequence[NodeDocument], free: int, site: Site, machines: Machines, journal: Journal
 ) -> RackExplanation:
     """Explains a rack, given its entries in `booter nodes --all` and its count of free addresses."""
-    now, site = journal.clock(), inventory.site
+    now = journal.clock()
     heard = sorted(journal.relays().items(), key=lambda named: -named[1].at)
     own = {name: relay for name, relay in heard if (relay.rack or "").lower() == rack.key}
     shown = list(own)[:MAX_RELAYS_SHOWN]
@@ -37,7 +37,7 @@ async def explain_rack(
     latest = sorted(nodes, key=lambda node: -_last_heard(node, journal))[:MAX_NODES_JUDGED]
     steps = await journal.timelines([*shown, *dict(unplaced), *(node.mac for node in latest if node.mac)])
 
-    judged = [_judged(node, steps[node.mac] if node.mac else [], inventory, journal) for node in latest]
+    judged = [_judged(node, steps[node.mac] if node.mac else [], site, machines, journal) for node in latest]
     troubled = [node for node in judged if node.cause]
     was_heard = bool(own) or any(node.seconds_ago is not None for node in judged)
     cause, message = _main_cause(troubled) if was_heard else _never_heard(rack, site)
@@ -61,7 +61,7 @@ async def explain_rack(
             for node in nodes
             if node.will_be_wiped or node.waits_for_order
         ],
-        later_arrivals=_later_arrivals(rack, inventory),
+        later_arrivals=_later_arrivals(rack, machines),
         refusals=refusals,
         reason=max(refusals, key=refusals.__getitem__, default=None),
         cause=cause,
@@ -72,8 +72,10 @@ async def explain_rack(
     )
 
 
-def _judged(node: NodeDocument, steps: Sequence[Step], inventory: Inventory, journal: Journal) -> JudgedNode:
-    verdict = verdict_on(node, steps, inventory, journal)
+def _judged(
+    node: NodeDocument, steps: Sequence[Step], site: Site, machines: Machines, journal: Journal
+) -> JudgedNode:
+    verdict = verdict_on(node, steps, site, machines, journal)
     return JudgedNode(
         mac=node.mac,
         hostname=node.hostname,
@@ -86,9 +88,9 @@ def _judged(node: NodeDocument, steps: Sequence[Step], inventory: Inventory, jou
     )
 
 
-def _later_arrivals(rack: Rack, inventory: Inventory) -> str | None:
-    now = inventory.machines.clock()
-    if (order := inventory.machines.awaited_in(rack).live_order(now)) is None:
+def _later_arrivals(rack: Rack, machines: Machines) -> str | None:
+    now = machines.clock()
+    if (order := machines.awaited_in(rack).live_order(now)) is None:
         return None
     return (
         f"A new machine that arrives in rack {rack.id} within {span(order.expires - now)} will be wiped and "

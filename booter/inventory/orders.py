@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from booter.inventory.arrivals import may_be_part_of
-from booter.inventory.protocol import Inventory
+from booter.inventory.node_index import NodeIndex
+from booter.inventory.protocol import Inventory, Machines
 from booter.model.addresses import Mac
 from booter.model.awaited import Awaited, rack_key
 from booter.model.machine import BootOrder, InstallOrder, Machine, ServiceReason, State
@@ -15,6 +16,7 @@ from booter.model.nic_tag import ADMIN
 from booter.model.node import is_placeholder
 from booter.model.platform import LOCAL_PLATFORM
 from booter.model.refusal import Reason, Refusal
+from booter.model.site import Site
 
 _KEPT_ON_DISK = 'the site file gives it the platform "local"'
 
@@ -51,8 +53,8 @@ class Coverage:
         return [*self.changed, *([self.awaited] if self.awaited else [])]
 
 
-def name_of(machine: Machine, inventory: Inventory) -> str:
-    node = inventory.nodes.node_of(machine.mac)
+def name_of(machine: Machine, nodes: NodeIndex) -> str:
+    node = nodes.node_of(machine.mac)
     return node.hostname if node else machine.mac
 
 
@@ -66,19 +68,19 @@ def rack_of(machine: Machine, inventory: Inventory) -> Rack | None:
     return site.rack_of_node(node) if node else None
 
 
-def refusal_if_locked(machine: Machine, inventory: Inventory) -> Refusal | None:
+def refusal_if_locked(machine: Machine, nodes: NodeIndex) -> Refusal | None:
     if not machine.is_locked:
         return None
-    name = name_of(machine, inventory)
+    name = name_of(machine, nodes)
     cause = f"{name} is locked, so nothing was done"
     return Refusal(Reason.LOCKED, cause, f"run 'booter unlock {name}' first")
 
 
-def unlocked(selection: Selection, inventory: Inventory) -> tuple[list[Machine], dict[Mac, str]] | Refusal:
+def unlocked(selection: Selection, nodes: NodeIndex) -> tuple[list[Machine], dict[Mac, str]] | Refusal:
     """Sets a rack's locked machines aside, each with the reason. One that was named refuses the command."""
     free, spared = list[Machine](), dict[Mac, str]()
     for machine in selection.machines.values():
-        if (refusal := refusal_if_locked(machine, inventory)) is None:
+        if (refusal := refusal_if_locked(machine, nodes)) is None:
             free.append(machine)
         elif selection.rack:
             spared[machine.mac] = "it is locked"
@@ -88,7 +90,7 @@ def unlocked(selection: Selection, inventory: Inventory) -> tuple[list[Machine],
 
 
 def plan_install(selection: Selection, terms: InstallTerms, inventory: Inventory) -> Coverage | Refusal:
-    if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
+    if isinstance(sorted_out := unlocked(selection, inventory.nodes), Refusal):
         return sorted_out
     site, now, rack = inventory.site, inventory.machines.clock(), selection.rack
     free, spared = sorted_out
@@ -103,13 +105,15 @@ def plan_install(selection: Selection, terms: InstallTerms, inventory: Inventory
             machine = machine.put_in_service(ServiceReason.LOCAL)
         platform = terms.platform or site.installer_for(node, its_rack)
         if rack:
-            why = _why_spared(machine, terms, inventory, is_kept=is_kept, covers_unheard=covers_unheard)
+            why = _why_spared(
+                machine, terms, inventory.machines, is_kept=is_kept, covers_unheard=covers_unheard
+            )
             if machine.id and machine.id in covered:
                 why = "it is another NIC of a machine that is covered"
             if why or platform is None:
                 coverage.spared[machine.mac] = why or "its platform is no installer"
                 continue
-        elif refusal := _objection(machine, platform, terms, inventory):
+        elif refusal := _objection(machine, platform, terms, inventory.site, inventory.nodes):
             return refusal
         covered.add(machine.id)
         # `booter boot` has no --reinstall, and says so only of a machine that needs it.
@@ -124,7 +128,7 @@ def plan_install(selection: Selection, terms: InstallTerms, inventory: Inventory
         return coverage
     has_installer = terms.platform or site.installer_for(None, rack)
     if not (has_installer or coverage.changed):
-        return _no_installer(f"rack {rack.id}", inventory)
+        return _no_installer(f"rack {rack.id}", inventory.site)
     order = InstallOrder(terms.platform, now, now + terms.seconds) if covers_unheard else None
     coverage.awaited = Awaited(rack_key(rack.key), order)
     return coverage
@@ -139,9 +143,9 @@ def plan_cancel(selection: Selection) -> Coverage:
     return Coverage(cancelled, awaited=_no_rack_order(selection))
 
 
-def plan_boot(selection: Selection, order: BootOrder, inventory: Inventory) -> Coverage | Refusal:
+def plan_boot(selection: Selection, order: BootOrder, nodes: NodeIndex) -> Coverage | Refusal:
     """Orders a platform that is no installer. To keep a rack on its disks also ends the rack's order."""
-    if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
+    if isinstance(sorted_out := unlocked(selection, nodes), Refusal):
         return sorted_out
     free, spared = sorted_out
     awaited = _no_rack_order(selection) if order.platform == LOCAL_PLATFORM else None
@@ -153,13 +157,13 @@ def plan_clear(selection: Selection) -> Coverage:
     return Coverage(cleared, awaited=_no_rack_order(selection))
 
 
-def plan_lock(selection: Selection, inventory: Inventory) -> Coverage:
-    locked = [record.locked() for record in _with_other_nics(selection, inventory)]
+def plan_lock(selection: Selection, machines: Machines) -> Coverage:
+    locked = [record.locked() for record in _with_other_nics(selection, machines)]
     return Coverage(locked, awaited=_no_rack_order(selection))
 
 
-def plan_unlock(selection: Selection, inventory: Inventory) -> Coverage:
-    return Coverage([record.unlocked() for record in _with_other_nics(selection, inventory)])
+def plan_unlock(selection: Selection, machines: Machines) -> Coverage:
+    return Coverage([record.unlocked() for record in _with_other_nics(selection, machines)])
 
 
 def plan_mark_in_service(selection: Selection) -> Coverage:
@@ -168,7 +172,7 @@ def plan_mark_in_service(selection: Selection) -> Coverage:
 
 
 def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refusal:
-    if isinstance(sorted_out := unlocked(selection, inventory), Refusal):
+    if isinstance(sorted_out := unlocked(selection, inventory.nodes), Refusal):
         return sorted_out
     site, (free, spared) = inventory.site, sorted_out
     coverage = Coverage(spared=spared)
@@ -178,7 +182,7 @@ def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refu
         elif selection.rack:
             coverage.spared[machine.mac] = _KEPT_ON_DISK
         else:
-            name = name_of(machine, inventory)
+            name = name_of(machine, inventory.nodes)
             return Refusal(
                 Reason.IN_SERVICE, f"{name} stays in service, since {_KEPT_ON_DISK}", "change that first"
             )
@@ -190,8 +194,8 @@ def _no_rack_order(selection: Selection) -> Awaited | None:
     return Awaited(rack_key(selection.rack.key)) if selection.rack else None
 
 
-def _with_other_nics(selection: Selection, inventory: Inventory) -> list[Machine]:
-    records_of = inventory.machines.records_of
+def _with_other_nics(selection: Selection, machines: Machines) -> list[Machine]:
+    records_of = machines.records_of
     records = {
         record.mac: record for machine in selection.machines.values() for record in records_of(machine)
     }
@@ -209,14 +213,14 @@ def _has_nothing_in_service(selection: Selection, inventory: Inventory) -> bool:
 
 
 def _why_spared(
-    machine: Machine, terms: InstallTerms, inventory: Inventory, *, is_kept: bool, covers_unheard: bool
+    machine: Machine, terms: InstallTerms, machines: Machines, *, is_kept: bool, covers_unheard: bool
 ) -> str | None:
     """Says why a rack's order leaves a machine out, if it does."""
     if machine.service is ServiceReason.OTHER_NIC:
         return "it is another NIC of a machine in service"
-    if other := may_be_part_of(machine, inventory.machines, before=inventory.machines.clock()):
+    if other := may_be_part_of(machine, machines, before=machines.clock()):
         how = "is on the port" if other.mac == machine.may_replace else "has the firmware UUID"
-        return f"it {how} of {name_of(other, inventory)}, and may be that server; name it if it is not"
+        return f"it {how} of {name_of(other, machines.nodes)}, and may be that server; name it if it is not"
     if terms.is_by_boot:
         return None
     if is_kept:
@@ -236,21 +240,21 @@ def _why_spared(
 
 
 def _objection(
-    machine: Machine, platform: str | None, terms: InstallTerms, inventory: Inventory
+    machine: Machine, platform: str | None, terms: InstallTerms, site: Site, nodes: NodeIndex
 ) -> Refusal | None:
     """Says why a named machine cannot have this order, if there is a reason."""
-    name = name_of(machine, inventory)
+    name = name_of(machine, nodes)
     if machine.service and not (terms.reinstall or terms.is_by_boot):
         return Refusal(
             Reason.IN_SERVICE,
             f"{name} is in service, so nothing was ordered",
             f"to wipe it, run 'booter install {name} --reinstall'",
         )
-    return None if platform else _no_installer(name, inventory)
+    return None if platform else _no_installer(name, site)
 
 
-def _no_installer(whom: str, inventory: Inventory) -> Refusal:
-    installers = ", ".join(sorted(inventory.site.installers))
+def _no_installer(whom: str, site: Site) -> Refusal:
+    installers = ", ".join(sorted(site.installers))
     remedy = (
         f"give --platform, as one of: {installers}" if installers else "give a platform 'installer = true'"
     )

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from booter.explain.documents import NodeDocument, OrderDocument
 from booter.explain.next_boot import next_boot
 from booter.inventory.arrivals import order_of_rack
-from booter.inventory.protocol import Guest, Inventory
+from booter.inventory.protocol import Addresses, Guest, Inventory
 from booter.journal.event import Stage
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
@@ -29,7 +29,7 @@ async def node_documents(
     inventory: Inventory, journal: Journal, *, strangers: bool, rack: Rack | None
 ) -> list[NodeDocument]:
     """`strangers` adds the MACs without an address, and those heard in the rack whose address is not."""
-    held, site = await _held(inventory), inventory.site
+    held, site = await _held(inventory.addresses), inventory.site
     macs = {
         *held,
         *(
@@ -66,7 +66,7 @@ async def host_documents(
     most: int | None = None,
 ) -> list[NodeDocument]:
     """The machines that have booted or are pinned, each once, in the racks with these keys."""
-    held, nodes, guests = await _held(inventory), inventory.nodes, inventory.ipam.guests()
+    held, nodes, guests = await _held(inventory.addresses), inventory.nodes, inventory.ipam.guests()
     hosts: dict[Mac, Mac] = {}
     async for some in in_batches(list(held)):
         for mac in some:
@@ -83,8 +83,8 @@ async def host_documents(
 
 async def machines_in(rack: Rack, inventory: Inventory) -> list[Mac]:
     """The main NIC of each node that boots there, or will. Not BMCs, and not guests."""
-    held, site, guests = await _held(inventory, must_be_whole=True), inventory.site, inventory.ipam.guests()
-    nodes = inventory.nodes
+    held = await _held(inventory.addresses, must_be_whole=True)
+    site, nodes, guests = inventory.site, inventory.nodes, inventory.ipam.guests()
     macs = {
         mac
         for mac, node in nodes.by_mac.items()
@@ -108,9 +108,9 @@ def _declared_rack(node: Node | None, site: Site) -> Rack | None:
     return site.rack_of_node(node) if node and node.ports else None
 
 
-async def _held(inventory: Inventory, *, must_be_whole: bool = False) -> defaultdict[Mac, list[Assignment]]:
+async def _held(addresses: Addresses, *, must_be_whole: bool = False) -> defaultdict[Mac, list[Assignment]]:
     held: defaultdict[Mac, list[Assignment]] = defaultdict(list)
-    async for some in in_batches(await inventory.addresses.assignments(must_be_whole=must_be_whole)):
+    async for some in in_batches(await addresses.assignments(must_be_whole=must_be_whole)):
         for assignment in some:
             held[assignment.mac].append(assignment)
     return held

@@ -180,7 +180,7 @@ class AddressRoutes:
         if not inventory.boots.terms.keeps_machines:
             return
         machine = inventory.machines.get(mac)
-        granted(refusal_if_locked(machine, inventory))
+        granted(refusal_if_locked(machine, inventory.nodes))
         # One address that was allocated or is left over is named on purpose, and asks no question.
         leases = [
             str(own.ip)
@@ -192,8 +192,9 @@ class AddressRoutes:
         if leases and not (
             machine.is_untouched or Consent(yes=body.yes, confirmed=body.confirmed).covers([machine.mac])
         ):
+            name = name_of(machine, inventory.nodes)
             message = (
-                f"{name_of(machine, inventory)} is in service, and would lose its address {choices(leases)}. "
+                f"{name} is in service, and would lose its address {choices(leases)}. "
                 "Nothing was done; give --yes to go ahead, or to retire it, run 'booter forget'"
             )
             node = known_document(inventory, self._journal, machine.mac)
@@ -202,7 +203,7 @@ class AddressRoutes:
     async def _move(self, request: web.Request) -> web.Response:
         body = await read_body(request, Move)
         mac, site = mac_of(body.node, self._inventory), self._inventory.site
-        granted(refusal_if_locked(self._inventory.machines.get(mac), self._inventory))
+        granted(refusal_if_locked(self._inventory.machines.get(mac), self._inventory.nodes))
         rack = None if body.rack.strip().lower() == ADMIN else find_rack(body.rack, site.topology)
         networks = tuple(
             network

@@ -62,7 +62,7 @@ class Api:
                 web.post("/v1/reload", self._reload),
                 *backup_routes(inventory, journal),
                 *head_routes(inventory),
-                *rack_routes(inventory),
+                *rack_routes(inventory.ipam),
                 *explain_routes(inventory, journal),
                 *AddressRoutes(inventory, journal).routes,
                 *MachineRoutes(inventory, journal).routes,

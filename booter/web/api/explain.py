@@ -24,9 +24,11 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         if not (steps or held or inventory.nodes.node_of(mac) or inventory.machines.get(mac).id):
             message = "; ".join([never_heard(mac, site).message, *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)
-        explained = explain_node(node_document(inventory, journal, mac, held), steps, inventory, journal)
+        document = node_document(inventory, journal, mac, held)
+        explained = explain_node(document, steps, inventory.site, inventory.machines, journal)
         networks = [network for network in site.networks if network.name == explained.network]
-        explained.warnings += [*await ping_warnings(networks, inventory), *_head_warnings(inventory)]
+        explained.warnings += await ping_warnings(networks, inventory.site, inventory.addresses)
+        explained.warnings += _head_warnings(inventory)
         return json_response(explained)
 
     async def rack(request: web.Request) -> web.Response:
@@ -35,9 +37,10 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
         nodes = [node for node in listed if node.stage != ALLOCATED]  # those are not meant to boot
         usage = await inventory.addresses.usage()
         free = leases_left(rack, inventory.site, usage)
-        explained = await explain_rack(rack, nodes, free, inventory, journal)
+        explained = await explain_rack(rack, nodes, free, inventory.site, inventory.machines, journal)
         networks = inventory.site.topology.networks_in(rack)
-        explained.warnings += [*await ping_warnings(networks, inventory), *_head_warnings(inventory)]
+        explained.warnings += await ping_warnings(networks, inventory.site, inventory.addresses)
+        explained.warnings += _head_warnings(inventory)
         return json_response(explained)
 
     return [web.get("/v1/nodes/{node}/explain", node), web.get("/v1/racks/{rack}/explain", rack)]

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from booter.explain.documents import CoveredNode
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.orders import (
     Coverage,
     InstallTerms,
@@ -79,7 +80,7 @@ async def select(whom: Whom, inventory: Inventory, journal: Journal) -> Callable
     def now() -> Selection:
         machines = map(inventory.machines.get, [*macs, *(_arrivals(rack, inventory) if rack else ())])
         by_mac = {machine.mac: machine for machine in machines}
-        order = sorted(by_mac, key=lambda mac: _by_name(mac, inventory)) if rack else by_mac
+        order = sorted(by_mac, key=lambda mac: _by_name(mac, inventory.nodes)) if rack else by_mac
         return Selection({mac: by_mac[mac] for mac in order}, rack)
 
     return now
@@ -96,8 +97,8 @@ def _arrivals(rack: Rack, inventory: Inventory) -> list[Mac]:
     ]
 
 
-def _by_name(mac: Mac, inventory: Inventory) -> tuple[str, Mac]:
-    node = inventory.nodes.node_of(mac)
+def _by_name(mac: Mac, nodes: NodeIndex) -> tuple[str, Mac]:
+    node = nodes.node_of(mac)
     return natural_order(node.hostname if node else None), mac
 
 
@@ -237,18 +238,19 @@ class MachineRoutes:
             )
             return self._answer(coverage, EventKind.ORDERED)
         order = BootOrder(platform, body.once)
-        coverage = await self._carry_out(selection, lambda whom: plan_boot(whom, order, inventory))
+        coverage = await self._carry_out(selection, lambda whom: plan_boot(whom, order, inventory.nodes))
         return self._answer(coverage, EventKind.ORDERED, order)
 
     async def _lock(self, request: web.Request) -> web.Response:
         selection = await select(await read_body(request, Whom), self._inventory, self._journal)
         return self._answer(
-            await self._carry_out(selection, lambda whom: plan_lock(whom, self._inventory)), EventKind.LOCKED
+            await self._carry_out(selection, lambda whom: plan_lock(whom, self._inventory.machines)),
+            EventKind.LOCKED,
         )
 
     async def _unlock(self, request: web.Request) -> web.Response:
         selection = await select(await read_body(request, Whom), self._inventory, self._journal)
-        coverage = await self._carry_out(selection, lambda whom: plan_unlock(whom, self._inventory))
+        coverage = await self._carry_out(selection, lambda whom: plan_unlock(whom, self._inventory.machines))
         return self._answer(coverage, EventKind.UNLOCKED)
 
     async def _mark(self, request: web.Request) -> web.Response:
@@ -268,7 +270,7 @@ class MachineRoutes:
 
         def choose() -> list[Machine]:
             nonlocal listing
-            free, spared = granted(unlocked(selection(), inventory))
+            free, spared = granted(unlocked(selection(), inventory.nodes))
             records = {
                 other.mac: other for machine in free for other in inventory.machines.records_of(machine)
             }
@@ -323,7 +325,7 @@ class MachineRoutes:
 
     def _needs_consent(self, at_risk: list[Mac], harm: str, listing: CoverageDocument) -> Failure:
         inventory = self._inventory
-        names = choices(name_of(inventory.machines.get(mac), inventory) for mac in at_risk)
+        names = choices(name_of(inventory.machines.get(mac), inventory.nodes) for mac in at_risk)
         message = f"these are in service, and would {harm}: {names}. Nothing was done; give --yes to go ahead"
         return ConsentNeeded(message, at_risk, listing.nodes, listing.spared)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from booter.inventory.protocol import Inventory, Usage
+from booter.inventory.protocol import Inventory, Ipam, Usage
 from booter.model.allocation import AddressRequest
 from booter.model.lookup import find_rack, find_want, natural_order
 from booter.model.network import Network, Rack
@@ -49,11 +49,11 @@ class _Query(Struct):
     free: Annotated[int, Meta(ge=0)] = 0
 
 
-def rack_routes(inventory: Inventory) -> list[web.RouteDef]:
+def rack_routes(ipam: Ipam) -> list[web.RouteDef]:
     async def racks(request: web.Request) -> web.Response:
         query = read_query(request, _Query)
         purpose = ADMIN if query.network is None else query.network
-        topology, usage = await inventory.ipam.census(purpose.strip().lower())
+        topology, usage = await ipam.census(purpose.strip().lower())
         if query.network is None and query.tag is None and query.family is None:
             want = AddressRequest(ADMIN, query.free, 4)  # also while NAPI has yet to list a network
         else:

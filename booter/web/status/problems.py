@@ -138,7 +138,7 @@ async def _trouble_of(case: _Case, inventory: Inventory, journal: Journal) -> tu
     if case.tile and (mac := case.tile.mac):
         steps = (await redacted_timelines(journal, [mac]))[mac]
         node = known_document(inventory, journal, mac)
-        verdict, fixes = verdict_with_fixes(node, steps, inventory, journal)
+        verdict, fixes = verdict_with_fixes(node, steps, inventory.site, inventory.machines, journal)
         if verdict.cause == case.cause:
             return Trouble(verdict.why + verdict.sequel, verdict.fix), fixes
         # The node has moved on, or its timeline cannot be read.

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from booter.inventory.protocol import Inventory, Usage
+from booter.inventory.protocol import Machines, Usage
 from booter.journal.journal import TRY_SECONDS, Journal
 from booter.journal.progress import RelayStatus
 from booter.model.lookup import natural_order
 from booter.model.network import Network, Rack
 from booter.model.nic_tag import ADMIN
+from booter.model.site import Site
 from booter.turns import ITEMS_A_TURN, in_batches
 from booter.web.status.installs import InstallNote, Pending, install_notes
 from booter.web.status.nodes import NO_RACK, TROUBLES, Condition, NodeSummary
@@ -60,11 +61,11 @@ async def make_rows(
     tiles: Mapping[str, list[NodeSummary]],
     pending: Mapping[str, list[Pending]],
     usage: Mapping[str, Usage],
-    inventory: Inventory,
+    site: Site,
+    machines: Machines,
     journal: Journal,
 ) -> dict[str, RackSummary]:
     """Makes every rack's row, in order. `tiles`, `pending` and the result are by a rack's key."""
-    site, machines = inventory.site, inventory.machines
     topology, heard, rows = site.topology, await _relays_by_rack(journal), {}
     racks = dict(topology.racks)
     # A rack that the site file has dropped keeps its row while it has nodes.

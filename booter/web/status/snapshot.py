@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec import Raw, Struct
 
+from booter.inventory.node_index import NodeIndex
 from booter.inventory.protocol import Inventory
 from booter.journal.journal import Journal
 from booter.model.addresses import Mac
 from booter.model.node import placeholder_mac
+from booter.model.site import Site
 from booter.turns import in_batches
 from booter.web.status.addresses import AddressLister, Held
 from booter.web.status.installs import Pending, pending_of
@@ -74,7 +76,7 @@ async def take_snapshot(
     inventory: Inventory, journal: Journal, lister: AddressLister, verdicts: Verdicts
 ) -> Snapshot:
     at, listing = journal.clock(), await lister.current()
-    macs = await _every_mac(inventory, journal, listing.held)
+    macs = await _every_mac(inventory.site, inventory.nodes, journal, listing.held)
     await verdicts.catch_up(macs)
     tiles: dict[str, list[NodeSummary]] = defaultdict(list)
     pending: dict[str, list[Pending]] = defaultdict(list)
@@ -88,17 +90,17 @@ async def take_snapshot(
                 tiles[tile.rack.lower()].append(tile)
                 if prospect := pending_of(node):
                     pending[tile.rack.lower()].append(prospect)
-    rows = await make_rows(tiles, pending, listing.usage, inventory, journal)
+    rows = await make_rows(tiles, pending, listing.usage, inventory.site, inventory.machines, journal)
     listed = list(rows.values())
     problems, problem_count = await find_problems(listed, verdicts.findings, inventory, journal)
     overview = await encode_overview(listed, problems, problem_count, journal)
     return Snapshot(at, rows, index, overview)
 
 
-async def _every_mac(inventory: Inventory, journal: Journal, held: Held) -> list[Mac]:
-    site, macs = inventory.site, dict.fromkeys(held)
-    async for some in in_batches(list(inventory.nodes.by_mac.values())):
+async def _every_mac(site: Site, nodes: NodeIndex, journal: Journal, held: Held) -> list[Mac]:
+    macs = dict.fromkeys(held)
+    async for some in in_batches(list(nodes.by_mac.values())):
         for node in some:
-            if inventory.nodes.is_declared(node.mac) or placeholder_mac(node.hostname) in site.nodes:
+            if nodes.is_declared(node.mac) or placeholder_mac(node.hostname) in site.nodes:
                 macs[node.mac] = None
     return list(macs | dict.fromkeys(journal.strangers()))

@@ -44,8 +44,8 @@ async def node_story(
     steps = (await redacted_timelines(journal, [mac]))[mac]
     site, held, progress = inventory.site, lister.of(mac), journal.progress(mac)
     node = node_document(inventory, journal, mac, held)
-    explained = explain_node(node, steps, inventory, journal)
-    verdict, _ = verdict_with_fixes(node, steps, inventory, journal)
+    explained = explain_node(node, steps, inventory.site, inventory.machines, journal)
+    verdict, _ = verdict_with_fixes(node, steps, inventory.site, inventory.machines, journal)
     if not (steps or node.stage):
         raise NotFound(Reason.UNKNOWN_NODE, verdict.message)
     finding = finding_in(steps, progress.at, site, journal) if progress else None

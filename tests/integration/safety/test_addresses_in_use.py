@@ -307,12 +307,16 @@ async def test_a_router_that_answers_every_ping_does_not_drain_a_network(head):
     (warning,) = head.warnings
     assert f"the router at {NET}.1" in warning
     await head.reload(head.text)
-    assert await ping_warnings(head.inventory.site.networks, head.inventory) == [warning]
+    assert await ping_warnings(
+        head.inventory.site.networks, head.inventory.site, head.inventory.addresses
+    ) == [warning]
     assert (await head.inventory.addresses.usage())["admin_rack_100"].free == 253 - 40
 
     head.answering = set()
     await head.lease(mac(41))
-    assert await ping_warnings(head.inventory.site.networks, head.inventory) == []
+    assert (
+        await ping_warnings(head.inventory.site.networks, head.inventory.site, head.inventory.addresses) == []
+    )
 
 
 @pytest.mark.parametrize("answering", [addresses(1, 254), addresses(0, 100)], ids=["full", "larger-link"])
