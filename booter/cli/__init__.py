@@ -53,7 +53,7 @@ def _own(name: str) -> click.Command:
 def _verbs() -> dict[str, click.Command]:
     from booter.cli.triton import VERBS
 
-    return {each.name or "": each for each in VERBS}
+    return {command.name or "": command for command in VERBS}
 
 
 class _Booter(click.Group):
@@ -72,7 +72,11 @@ class _Booter(click.Group):
             ("Commands", map(_own, _OWN_COMMANDS)),
             ("For a Triton site", _verbs().values()),
         ):
-            rows = [(each.name or "", each.get_short_help_str(60)) for each in commands if not each.hidden]
+            rows = [
+                (command.name or "", command.get_short_help_str(60))
+                for command in commands
+                if not command.hidden
+            ]
             with formatter.section(title):
                 formatter.write_dl(rows)
 

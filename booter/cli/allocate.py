@@ -47,7 +47,7 @@ def _print_grant(options: Options, grant: dict[str, Any]) -> None:
         keys = ("address", "network", "subnet", "gateway", "vlan_id")
         output.print_table(
             ["ADDRESS", "NETWORK", "SUBNET", "GATEWAY", "VLAN", "RACK"],
-            ([*(each[key] for key in keys), grant["rack"]] for each in grant["details"]),
+            ([*(detail[key] for key in keys), grant["rack"]] for detail in grant["details"]),
         )
 
 

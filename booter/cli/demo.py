@@ -32,8 +32,8 @@ async def _show_demo(as_json: bool, keep: bool) -> None:
 
     stop = asyncio.Event()
     if keep:
-        for each in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(each, stop.set)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with running_demo() as running:
         server = running.server
         ports = f"DHCP {server.dhcp_port}, TFTP {server.tftp_port}, HTTP {server.http_port}"

@@ -57,10 +57,10 @@ def _print_node(node: Document) -> None:
     )
     if node["events"]:
         click.echo()
-        heads = ["head"] if any("head" in each for each in node["events"]) else []
+        heads = ["head"] if any("head" in event for event in node["events"]) else []
         output.print_table(
             ["TIME (UTC)", *map(str.upper, heads), "EVENT", "TIMES", "DETAILS"],
-            (_event_row(each, heads) for each in node["events"]),
+            (_event_row(event, heads) for event in node["events"]),
         )
     click.echo()
     if node["cause"] and not node["stalled"]:
@@ -133,7 +133,7 @@ def _print_rack(rack: Document) -> None:
     if rack["cause"] not in by_cause or rack["cause"] == "never-heard":
         click.echo()
         _say(f"{rack['cause'] or 'ok'}: {rack['message']}")
-    for cause, nodes in sorted(by_cause.items(), key=lambda each: -len(each[1])):
+    for cause, nodes in sorted(by_cause.items(), key=lambda group: -len(group[1])):
         names = [node["hostname"] or node["mac"] for node in nodes[: output.MAX_NODES_NAMED]]
         more = ", ..." if nodes[output.MAX_NODES_NAMED :] else ""
         unsure = "" if any(node["stalled"] for node in nodes) else ", which may yet go on"
@@ -155,7 +155,7 @@ def _print_relays(relays: list[Document]) -> None:
     keys = ("requests", "circuit_id", "remote_id", "mac", "reason")
     output.print_table(
         ["RELAY", "LAST HEARD", "REQUESTS", "CIRCUIT ID", "REMOTE ID", "LAST MAC", "REFUSED"],
-        ([each["address"], _ago(each["seconds_ago"]), *(each[key] for key in keys)] for each in relays),
+        ([relay["address"], _ago(relay["seconds_ago"]), *(relay[key] for key in keys)] for relay in relays),
     )
 
 
@@ -166,7 +166,7 @@ def _print_facts(facts: list[tuple[str, Any]]) -> None:
 
 
 def _say(text: str, indent: str = "") -> None:
-    """Wrapped on a terminal alone, so that grep finds a whole sentence."""
+    """Prints a sentence. It is wrapped only on a terminal, so that grep finds the whole of it."""
     width = max(min(shutil.get_terminal_size().columns, 110), 40) if sys.stdout.isatty() else sys.maxsize
     lines = textwrap.wrap(
         printable(text), width - len(indent), break_long_words=False, break_on_hyphens=False

@@ -24,7 +24,7 @@ _FINISHED = ("initrd", "file", "installed")
 
 
 def watch(fetch: Callable[[], Nodes], *, as_json: bool) -> None:
-    """Until Ctrl-C. It outlasts a restart of the daemon, but does not wait for a first start."""
+    """Prints changes until Ctrl-C. It outlasts a daemon's restart, but does not wait for a first start."""
     nodes, seen, is_away = fetch(), dict[str, dict[str, Any]](), False
     is_terminal = sys.stdout.isatty() and not as_json
     with suppress(KeyboardInterrupt):
@@ -58,7 +58,7 @@ def _line(node: dict[str, Any]) -> str:
 
 
 def _redraw(nodes: Nodes) -> None:
-    """Those that have not finished come first when the screen is too short for all."""
+    """Draws the table. On a screen that is too short, the nodes that have not finished come first."""
     room = max(shutil.get_terminal_size().lines - 4, 1)
     shown = sorted(nodes, key=lambda node: node["stage"] in _FINISHED)[:room] if len(nodes) > room else nodes
     click.clear()

@@ -13,7 +13,7 @@ MAX_NODES_NAMED = 5
 
 
 def printable(text: str) -> str:
-    """Text from a packet or a file, with what a terminal would act on spelled out."""
+    """Spells out what a terminal would act on in text from a packet or a file."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -22,17 +22,17 @@ def print_json(document: object) -> None:
 
 
 def print_json_list(documents: list[Any]) -> None:
-    """The same for the daemon's long lists, whose text is always valid Unicode, and several times faster."""
+    """Prints one of the daemon's long lists. Their text is valid Unicode, which allows a faster way."""
     click.echo(msgspec.json.format(json.dumps(documents)))
 
 
 def print_document(text: str) -> None:
-    """Indented JSON. Within its strings, JSON's escapes replace what a terminal would act on."""
+    """Prints indented JSON. Within its strings, JSON's escapes replace what a terminal would act on."""
     click.echo("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
 
 
 def print_script(script: str) -> None:
-    """Byte for byte, unless it is for a terminal."""
+    """Prints a script byte for byte, unless it goes to a terminal."""
     if sys.stdout.isatty():
         click.echo("\n".join(printable(line.expandtabs()) for line in script.removesuffix("\n").split("\n")))
     else:
@@ -123,14 +123,14 @@ def print_racks(racks: list[dict[str, Any]], purpose: str | None = None) -> None
         rows += [
             [
                 rack["rack"],
-                each["name"],
-                each["subnet"],
-                ",".join(each["gateways"]),
-                each["used"],
-                each["free"],
+                network["name"],
+                network["subnet"],
+                ",".join(network["gateways"]),
+                network["used"],
+                network["free"],
                 switches,
             ]
-            for each in rack["networks"]
-            if purpose in (None, each["purpose"])
+            for network in rack["networks"]
+            if purpose in (None, network["purpose"])
         ] or [[rack["rack"], None, None, None, 0, 0, switches]]
     print_table(["RACK", "NETWORK", "SUBNET", "GATEWAYS", "USED", "FREE", "SWITCHES"], rows)

@@ -139,18 +139,18 @@ def probe(
             {"ok": steps[-1].ok, "server": str(server[0]), "mac": mac, "steps": msgspec.to_builtins(steps)}
         )
     else:
-        rows = ([each.step, "ok" if each.ok else "FAILED", f"{each.ms:.1f}", each.result] for each in steps)
+        rows = ([step.step, "ok" if step.ok else "FAILED", f"{step.ms:.1f}", step.result] for step in steps)
         output.print_table(["STEP", "STATUS", "MS", "RESULT"], rows)
     sys.exit(0 if steps[-1].ok else 1)
 
 
 def _from_site_file(options: Options) -> tuple[tuple[Ip, int], int, bytes | None]:
-    """The server, its TFTP port, and the first rack that gives leases."""
+    """Returns the server, its TFTP port, and the first rack that gives leases."""
     site = options.load_site()
     ports = {"dhcp": site.server.dhcp_port, "tftp": site.server.tftp_port}
     if not all(ports.values()):  # only the daemon knows what port 0 has become
         ports = ask(site.server.state_dir, "GET", "/v1/status")["ports"]
     racks = (
-        each.id.encode() for each in site.topology.racks.values() if site.topology.dhcp_networks(each, ADMIN)
+        rack.id.encode() for rack in site.topology.racks.values() if site.topology.dhcp_networks(rack, ADMIN)
     )
     return (site.server.address, ports["dhcp"]), ports["tftp"], next(racks, None)

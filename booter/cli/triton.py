@@ -79,7 +79,7 @@ def bootparams_cnapi(options: Options, uuid: str) -> None:
 
 
 def _describe(options: Options, mac: str, part: str) -> Any:
-    """A running daemon is asked, since its site may not be the one on disk."""
+    """Describes a node's boot. A running daemon is asked, since its site may not be the one on disk."""
     try:
         boot = ask(find_state_dir(options), "GET", f"/v1/nodes/{_mac(mac)}/boot")
     except NoDaemon:

@@ -90,7 +90,7 @@ def run_offline(
             warnings.append(event.message)
 
     def drop_mended(inventory: Inventory, losses: list[str]) -> None:
-        """A restore that has just ended a loss must not tell the operator to run one."""
+        """Drops the warnings of losses that a restore has just ended, since they say to run one."""
         mended = set(losses) - set(inventory.losses())
         warnings[:] = [warning for warning in warnings if warning not in mended]
 

@@ -43,7 +43,7 @@ def _latest(story: Sequence[Step], context: Context, now: float) -> Verdict:
 
 
 def _is_stuck(story: Sequence[Step], now: float) -> bool:
-    """It has been at its last step for long, or has come to it again and again and no further."""
+    """Whether the node has been at its last step for long, or keeps coming to it and no further."""
     last = story[-1]
     no_further = takewhile(lambda step: reach(step) <= reach(last), reversed(story))
     tries = [step for step in no_further if step.facts == last.facts and last.last - step.last < TRY_SECONDS]
@@ -51,7 +51,7 @@ def _is_stuck(story: Sequence[Step], now: float) -> bool:
 
 
 def _failed_try(story: Sequence[Step], context: Context, now: float) -> Verdict | None:
-    """Firmware starts over after a failure. Until its new try gets further, that failure is the cause."""
+    """Judges the try before this one. Its failure is the cause until the new try gets further."""
     for end in range(len(story) - 1, 0, -1):
         step = story[end - 1]
         if now - step.last > TRY_SECONDS:
@@ -64,7 +64,7 @@ def _failed_try(story: Sequence[Step], context: Context, now: float) -> Verdict 
 
 
 def _fallen_back(story: Sequence[Step], context: Context) -> Verdict | None:
-    """Firmware that gives up on the network boots from disk, and that system asks for a lease too."""
+    """Judges a boot that the firmware gave up, after which the system on the disk took a lease."""
     end = len(story) - len(list(takewhile(lambda step: is_plain_dhcp(step.facts), reversed(story))))
     if end in (0, len(story)) or story[end].first - story[end - 1].last > TRY_SECONDS:
         return None
@@ -86,7 +86,7 @@ def _in_wrong_rack(verdict: Verdict) -> Verdict | None:
 
 
 def _left_to_peer(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
-    """An offer was taken up after all, and this head has not heard what the other made of that."""
+    """Corrects the verdict if the node took another head's offer, and that head has not told the rest."""
     if verdict.step is None or verdict.cause is not Cause.OFFER_NOT_TAKEN:
         return None
     since = verdict.step.last - LAG_SECONDS
@@ -98,7 +98,7 @@ def _left_to_peer(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
 
 
 def _not_blocked(verdict: Verdict, steps: Sequence[Step]) -> Verdict | None:
-    """A node that asked for a size, or for another file, has shown that the way is open."""
+    """Corrects the verdict if the node asked for a size or another file, which shows the way is open."""
     if verdict.step is None or verdict.cause not in _UNFETCHED:
         return None
     told = verdict.step.facts

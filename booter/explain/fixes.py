@@ -35,7 +35,7 @@ def evidence_of(facts: Facts) -> RelayEvidence:
 
 
 def fixes_for(evidence: RelayEvidence, site: Site, relays: Iterable[RelayStatus]) -> list[Fix]:
-    """Alternatives, the likeliest first."""
+    """Returns the edits that would each place the request, the likeliest first."""
     info = evidence.relay_info or RelayInfo()
     if not evidence.giaddr:
         return (
@@ -49,7 +49,7 @@ def fixes_for(evidence: RelayEvidence, site: Site, relays: Iterable[RelayStatus]
     if evidence.link != evidence.giaddr:  # the relay has named the node's own subnet
         return [new]
     resembled = _resembled_rack(info, site)
-    serves_others = any(each.rack and each.address == str(evidence.giaddr) for each in relays)
+    serves_others = any(relay.rack and relay.address == str(evidence.giaddr) for relay in relays)
     known = _known_rack(resembled, evidence, site, by_rule=serves_others)
     return [known, new] if resembled or serves_others else [new, known]
 
@@ -63,12 +63,12 @@ def _new_rack_id(info: RelayInfo, link: Ip, site: Site) -> str:
     ruled = [name for _, name in rule_matches(info, site) if is_rack_id(name)]
     by_number = (str(number) for number in count(link >> 8 & 0xFF))
     return next(
-        each for names in (ruled, alike, by_number) for each in names if not site.topology.rack_named(each)
+        name for names in (ruled, alike, by_number) for name in names if not site.topology.rack_named(name)
     )
 
 
 def _resembled_rack(info: RelayInfo, site: Site) -> Rack | None:
-    """Such as rack 12 for "rack12" or "tor-12a". A port's or a VLAN's number tells nothing."""
+    """Finds rack 12 for an id such as "rack12" or "tor-12a". A port's or VLAN's number tells nothing."""
     for text in _texts(info):
         if match := re.match(r"(?:r|rack|tor|leaf)[-_ ]?(r?(\d+))", text, re.IGNORECASE):
             for name in (match[1], match[2], f"r{match[2]}", match[2].lstrip("0")):
@@ -95,11 +95,11 @@ def _new_network(tag: str, evidence: RelayEvidence, site: Site, condition: str) 
 
 
 def _free_subnet_at(ip: Ip, site: Site) -> Subnet:
-    """A /24, or the largest part of it that overlaps no network."""
+    """Returns the /24 around an address, or the largest part of it that overlaps no network."""
     for prefix in range(24, 33):
         hosts = (1 << 32 - prefix) - 1
         subnet = Subnet(Ip(ip & ~hosts), Ip(ip | hosts), prefix)
-        if not any(subnet.overlaps(each.subnet) for each in site.networks):
+        if not any(subnet.overlaps(network.subnet) for network in site.networks):
             break
     return subnet
 
@@ -120,7 +120,7 @@ def _known_rack(rack: Rack | None, evidence: RelayEvidence, site: Site, *, by_ru
 
 
 def _lines(site: Site, section: str, name: str | None, keys: dict[str, Any]) -> list[str]:
-    """Without a name, the table is an item of a list."""
+    """Spells a table as the site file would. Without a name, the table is an item of a list."""
     if is_json(site.source):
         return [f'"{OWN_SECTION}": {json.dumps({section: {name: keys} if name else [keys]})}']
     header = f"[{section}.{name}]" if name else f"[[{section}]]"

@@ -31,7 +31,7 @@ _COURSE = (
 
 
 def story_of(steps: Sequence[Step]) -> list[Step]:
-    """Asides count only where there is nothing else."""
+    """Returns the steps that tell of the boot, or the asides if there are no such steps."""
     story: list[Step] = []
     for step in steps:
         # A transfer may end after the node has gone on, as when the last TFTP ACK is lost.
@@ -43,21 +43,21 @@ def story_of(steps: Sequence[Step]) -> list[Step]:
 
 
 def _lags(step: Step, before: Step) -> bool:
-    """A head node that is slow, or cut off, comes to a request after another has taken the node further."""
+    """Whether a slow or cut-off head came to this request after another had taken the node further."""
     is_other_head = step.facts.get("head") != before.facts.get("head")
     is_behind = "asked" in step.facts and reach(step) < reach(before)
     return is_other_head and is_behind and step.last - before.last < LAG_SECONDS
 
 
 def tells(facts: Facts) -> bool:
-    """Loaders ask for optional files, and a running system for what it likes."""
+    """Whether a step tells of the boot. A fetch of an optional file, or by a running system, does not."""
     if "wanted" in facts:
         return "stage" in facts or "message" in facts or facts["event"] in DOWNLOADS_UNDER_WAY
     return "stage" in facts or "reason" in facts or facts["event"] in _TELLING_EVENTS
 
 
 def is_aside(facts: Facts) -> bool:
-    """A probe, or a refusal that stops no boot: of a lease query, an INFORM or a second relay's copy."""
+    """Whether this is a probe, or a refusal that stops no boot, as of an INFORM or a relay's copy."""
     is_harmless = "stage" not in facts and facts.get("reason", Reason.OTHER_SERVER) != Reason.OTHER_SERVER
     return facts.get("client") == PROBE or is_harmless
 
@@ -72,7 +72,7 @@ def raw_id(facts: Facts, key: str) -> bytes:
 
 
 def reach(step: Step) -> int:
-    """A refusal is before the start."""
+    """Returns how far along a boot the step lies. A refusal lies before the start."""
     point = step.facts.get("wanted") or step.facts.get("stage")
     if step.facts.get("client") == BootClient.IPXE:
         point = f"ipxe {point}"

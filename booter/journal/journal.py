@@ -93,22 +93,22 @@ class Journal:
         return [Mac(mac) for mac, progress in self._nodes.strangers() if progress.stage]
 
     def relays(self) -> dict[str, RelayStatus]:
-        """By the name of its timeline."""
+        """Returns the status of each relay, by the name of its timeline."""
         return dict(self._relays.items())
 
     async def timelines(self, subjects: Collection[str]) -> dict[str, list[Step]]:
         return await self._timelines.read(subjects)
 
     def start_over(self, mac: Mac) -> None:
-        """The node's address has gone, and its stage goes with it. Its timeline stays."""
+        """Clears the stage of a node whose address has gone. Its timeline stays."""
         if self._nodes.get(mac):
             self._nodes.put(mac, Progress(since=self.clock()), is_served=False)
 
     def of_served_nodes(self) -> dict[Mac, Progress]:
-        return {Mac(mac): replace(each) for mac, each in self._nodes.items() if self._nodes.is_served(mac)}
+        return {Mac(mac): replace(node) for mac, node in self._nodes.items() if self._nodes.is_served(mac)}
 
     async def restore(self, progress: Mapping[Mac, Progress], others: Collection[Mac]) -> None:
-        """The stages in a backup. Those of `others` that it does not have start over."""
+        """Takes over the stages in a backup. Those of `others` that it does not have start over."""
         now = self.clock()
         async for some in in_batches([*progress, *(mac for mac in others if mac not in progress)]):
             for mac in some:
@@ -126,7 +126,7 @@ class Journal:
         self._timelines.pass_on()
 
     async def take_in(self, head: str, batch: Batch) -> None:
-        """What another head node has seen. It is neither logged nor counted here."""
+        """Merges what another head node has seen. That is neither logged nor counted here."""
         steps = defaultdict(list)
         for step in batch.steps:
             steps[step.subject].append(step)
@@ -149,7 +149,7 @@ class Journal:
         return SubjectRow(name, is_served, progress)
 
     def _is_copy(self, mac: Mac, event: Event) -> bool:
-        """Of a request that was answered through the other switch of a pair."""
+        """Whether the event is of a request that was answered through the other switch of a pair."""
         progress = self._nodes.get(mac)
         if not (progress and progress.answered and event.relay):
             return False

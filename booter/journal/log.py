@@ -56,7 +56,7 @@ class Log:
         self._writer.start()
 
     def write(self, event: Event, is_noise: bool = False) -> None:
-        """Noise has an allowance of its own, so that a flood neither fills the disk nor hides a boot."""
+        """Logs an event. Noise has its own allowance, so a flood neither fills the disk nor hides a boot."""
         self.tick()
         is_malformed = event.reason is Reason.MALFORMED
         self._malformed_lines += is_malformed
@@ -73,7 +73,7 @@ class Log:
             self._noise_allowance -= size if is_noise else 0
 
     def tick(self) -> None:
-        """Start a new second's allowance, and own up to what the last one left out."""
+        """Starts a new second's allowance, and reports how many lines the last one left out."""
         second = int(time.time())
         if second != self._second:
             earned = max(second - self._second, 1) * NOISE_BYTES_PER_SECOND

@@ -17,12 +17,12 @@ def merge_progress(own: Progress, other: Progress) -> Progress:
 
 
 def merge_heard(own: RelayStatus, other: RelayStatus) -> RelayStatus:
-    """Each head gets a copy of every request, so the counts do not add up."""
+    """Returns the later status. Each head gets a copy of every request, so the counts are not added."""
     return replace(other if other.at > own.at else own, requests=max(own.requests, other.requests))
 
 
 def _outranks(further: Progress, behind: Progress) -> bool:
-    """Whichever of the two is the later."""
+    """Whether `further` has come further in the same boot, and so holds even if it is the older."""
     if further.stage is None or behind.stage is None or further.reason:
         return False
     if behind.reason:  # a head that is cut off refuses what another serves

@@ -41,7 +41,7 @@ class RelayStatus(Struct, gc=False, omit_defaults=True, tag="relay"):
 
 
 class BoundedTable(Generic[T]):
-    """Those that have had no ACK are kept apart, so that a flood of them pushes out no other."""
+    """A table that evicts its oldest. Those without an ACK are kept apart, so a flood evicts no other."""
 
     def __init__(self, max_served: int, max_strangers: int, on_evict: Callable[[str], None]) -> None:
         self._served: OrderedDict[str, T] = OrderedDict()

@@ -71,7 +71,7 @@ _SUBJECTS = "SELECT json_group_array(json_array(subject, is_served, json(latest)
 
 
 class JournalStore:
-    """Its coroutines raise JournalUnavailable."""
+    """Reads and writes journal.db. Its coroutines raise JournalUnavailable."""
 
     def __init__(self, state_dir: Path, *, read_only: bool = False) -> None:
         self._database = Database(
@@ -93,7 +93,7 @@ class JournalStore:
         return await self._database.transact(read)
 
     async def write(self, gone: Collection[str], subjects: list[SubjectRow], steps: list[StepRow]) -> None:
-        subject_rows = [(each.subject, int(each.is_served), _json(each.latest)) for each in subjects]
+        subject_rows = [(row.subject, int(row.is_served), _json(row.latest)) for row in subjects]
         step_rows, deleted = list(map(astuple, steps)), _json(list(gone))
 
         def write(connection: sqlite3.Connection) -> None:

@@ -20,7 +20,7 @@ Steps = dict[tuple[int, int], StepRow]  # the oldest first
 
 
 def fold(steps: Steps, step: StepRow) -> None:
-    """Add a step, or count it as a repeat."""
+    """Adds a step, or counts it as a repeat."""
     key = step.since, step.digest
     if old := steps.pop(key, None):
         step = StepRow(step.subject, *key, old.first, step.last, old.count + step.count, step.facts)
@@ -97,7 +97,7 @@ class Timelines:
         self._store = JournalStore(state_dir)
         self._saver = asyncio.create_task(self._save_until_closed(self._store))
         try:
-            return sorted(await self._store.subjects(), key=lambda each: each.latest.at)
+            return sorted(await self._store.subjects(), key=lambda row: row.latest.at)
         except JournalUnavailable as error:
             self._fail(error)
             return []
@@ -110,7 +110,7 @@ class Timelines:
             await self._store.close()
 
     def add(self, row: SubjectRow, since: float, facts: Facts, kind: str | None = None) -> None:
-        """A step repeats one with the same facts or, if it has a `kind`, one of that kind."""
+        """Adds a step. It repeats one with the same facts or, if it has a `kind`, one of that kind."""
         text, at = msgspec.json.encode(facts), row.latest.at
         digest = zlib.crc32(kind.encode() if kind else text)
         self.put(row, StepRow(row.subject, int(since * 1e6), digest, at, at, 1, text.decode()))
@@ -123,7 +123,7 @@ class Timelines:
         self._wake.set()
 
     def put_from(self, head: str, row: SubjectRow, steps: Iterable[StepRow]) -> None:
-        """Another head node's steps, each of which gets that head's address as a fact."""
+        """Adds another head node's steps, each of which gets that head's address as a fact."""
         self._unsaved.subjects[row.subject] = row
         opening = msgspec.json.encode({"head": head})[:-1]
         for step in steps:
@@ -140,7 +140,7 @@ class Timelines:
         self._unsaved.delete(subject)
 
     async def read(self, subjects: Collection[str]) -> dict[str, list[Step]]:
-        """The oldest step first."""
+        """Returns each subject's steps, the oldest first."""
         stored: list[StepRow] = []
         with suppress(JournalUnavailable, TimeoutError):
             async with asyncio.timeout(READ_PATIENCE_SECONDS), self._disk:

@@ -81,9 +81,9 @@ def _transfers(journal: Journal) -> Iterator[Metric]:
             count = journal.events[kinds[transport]] if transport in kinds else 0
             ended.add_metric([transport, outcome], count)
     yield ended
-    sent = {name: each.bytes_sent for name, each in transports.items()}
+    sent = {name: traffic.bytes_sent for name, traffic in transports.items()}
     yield _counters("booter_transfer_bytes", "Content of the transfers that ended well.", "transport", sent)
-    running = {name: each.in_progress for name, each in transports.items()}
+    running = {name: traffic.in_progress for name, traffic in transports.items()}
     yield _gauges("booter_transfers_in_progress", "Files being sent.", "transport", running)
     denials = {stage.value: journal.meters.boot_denials[stage] for stage in _FILE_STAGES}
     yield _counters("booter_boot_denials", "Denials of a file that a node needs to boot.", "stage", denials)
@@ -101,9 +101,9 @@ def _upstreams(upstreams: Mapping[str, Calls]) -> Iterator[Metric]:
 
 
 def _caches(caches: Mapping[str, Freshness]) -> Iterator[Metric]:
-    ages = {name: each.age_seconds for name, each in caches.items()}
+    ages = {name: fresh.age_seconds for name, fresh in caches.items()}
     yield _gauges("booter_cache_age_seconds", "Since its source last confirmed it.", "cache", ages)
-    intervals = {name: each.refresh_seconds for name, each in caches.items() if each.refresh_seconds}
+    intervals = {name: fresh.refresh_seconds for name, fresh in caches.items() if fresh.refresh_seconds}
     yield _gauges("booter_cache_refresh_interval_seconds", "Between its refreshes.", "cache", intervals)
 
 

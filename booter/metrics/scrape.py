@@ -83,7 +83,9 @@ class Scraper:
         async with self._one_at_a_time:
             usage = await self._inventory.addresses.recent_usage()
             counted = [
-                (each, usage[each.name]) for each in self._inventory.site.networks if each.name in usage
+                (network, usage[network.name])
+                for network in self._inventory.site.networks
+                if network.name in usage
             ]
             losses = len(self._inventory.losses())
             parts = [generate_latest(_Collected(fixed_families(self._journal, losses)))]

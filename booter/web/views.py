@@ -28,7 +28,7 @@ INSTALLING, INSTALLED = "installing", "installed"
 async def node_documents(
     inventory: Inventory, journal: Journal, *, strangers: bool, rack: Rack | None
 ) -> list[NodeDocument]:
-    """`strangers` adds the MACs without an address, and those heard in the rack whose address is not."""
+    """Lists the nodes. `strangers` adds MACs without an address, and others that were heard in the rack."""
     held, site = await _held(inventory.addresses), inventory.site
     macs = {
         *held,
@@ -65,7 +65,7 @@ async def host_documents(
     racks: Container[str | None] | None = None,
     most: int | None = None,
 ) -> list[NodeDocument]:
-    """The machines that have booted or are pinned, each once, in the racks with these keys."""
+    """Lists the machines that have booted or are pinned, each once, in the racks with these keys."""
     held, nodes, guests = await _held(inventory.addresses), inventory.nodes, inventory.ipam.guests()
     hosts: dict[Mac, Mac] = {}
     async for some in in_batches(list(held)):
@@ -82,7 +82,7 @@ async def host_documents(
 
 
 async def machines_in(rack: Rack, inventory: Inventory) -> list[Mac]:
-    """The main NIC of each node that boots there, or will. Not BMCs, and not guests."""
+    """Returns the main NIC of each node that boots in the rack, or will. BMCs and guests are left out."""
     held = await _held(inventory.addresses, must_be_whole=True)
     site, nodes, guests = inventory.site, inventory.nodes, inventory.ipam.guests()
     macs = {
@@ -127,21 +127,16 @@ async def _documents(
     return [documents[key] for key in sorted(documents)]
 
 
-def _main_first(each: Assignment) -> tuple[bool, bool, bool, int, int]:
-    """A node that has a lease beside its pin has not taken the pin up."""
-    is_site_wide = each.tag.rack_key is None and not each.is_booted_on
-    rank = (
-        1
-        if each.state is AddressState.PIN
-        else 0
-        if each.state is AddressState.LEASE and each.was_acked
-        else 2
-    )
-    return not each.is_booted_on, is_site_wide, each.tag.purpose != ADMIN, rank, each.ip
+def _main_first(own: Assignment) -> tuple[bool, bool, bool, bool, bool, int]:
+    """Sorts a NIC's main address first. A lease comes before a pin, which the node has yet to take up."""
+    is_site_wide = own.tag.rack_key is None and not own.is_booted_on
+    is_in_use = own.state is AddressState.LEASE and own.was_acked
+    is_pin = own.state is AddressState.PIN
+    return not own.is_booted_on, is_site_wide, own.tag.purpose != ADMIN, not is_in_use, not is_pin, own.ip
 
 
 def _rack_id(main: Assignment, guest: Guest | None) -> str | None:
-    """A site-wide address does not tell where its NIC was placed."""
+    """Returns a NIC's rack. With a site-wide address, only its placement tells that."""
     return main.tag.rack or (guest.rack if guest else None)
 
 
@@ -160,17 +155,19 @@ def node_document(inventory: Inventory, journal: Journal, mac: Mac, held: list[A
     machine = inventory.machines.get(mac)
     order = machine.boot_order or machine.install_order
     boots = main.tag.purpose == ADMIN if main else node is not None or order is not None
-    platform = boot.platform if boot else site.next_platform(machine, node, rack) if boots else None
+    platform, hostname = (boot.platform, boot.hostname) if boot else (None, None)
+    if boots and not boot:
+        platform = site.next_platform(machine, node, rack)
     has_state = inventory.boots.terms.keeps_machines and (boots or not machine.is_blank)
     stage = (progress and progress.stage) or _unheard_stage(main, node is not None, guest is not None)
     is_misfit = any(
-        each.state is AddressState.OUT_OF_RANGE
-        for each in held
-        if each is main or each.origin is not AddressSource.DHCP
+        own.state is AddressState.OUT_OF_RANGE
+        for own in held
+        if own is main or own.origin is not AddressSource.DHCP
     )
     document = NodeDocument(
         mac=None if is_placeholder(mac) else mac,
-        hostname=node.hostname if node else boot.hostname if boot else None,
+        hostname=node.hostname if node else hostname,
         rack=rack.id if rack else rack_id,
         ip=str(main.ip) if main else None,
         addresses=[str(assignment.ip) for assignment in held],

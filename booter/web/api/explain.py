@@ -18,9 +18,9 @@ def explain_routes(inventory: Inventory, journal: Journal) -> list[web.RouteDef]
     async def node(request: web.Request) -> web.Response:
         mac = inventory.nodes.primary_mac(mac_of(request.match_info["node"], inventory))
         steps = (await journal.timelines([mac]))[mac]
-        held, site = [each for each in inventory.leases.known(mac) if each.mac == mac], inventory.site
+        held, site = [own for own in inventory.leases.known(mac) if own.mac == mac], inventory.site
         if not (steps or held):  # NAPI may have it, though it has not booted from here
-            held = [each for each in await inventory.addresses.assignments() if each.mac == mac]
+            held = [own for own in await inventory.addresses.assignments() if own.mac == mac]
         if not (steps or held or inventory.nodes.node_of(mac) or inventory.machines.get(mac).id):
             message = "; ".join([never_heard(mac, site).message, *_head_warnings(inventory)])
             raise NotFound(Reason.UNKNOWN_NODE, message)

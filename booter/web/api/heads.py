@@ -37,7 +37,7 @@ def notices_of(inventory: Inventory) -> list[str]:
 
 
 def caught_up(cluster: Cluster) -> Middleware:
-    """A command on one head sees all that has happened on another before it."""
+    """Returns a middleware by which a command sees all that has happened on another head before it."""
 
     @web.middleware
     async def first(request: web.Request, handler: Handler) -> web.StreamResponse:

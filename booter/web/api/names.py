@@ -19,12 +19,12 @@ def mac_of(node: str, inventory: Inventory) -> Mac:
     try:
         return parse_mac(node)
     except ValueError:
-        macs = [mac for mac, each in summaries.items() if (each.hostname or "").lower() == name and name]
+        macs = [mac for mac, boot in summaries.items() if (boot.hostname or "").lower() == name and name]
     if len(macs) > 1:
         raise BadRequest(f"{node!r} is the name of {' and '.join(macs)}; give one MAC")
     if not macs:
         names = chain(
-            inventory.nodes.by_hostname, filter(None, (each.hostname for each in summaries.values()))
+            inventory.nodes.by_hostname, filter(None, (boot.hostname for boot in summaries.values()))
         )
         message = f"{node!r} is neither a node's name nor a MAC address; the names are: {choices(names)}"
         raise NotFound(Reason.UNKNOWN_NODE, message)
@@ -39,7 +39,7 @@ def _address(name: str) -> Ip | None:
 
 
 def macs_of(node: str, inventory: Inventory) -> list[Mac]:
-    """A hostname stands for all of a node's NICs, and a MAC for itself alone."""
+    """Returns all of a node's NICs for its hostname, and for a MAC that one alone."""
     if declared := inventory.nodes.by_hostname.get(node.strip().lower()):
         return declared.macs
     return [mac_of(node, inventory)]

@@ -52,8 +52,8 @@ class AddressLister:
         return Listing(listing.held | await self._known_here(), listing.usage)
 
     def of(self, mac: Mac) -> list[Assignment]:
-        """Without asking anyone."""
-        known = [each for each in self._inventory.leases.known(mac) if each.mac == mac]
+        """Returns a NIC's addresses from what is known here, without asking NAPI."""
+        known = [own for own in self._inventory.leases.known(mac) if own.mac == mac]
         listing = self._listing.latest if self._is_remote else None
         return known or list(listing.held.get(mac, ()) if listing else ())
 
@@ -64,8 +64,8 @@ class AddressLister:
         held: Held = {}
         try:
             async for some in in_batches(await self._inventory.addresses.assignments()):
-                for each in some:
-                    held[each.mac] = (*held.get(each.mac, ()), each)
+                for own in some:
+                    held[own.mac] = (*held.get(own.mac, ()), own)
             listing = Listing(held, await self._inventory.addresses.usage())
         except InventoryUnavailable:
             self._has_failed = True
@@ -74,7 +74,7 @@ class AddressLister:
         return listing
 
     async def _known_here(self) -> Held:
-        """So that a NIC shows as soon as it boots, and also while NAPI is down."""
+        """Lists the cached NICs, so that one shows as soon as it boots, and also while NAPI is down."""
         inventory, held = self._inventory, Held()
         for network in inventory.site.networks:
             subnet = network.subnet

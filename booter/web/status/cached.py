@@ -29,7 +29,7 @@ class Cached(Generic[T]):
         return self._clock() - self._began if self._making else 0.0
 
     async def get(self, patience: float) -> T | None:
-        """The latest value. A new one is waited for until `patience` seconds after it was begun."""
+        """Returns the latest value. It waits for a new one until `patience` seconds after that was begun."""
         if self._making is None and self._clock() >= self._due:
             self._began = self._clock()
             self._making = asyncio.create_task(self._renew())

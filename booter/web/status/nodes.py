@@ -49,7 +49,7 @@ def seems_booted(progress: Progress) -> bool:
 
 def finding_in(steps: Sequence[Step], as_of: float, site: Site, journal: Journal) -> Finding:
     verdict = judge(steps, Context(site, journal), journal.clock())
-    newest = [each.facts for each in reversed(steps)]
+    newest = [step.facts for step in reversed(steps)]
     is_downloading = next(filter(tells, newest), {}).get("event") in DOWNLOADS_UNDER_WAY
     cause = verdict.cause if verdict and not verdict.is_tentative else None
     if verdict and verdict.cause is None and clash_in(steps):
@@ -58,8 +58,8 @@ def finding_in(steps: Sequence[Step], as_of: float, site: Site, journal: Journal
         as_of,
         cause=cause,
         is_under_way=bool(verdict and (verdict.is_tentative or (is_downloading and not verdict.cause))),
-        relay=next((each["relay"] for each in newest if "relay" in each), None),
-        client_name=next((each["client_name"] for each in newest if "client_name" in each), None),
+        relay=next((facts["relay"] for facts in newest if "relay" in facts), None),
+        client_name=next((facts["client_name"] for facts in newest if "client_name" in facts), None),
     )
 
 
@@ -178,7 +178,7 @@ def _with_state(tile: NodeSummary) -> NodeSummary:
 
 
 def freshened(tile: NodeSummary, journal: Journal) -> NodeSummary:
-    """On a large site a census is seconds old, and a boot's stages are shorter than that."""
+    """Brings a tile's stage up to date, since on a large site a census outlasts a boot's stages."""
     progress = journal.progress(tile.mac) if tile.mac else None
     if not (progress and progress.stage) or progress.at == tile.heard or progress.stage == tile.stage:
         return tile

@@ -57,7 +57,7 @@ class _Case(Struct, frozen=True, gc=False):
 async def find_problems(
     rows: Sequence[RackSummary], findings: Mapping[Mac, Finding], inventory: Inventory, journal: Journal
 ) -> tuple[list[Problem], int]:
-    """Those that stop the most nodes, and how many there are in all."""
+    """Returns the problems that stop the most nodes, and how many there are in all."""
     now = journal.clock()
     by_cause: dict[str, dict[str, list[_Case]]] = defaultdict(lambda: defaultdict(list))
 

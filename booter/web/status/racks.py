@@ -69,8 +69,8 @@ async def make_rows(
     topology, heard, rows = site.topology, await _relays_by_rack(journal), {}
     racks = dict(topology.racks)
     # A rack that the site file has dropped keeps its row while it has nodes.
-    racks |= {key: Rack(each[0].rack) for key, each in tiles.items() if key not in racks}
-    site_wide = [each for each in site.networks if not each.tag.rack_key]
+    racks |= {key: Rack(own[0].rack) for key, own in tiles.items() if key not in racks}
+    site_wide = [network for network in site.networks if not network.tag.rack_key]
     if site_wide or NO_RACK in heard:
         racks.setdefault(NO_RACK, Rack(NO_RACK))
     work = 0
@@ -84,12 +84,13 @@ async def make_rows(
             rack=rack.id,
             switches=rack.switches,
             tiles=_shown(own),
-            troubled=[each for each in own if each.condition in TROUBLES],
-            counts=Counter(each.condition for each in own),
+            troubled=[tile for tile in own if tile.condition in TROUBLES],
+            counts=Counter(tile.condition for tile in own),
             relays=relays,
             pools=_pools_of(rack, networks, usage),
             heard=max(
-                filter(None, [*(each.heard for each in own), *(each.heard for each in relays)]), default=None
+                filter(None, [*(tile.heard for tile in own), *(relay.heard for relay in relays)]),
+                default=None,
             ),
             installs=install_notes(rack.id, pending.get(key, []), order.expires - now if order else None),
         )
@@ -101,43 +102,42 @@ async def make_rows(
 
 def _shown(tiles: list[NodeSummary]) -> list[NodeSummary]:
     if len(tiles) > MAX_TILES:  # those in trouble stay, then the latest heard
-        tiles = sorted(tiles, key=lambda each: (each.heard or 0.0) + (each.condition in TROUBLES) * 1e10)
-    return sorted(tiles[-MAX_TILES:], key=lambda each: (natural_order(each.name), each.mac or ""))
+        tiles = sorted(tiles, key=lambda tile: (tile.heard or 0.0) + (tile.condition in TROUBLES) * 1e10)
+    return sorted(tiles[-MAX_TILES:], key=lambda tile: (natural_order(tile.name), tile.mac or ""))
 
 
 async def _relays_by_rack(journal: Journal) -> dict[str, list[RelayStatus]]:
     by_rack = defaultdict(list)
     async for some in in_batches(list(journal.relays().values())):
-        for each in some:
-            by_rack[(each.rack or NO_RACK).lower()].append(each)
+        for relay in some:
+            by_rack[(relay.rack or NO_RACK).lower()].append(relay)
     return by_rack
 
 
 def _relays_of(rack: Rack, heard: list[RelayStatus]) -> list[RelaySummary]:
-    declared, addresses = [str(ip) for ip in rack.relays], {each.address for each in heard}
+    declared, addresses = [str(ip) for ip in rack.relays], {relay.address for relay in heard}
     relays = [
         RelaySummary(
-            each.address,
+            relay.address,
             rack.id,
-            each.address in declared,
-            each.at,
-            each.circuit_id,
-            each.remote_id,
-            each.reason,
-            redact_message(each.message, each.reason) if each.reason and each.message else None,
+            relay.address in declared,
+            relay.at,
+            relay.circuit_id,
+            relay.remote_id,
+            relay.reason,
+            redact_message(relay.message, relay.reason) if relay.reason and relay.message else None,
         )
-        for each in sorted(heard, key=lambda each: -each.at)[:MAX_RELAYS]
+        for relay in sorted(heard, key=lambda relay: -relay.at)[:MAX_RELAYS]
     ]
-    return [*relays, *(RelaySummary(each, rack.id, True) for each in declared if each not in addresses)][
-        :MAX_RELAYS
-    ]
+    unheard = [RelaySummary(ip, rack.id, is_declared=True) for ip in declared if ip not in addresses]
+    return [*relays, *unheard][:MAX_RELAYS]
 
 
 def _pools_of(rack: Rack, networks: Sequence[Network], usage: Mapping[str, Usage]) -> list[PoolSummary]:
     return [
-        PoolSummary(each.name, str(each.subnet), rack.id, use.used, use.free)
-        for each in sorted(networks, key=lambda each: (each.tag.purpose != ADMIN, not each.dhcp))
-        if (use := usage.get(each.name))
+        PoolSummary(network.name, str(network.subnet), rack.id, use.used, use.free)
+        for network in sorted(networks, key=lambda network: (network.tag.purpose != ADMIN, not network.dhcp))
+        if (use := usage.get(network.name))
     ]
 
 
@@ -152,24 +152,24 @@ class RelaySilence(Struct, frozen=True, gc=False):
 
 
 def silences_in(row: RackSummary, now: float) -> list[RelaySilence]:
-    """Renewals go straight to the server, so the relays of a rack that runs well fall silent too."""
+    """Lists a rack's silent relays. Most are no fault, since renewals go straight to the server."""
     if row.rack == NO_RACK:
         return []
     if row.heard is None:
         is_awaited = Condition.UNHEARD in row.counts and Condition.DONE not in row.counts
-        addresses: list[str | None] = [each.address for each in row.relays]
-        return [RelaySilence(row.rack, each, None, is_awaited) for each in addresses or [None]]
-    latest = max((each.heard or 0.0 for each in row.relays), default=0.0)
+        addresses: list[str | None] = [relay.address for relay in row.relays]
+        return [RelaySilence(row.rack, ip, None, is_awaited) for ip in addresses or [None]]
+    latest = max((relay.heard or 0.0 for relay in row.relays), default=0.0)
     return [
         RelaySilence(
             row.rack,
-            each.address,
-            each.heard,
+            relay.address,
+            relay.heard,
             # Both switches of a pair forward every broadcast. One that is long gone has been retired.
             is_suspect=now - latest < RECENT_SECONDS
-            and latest - (each.heard or 0.0) > TRY_SECONDS
-            and (each.is_declared or now - (each.heard or 0.0) < RECENT_SECONDS),
+            and latest - (relay.heard or 0.0) > TRY_SECONDS
+            and (relay.is_declared or now - (relay.heard or 0.0) < RECENT_SECONDS),
         )
-        for each in row.relays
-        if now - (each.heard or 0.0) > TRY_SECONDS
+        for relay in row.relays
+        if now - (relay.heard or 0.0) > TRY_SECONDS
     ]

@@ -102,7 +102,7 @@ class StatusRoutes:
                 "now": self._journal.clock(),
                 "address": str(self._inventory.site.server.address),
                 "version": self._version,
-                "notices": [redact_text(each) for each in notices],
+                "notices": [redact_text(notice) for notice in notices],
                 "at": census and census.at,
                 "census": census.overview if census and census.at != have else None,
             }
@@ -158,6 +158,6 @@ async def _asset(request: web.Request) -> web.Response:
 
 @cache
 def _assets() -> dict[str, bytes]:
-    """Read together, so that an upgrade under a running daemon cannot mix two versions."""
+    """Reads all assets at once, so that an upgrade under a running daemon cannot mix two versions."""
     listed = files(__package__).joinpath("assets").iterdir()
-    return {each.name: each.read_bytes() for each in listed if each.name.rpartition(".")[2] in _CONTENT_TYPES}
+    return {file.name: file.read_bytes() for file in listed if file.name.rpartition(".")[2] in _CONTENT_TYPES}

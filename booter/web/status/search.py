@@ -33,7 +33,7 @@ class SearchResult(Struct, frozen=True):
 
 
 def indexed(tile: NodeSummary, macs: Iterable[Mac], addresses: Iterable[str]) -> Indexed:
-    bare = [each.replace(":", "") for each in macs if not is_placeholder(each)]
+    bare = [mac.replace(":", "") for mac in macs if not is_placeholder(mac)]
     return Indexed("\n".join(["", (tile.name or "").lower(), *bare, *addresses, ""]), tile)
 
 
@@ -47,11 +47,11 @@ async def search(
     whole = f"\n{text}\n", f"\n{other}\n"
     exact, partial = list[NodeSummary](), list[NodeSummary]()
     async for some in in_batches(index):
-        for each in some:
-            if text in each.words or other in each.words:
-                (exact if whole[0] in each.words or whole[1] in each.words else partial).append(each.tile)
+        for entry in some:
+            if text in entry.words or other in entry.words:
+                (exact if whole[0] in entry.words or whole[1] in entry.words else partial).append(entry.tile)
     found = exact or partial
-    nodes = sorted(found[:MAX_NODES_FOUND], key=lambda each: (natural_order(each.name), each.mac or ""))
+    nodes = sorted(found[:MAX_NODES_FOUND], key=lambda tile: (natural_order(tile.name), tile.mac or ""))
     return SearchResult(nodes, len(found), await _racks_for(text, rows, topology))
 
 
@@ -70,12 +70,12 @@ async def _racks_for(text: str, rows: Mapping[str, RackSummary], topology: Topol
     with suppress(ValueError):
         network = topology.network_at(Ip.parse(text))
         racks.append(topology.rack_of(network) if network else None)
-    found = [each.id for each in racks if each]
+    found = [rack.id for rack in racks if rack]
     async for some in in_batches(list(rows.values())):
         found += [
             row.rack
             for row in some
             if (name in row.rack.lower() and row.rack != NO_RACK)
-            or any(each.address == text for each in row.relays)
+            or any(relay.address == text for relay in row.relays)
         ]
     return list(dict.fromkeys(found))[:MAX_RACKS_FOUND]

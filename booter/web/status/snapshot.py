@@ -45,7 +45,7 @@ async def encode_overview(
     async for some in in_batches(rows):
         for row in some:
             own = silences_in(row, now)
-            racks.append(rack_summary(row) | {"is_suspect": any(each.is_suspect for each in own)})
+            racks.append(rack_summary(row) | {"is_suspect": any(silence.is_suspect for silence in own)})
             totals.update(row.counts)
             pools += row.pools
             silences += own
@@ -54,10 +54,10 @@ async def encode_overview(
         "problems": problems,
         "problem_count": problem_count,
         "refusals": journal.refusals,
-        "pools": heapq.nlargest(MAX_POOLS, pools, key=lambda each: each.share_used),
+        "pools": heapq.nlargest(MAX_POOLS, pools, key=lambda pool: pool.share_used),
         "pool_count": len(pools),
         "silences": heapq.nlargest(
-            MAX_SILENCES, silences, key=lambda each: (each.is_suspect, each.heard or 0)
+            MAX_SILENCES, silences, key=lambda silence: (silence.is_suspect, silence.heard or 0)
         ),
         "silence_count": len(silences),
         "racks": racks,
