@@ -27,6 +27,8 @@ QUIET_EVENTS_PER_MINUTE = 60  # a boot takes up to 30; a node that sends more is
 TRY_SECONDS = 600.0  # a try at booting that ended longer ago says nothing about the one under way
 COPY_SECONDS = 30.0  # some ROMs use one xid at every boot, so an xid alone marks no copy
 
+_SERVED = frozenset(stage for stage in Stage if stage.reaches(Stage.LEASED))
+
 
 class Journal:
     def __init__(self, write: Callable[[Event, bool], None], clock: Callable[[], float] = time.time) -> None:
@@ -175,7 +177,7 @@ class Journal:
             progress.minute, progress.events_this_minute = minute, 0
         progress.events_this_minute += 1
         progress.at = now
-        is_served = self._nodes.is_served(mac) or _is_served(event)
+        is_served = self._nodes.is_served(mac) or event.stage in _SERVED
         self._nodes.put(mac, progress, is_served=is_served)
         kind = event.kind if event.is_incidental else None
         self._timelines.add(SubjectRow(mac, is_served, progress), progress.since, facts, kind)
@@ -188,7 +190,7 @@ class Journal:
         heard.at, heard.requests = node.at, heard.requests + 1
         heard.circuit_id, heard.remote_id = facts.get("circuit_id"), facts.get("remote_id")
         heard.reason, heard.message = event.reason, facts.get("message")
-        is_served = self._relays.is_served(subject) or _is_served(event)
+        is_served = self._relays.is_served(subject) or event.stage in _SERVED
         self._relays.put(subject, heard, is_served=is_served)
         brief: Facts = {"event": event.kind, "mac": str(event.mac)}
         if event.reason:
@@ -207,10 +209,6 @@ def _is_failed_fetch(progress: Progress, facts: Facts) -> bool:
     if "wanted" not in facts or "message" not in facts:
         return False
     return progress.stage is None or not progress.stage.reaches(Stage(facts["wanted"]))
-
-
-def _is_served(event: Event) -> bool:
-    return event.stage is not None and event.stage.reaches(Stage.LEASED)
 
 
 def _facts(event: Event) -> Facts:
