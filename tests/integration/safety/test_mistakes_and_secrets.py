@@ -101,7 +101,8 @@ def relay_settings(loaded, vendor, rack="100"):
 def node_behind_exported_relay(directory, vendor, section, circuit_id):
     loaded = load_site(write_site(directory, two_racks(section)))
     info, relay = ids_after(relay_settings(loaded, vendor), circuit_id, "tor-a"), Ip.parse("192.168.100.1")
-    seat = identity_at(RelayEvidence(info, relay, relay), loaded.topology.rack_named("100"), loaded)
+    rack = loaded.topology.rack_named("100")
+    seat = identity_at(RelayEvidence(info, relay, relay), rack, loaded, NodeIndex(loaded))
     return seat and seat.hostname
 
 
