@@ -1,4 +1,4 @@
-"""Datagrams that are read and not yet looked at. No socket and no clock.
+"""Queues the datagrams that have been read but not yet decoded. It uses no socket and no clock.
 
 The kernel's buffer serves the oldest first and drops the newest, so behind a flood a real node
 would wait longest or not be heard. Here, once booter is behind, the newest client goes first.
@@ -17,8 +17,9 @@ from booter.sockets import Arrival
 MAX_DATAGRAMS = 10_000
 MAX_EXPECTED = 10_000
 BEHIND_SECONDS = 0.1
-STALE_SECONDS = 5.0  # by now its client has asked again, RFC 2131 §4.1
-_MAX_REPEATS = 8  # a retransmit counts as new, unless the client does nothing else
+STALE_SECONDS = 5.0  # By this time its client has asked again (RFC 2131 §4.1).
+# A retransmission moves its client to the newest end of the queue, but only this many times.
+_MAX_REPEATS = 8
 
 
 class Datagram(Struct, frozen=True, gc=False):
@@ -28,15 +29,18 @@ class Datagram(Struct, frozen=True, gc=False):
 
 
 class Backlog:
+    """Serves the oldest client first, but the newest once booter is behind, since that one still waits."""
+
     def __init__(self, on_drop: Callable[[Datagram], None]) -> None:
         self.size = 0
         self._on_drop = on_drop
-        self._clients: OrderedDict[bytes, list[Datagram]] = OrderedDict()  # the oldest first
+        self._clients: OrderedDict[bytes, list[Datagram]] = OrderedDict()  # The oldest comes first.
         self._expected: OrderedDict[bytes, None] = OrderedDict()
-        self._urgent: OrderedDict[bytes, None] = OrderedDict()  # those of the clients that were expected
+        # These are the expected clients whose REQUEST has arrived.
+        self._urgent: OrderedDict[bytes, None] = OrderedDict()
 
     def expect(self, client: bytes) -> None:
-        """Its next datagram goes first, if that is a REQUEST."""
+        """Notes that a client has had an offer, so that its REQUEST goes first when booter is behind."""
         self._expected[client] = None
         if len(self._expected) > MAX_EXPECTED:
             self._expected.popitem(last=False)

@@ -1,4 +1,4 @@
-"""What a reply tells a client to boot, and the site file's own options for that client."""
+"""Chooses what a reply tells a client to boot, and the site file's own options for that client."""
 
 from msgspec import Struct
 
@@ -19,13 +19,14 @@ from booter.pxe.placeholders import fill, node_values
 from booter.pxe.source import BootTerms
 from booter.pxe.urls import sheet_path
 
-MAX_USER_CLASSES = 8  # of one request: each is tried against every class
+# A request's user classes are limited, since each is tried against every class of the site file.
+MAX_USER_CLASSES = 8
 
 
 class ResolvedOptions(Struct, frozen=True):
-    options: dict[int, bytes | None] = {}  # None leaves out one that booter would send
+    options: dict[int, bytes | None] = {}  # None leaves out an option that booter would send.
     boot_file: str | None = None
-    is_for_firmware: bool = False  # a class or the node has named the boot file, not its whole network
+    is_for_firmware: bool = False  # A class or the node has named the boot file, and not just its network.
 
 
 NO_OPTIONS = ResolvedOptions()
@@ -64,8 +65,8 @@ class Boot(Struct, frozen=True):
     file: str | None = None
     options: dict[int, bytes] = {}
     warning: str | None = None
-    is_given: bool = False  # the file is the site file's boot_file, and booter does not follow that boot
-    fix: str | None = None  # the part of the warning that says what to do
+    is_given: bool = False  # The file is the site file's boot_file, so booter does not follow that boot.
+    fix: str | None = None  # This is the part of the warning that says what to do.
 
 
 NO_BOOT = Boot()
@@ -145,7 +146,7 @@ def boot_for(
     firmware = boot_client(request, terms)
     if firmware is None or link.tag.purpose != ADMIN:
         return _given_boot(given.boot_file, firmware, site) if given.boot_file else NO_BOOT
-    # Never to iPXE: if that file is its own loader, it would be handed itself for ever.
+    # iPXE is never given that file: if the file is iPXE itself, it would load itself for ever.
     if given.boot_file and given.is_for_firmware and not gets_script(firmware, terms):
         return _given_boot(given.boot_file, firmware, site)
     if terms.keeps_machines and platform is None:
@@ -162,12 +163,13 @@ def boot_for(
         return Boot(warning=f"booter has no loader for architecture {firmware.arch_code} (option 93)")
     missing = None if arch in site.loaders_found else missing_loader_advice(arch)
     warning = missing.message if missing else None
-    if refusal := lacking_kernel(firmware, platform, site):  # its iPXE will be refused
+    # Warn now, since the request from its iPXE will be refused.
+    if refusal := lacking_kernel(firmware, platform, site):
         warning = "; ".join(filter(None, [warning, str(refusal)]))
     # A packaged loader is named even so: once it is installed it is served, with no reload.
     if missing and arch not in PACKAGED:
         return Boot(warning=warning, fix=missing.fix)
-    if firmware.client is BootClient.UEFI_HTTP:  # which ignores an offer without its class
+    if firmware.client is BootClient.UEFI_HTTP:  # This firmware ignores an offer without its vendor class.
         return Boot(f"{site.server.url}/{LOADER_NAMES[arch]}", {Option.VENDOR_CLASS: HTTP_CLASS}, warning)
-    # No option 60 for PXE: with it, EDK2 goes on to ask port 4011, and stalls.
+    # A PXE client gets no option 60, since EDK2 would then go on to ask port 4011, and stall.
     return Boot(LOADER_NAMES[arch], warning=warning)

@@ -1,4 +1,4 @@
-"""The one event that tells what became of a request."""
+"""Makes the one journal event that tells what became of a request."""
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from booter.relay82.suboptions import show_id
 
 _STAGES = {MessageType.OFFER: Stage.OFFERED, MessageType.ACK: Stage.LEASED}
 _KINDS = {MessageType.OFFER: EventKind.OFFER, MessageType.ACK: EventKind.ACK, MessageType.NAK: EventKind.NAK}
-# These are counted apart (RFC 3046 §2.2).
+# Replies that had no room for option 82 are counted apart (RFC 3046 §2.2).
 _KINDS_WITHOUT_82 = {
     MessageType.OFFER: EventKind.OFFER_WITHOUT_82,
     MessageType.ACK: EventKind.ACK_WITHOUT_82,
@@ -46,7 +46,7 @@ def report(
     kind = kinds[decision.reply] if decision.reply else _silent_kind(request, decision)
     trouble = refusal or send_error or decision.clash or (reply.boot if reply else None)
     stage = Stage.REFUSED if is_fault else _STAGES.get(decision.reply) if decision.reply else None
-    mac = nodes.primary_mac(request.mac)  # a bond has one address, and so one timeline
+    mac = nodes.primary_mac(request.mac)  # A bond has one address, and so one timeline.
     return Event(
         kind=kind,
         level=Level.WARNING if is_fault or any(warnings) else Level.INFO,
@@ -88,7 +88,10 @@ def _silent_kind(request: Request, decision: Decision) -> EventKind:
 
 
 def report_malformed(data: bytes, source: str, error: Malformed, site: Site) -> Event:
-    """A request that its relay has damaged is a refusal like any other, for the node and the relay."""
+    """Makes the event for a malformed datagram.
+
+    A request that its relay has damaged counts as a refusal, on the timelines of both the node and the relay.
+    """
     event = dropped(source, Refusal(Reason.MALFORMED, str(error)), sender_of(data))
     if event.mac is None or isinstance(error, Unserved) or not data.startswith(COOKIE, COOKIE_AT):
         return event
@@ -110,7 +113,7 @@ def _shown_boot(reply: Reply | None) -> tuple[str | None, str | None]:
 
 
 def _likely_rack(link: Ip, giaddr: Ip, site: Site) -> Rack | None:
-    """Where the operator will look for a request that was refused before it had a place."""
+    """Guesses the rack of a request that was refused before its link was known, for `explain`."""
     topology, network = site.topology, site.topology.network_at(link)
     return (network and topology.rack_of(network)) or topology.rack_of_relay(giaddr)
 

@@ -1,4 +1,4 @@
-"""Which node a request's machine is, or will become by its port. docs/installing.md has the rules."""
+"""Works out which node a request's machine is, or will become by its port. See docs/installing.md."""
 
 from collections.abc import Sequence
 
@@ -29,10 +29,12 @@ class Candidate(Struct, frozen=True):
 
     node: Node | None
     assigned: Sequence[Assignment]
-    machine: Machine | None = None  # None if that is the one on record.
+    machine: Machine | None = None  # None means that the stored record applies unchanged.
     change: IdentityChange | None = None
     clash: Trouble | None = None  # Why it is not the node of its port.
-    may_replace: Mac | None = None  # That node's machine, unless a ping has shown that this is another.
+    # This is the MAC of the port's node, which the client may be replacing. It is None if a ping has shown
+    # that they are two machines.
+    may_replace: Mac | None = None
 
 
 async def identify(
@@ -108,14 +110,17 @@ async def _return(
     if not (is_on_its_port or is_running_on_it) or link.conflict:
         return None
     if not is_running_on_it and await identities.is_still_there(node.mac):
-        return None  # Of the two, the other one is running on the address.
+        return None  # The machine that took the port is running on the address, so it keeps the node.
     return IdentityChange(lost.identity, node.mac, is_return=True, bars_holder=request.firmware is None)
 
 
 async def _by_pin(
     request: Request, link: ClientLink, inventory: Inventory, identities: Identities
 ) -> IdentityChange | None:
-    """Makes a running system the empty node whose pin it has, as after booter has lost its record."""
+    """Recognises a running system as a node without a machine, because it uses that node's pin.
+
+    This happens after booter has lost the machine's record.
+    """
     nodes = inventory.nodes
     node = nodes.pins.get(request.address) if request.address and request.firmware is None else None
     if node is None or not is_placeholder(node.mac) or nodes.node_of(request.mac) or link.conflict:

@@ -132,7 +132,8 @@ def _unwelcome(
         return Refusal(
             Reason.UNKNOWN_NODE, cause, f'add [nodes.NAME] with mac = "{request.mac}" to the site file'
         )
-    if current and not current.was_acked:  # A new pin moves a node no more than a new lease does.
+    # A node that turns up in another rack is held back, even if it has a new pin there.
+    if current and not current.was_acked:
         return held_back(client.assigned, link, site.topology)
     return None
 

@@ -26,7 +26,10 @@ def current_address(assigned: Sequence[Assignment], link: ClientLink) -> Assignm
 
 
 def address_for(request: Request, assigned: Sequence[Assignment], link: ClientLink) -> Assignment | None:
-    """Returns the node's address here. A former one is given back when it starts over, not at a renewal."""
+    """Returns the node's address on this link.
+
+    A node gets a former address back with a DISCOVER, or if it asks for that very address.
+    """
     for former in former_addresses(assigned, link):
         if asks_for(request, former.ip):
             return former
@@ -68,7 +71,7 @@ def barred_move(assigned: Sequence[Assignment], link: ClientLink, site: Site) ->
 def out_of_range(
     request: Request, assigned: Sequence[Assignment], current: Assignment | None, link: ClientLink
 ) -> Refusal | None:
-    """Refuses a node whose own address has left the site file. That may be a slip, so it earns no NAK."""
+    """Refuses a node whose own address has left the site file. That may be a typo, so it gets no NAK."""
     own = next((own for own in assigned if own.ip == request.address), None)
     if current or own is None or own.state is not AddressState.OUT_OF_RANGE or own.tag != link.tag:
         return None
@@ -91,7 +94,7 @@ def off_link(ip: Ip, assigned: Sequence[Assignment], link: ClientLink) -> Refusa
 def objection(
     request: Request, assigned: Sequence[Assignment], current: Assignment | None, link: ClientLink, site: Site
 ) -> Refusal | None:
-    """Says why a REQUEST for an address on the right link may not try for it, if there is a reason."""
+    """Says why a REQUEST cannot have the address that it names, although that is on the right link."""
     ip = request.address
     if current:
         if current.ip == ip:

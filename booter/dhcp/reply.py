@@ -1,4 +1,4 @@
-"""A decision -> the reply's fields (RFC 2131 table 3), and where it goes (§4.1)."""
+"""Turns a decision into the reply's fields (RFC 2131 table 3) and its destination (§4.1)."""
 
 from collections.abc import Iterable, Mapping
 
@@ -76,17 +76,17 @@ def _of_network(
 
 
 def _as_asked(values: Mapping[int, bytes | None], asked_for: bytes) -> dict[int, bytes]:
-    """What the client asked for comes first, in its order (RFC 2132 §9.8)."""
+    """Puts the options that the client asked for first, in its order (RFC 2132 §9.8)."""
     unasked = [code for code in values if code != Option.CLASSLESS_ROUTES]
     return {code: value for code in (*asked_for, *unasked) if (value := values.get(code)) is not None}
 
 
 def _own_options(request: Request, given: ResolvedOptions, boot: Boot) -> dict[int, bytes | None]:
-    """The site file's, without those that would undo the boot."""
+    """Returns the site file's options for this client, without those that would spoil its boot."""
     own = {code: value for code, value in given.options.items() if code not in boot.options}
-    if boot.file and request.firmware:  # to which this option outranks the header's field
+    if boot.file and request.firmware:  # Firmware would prefer this option to the header's field.
         own.pop(Option.BOOT_FILE, None)
-    elif boot.file:  # a switch looks here
+    elif boot.file:  # A switch that provisions itself reads the option.
         own.setdefault(Option.BOOT_FILE, boot.file.encode())
     return own
 
@@ -106,7 +106,8 @@ def _classless_routes(network: Network, routers: tuple[Ip, ...]) -> bytes:
 
 
 _IP_AND_UDP_HEADERS = 28
-_MIN_DATAGRAM, _MAX_DATAGRAM = 576, 1500  # RFC 2132 §9.10; and firmware cannot join fragments
+# The minimum is from RFC 2132 §9.10. The maximum is one frame, since firmware cannot join fragments.
+_MIN_DATAGRAM, _MAX_DATAGRAM = 576, 1500
 
 
 class Reply(Struct, frozen=True):
@@ -114,7 +115,7 @@ class Reply(Struct, frozen=True):
     to: Ip
     port: int
     boot: Boot
-    left_out: list[int]  # options for which there was no room
+    left_out: list[int]  # These options did not fit.
 
 
 def build_reply(request: Request, decision: Decision, terms: BootTerms) -> Reply | None:
@@ -135,8 +136,10 @@ def build_reply(request: Request, decision: Decision, terms: BootTerms) -> Reply
     if leases:
         essential[Option.LEASE_TIME] = site.leases.seconds.to_bytes(4)
     if network:
-        essential[Option.SUBNET_MASK] = network.subnet.mask.packed  # before routers, RFC 2132 §3.3
-    if network and Option.SUBNET_SELECTION in asked.options:  # or the client drops it, RFC 3011 §2
+        # It must come before the routers (RFC 2132 §3.3).
+        essential[Option.SUBNET_MASK] = network.subnet.mask.packed
+    # Without this echo, the client drops the reply (RFC 3011 §2).
+    if network and Option.SUBNET_SELECTION in asked.options:
         essential[Option.SUBNET_SELECTION] = asked.options[Option.SUBNET_SELECTION]
     essential |= boot.options
     optional = parameters(request, decision, network, given, boot, terms) if network else {}
@@ -155,13 +158,13 @@ def build_reply(request: Request, decision: Decision, terms: BootTerms) -> Reply
         yiaddr=decision.ip if leases else NO_IP,
         siaddr=site.server.address if boot.file else NO_IP,
         giaddr=asked.giaddr,
-        file=boot.file.encode() if boot.file else b"",  # old ROMs read this field, not option 67
+        file=boot.file.encode() if boot.file else b"",  # Old ROMs read this field, and not option 67.
     )
     return Reply(message, *_destination(request, kind, site), boot, left_out)
 
 
 def _echoes(request: Request, site: Site) -> dict[int, bytes]:
-    """RFC 6842 §3, and RFC 3046 §2.2, which wants option 82 last."""
+    """Returns the options to echo: the client id (RFC 6842 §3), and last of all option 82 (RFC 3046 §2.2)."""
     asked = request.message.options
     echoes = {}
     if (client_id := asked.get(Option.CLIENT_ID)) is not None:
@@ -174,14 +177,15 @@ def _echoes(request: Request, site: Site) -> dict[int, bytes]:
 def _fit(
     request: Request, essential: dict[int, bytes], optional: dict[int, bytes], site: Site
 ) -> tuple[dict[int, bytes], list[int]]:
-    """The options that fit the client's size limit, and the codes left out."""
+    """Returns the options that fit the client's size limit, and the codes of those that do not."""
     stated = request.message.options.get(Option.MAX_SIZE)
     limit = min(max(int.from_bytes(stated[:2]), _MIN_DATAGRAM), _MAX_DATAGRAM) if stated else _MIN_DATAGRAM
     room = limit - _IP_AND_UDP_HEADERS - FIXED_SIZE
     candidates, left_out = optional | _echoes(request, site), []
     if size_at_most(essential) + size_at_most(candidates) > room:
         room -= sum(map(option_size, essential.values()))
-        # Without the first the relay drops the reply, without the second the client may.
+        # The echoes get room first. Without option 82 the relay drops the reply, and without the client id
+        # the client may.
         for code in dict.fromkeys((Option.RELAY_INFO, Option.CLIENT_ID, Option.ROUTERS, *optional)):
             if code in candidates:
                 if (size := option_size(candidates[code])) <= room:
@@ -190,7 +194,8 @@ def _fit(
                     left_out.append(code)
                     del candidates[code]
     if Option.CLASSLESS_ROUTES in candidates:
-        candidates.pop(Option.ROUTERS, None)  # RFC 3442
+        # A client that gets classless routes ignores the routers (RFC 3442).
+        candidates.pop(Option.ROUTERS, None)
     return essential | candidates, left_out
 
 
@@ -200,9 +205,8 @@ def _destination(request: Request, kind: MessageType, site: Site) -> tuple[Ip, i
     is_standard = site.server.dhcp_port == SERVER_PORT
     if asked.giaddr and site.relay.reply_to is ReplyTo.SOURCE:
         return Ip.parse(source), source_port
-    if (
-        asked.giaddr and request.kind is not RequestKind.INFORM
-    ):  # that goes straight to ciaddr, RFC 2131 §4.3.5
+    # The answer to an INFORM goes straight to ciaddr (RFC 2131 §4.3.5).
+    if asked.giaddr and request.kind is not RequestKind.INFORM:
         wants_source_port = request.relay_info and request.relay_info.wants_source_port  # RFC 8357 §5.1
         return asked.giaddr, SERVER_PORT if is_standard and not wants_source_port else source_port
     port = CLIENT_PORT if is_standard else source_port

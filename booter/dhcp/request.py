@@ -1,4 +1,4 @@
-"""A client's message, with its options typed once."""
+"""Reads a client's message into a Request, so that each option is parsed only once."""
 
 from enum import StrEnum
 
@@ -44,12 +44,12 @@ class Request(Struct, frozen=True):
     arrival: Arrival
     kind: RequestKind
     mac: Mac
-    address: Ip | None  # the one that it asks for, renews, declines or releases
+    address: Ip | None  # This is the address that it asks for, renews, declines or releases.
     server_id: Ip | None
     evidence: RelayEvidence
     firmware: Firmware | None
-    our_alias: Ip | None  # the server id that the relay has us use in place of our own
-    is_probe: bool  # a DISCOVER from `booter probe`, which must change nothing
+    our_alias: Ip | None  # The relay has told us to use this server id in place of our own.
+    is_probe: bool  # It is a DISCOVER from `booter probe`, which must change nothing.
 
     @property
     def relay_info(self) -> RelayInfo | None:
@@ -62,7 +62,7 @@ class Request(Struct, frozen=True):
 
     @property
     def own_name(self) -> str | None:
-        """What the client calls itself. Some count a final NUL (RFC 2132 §2)."""
+        """Returns what the client calls itself, without the final NUL that some send (RFC 2132 §2)."""
         name = self.message.options.get(Option.HOSTNAME)
         return (name and name.rstrip(b"\0").decode(errors="replace")) or None
 
@@ -88,7 +88,8 @@ def read_request(message: Message, arrival: Arrival) -> Request:
     requested = _address_option(options, Option.REQUESTED_ADDRESS)
     server_id = _address_option(options, Option.SERVER_ID)
     info = parse_relay_info(options[Option.RELAY_INFO]) if Option.RELAY_INFO in options else None
-    vouched = info if info and message.giaddr else _NO_RELAY_INFO  # else the client may have written it
+    # Without a relay's address, the client itself may have written option 82.
+    vouched = info if info and message.giaddr else _NO_RELAY_INFO
     is_unicast = vouched.was_unicast if message.giaddr else not arrival.is_broadcast
     kind = _read_kind(message, server_id, is_unicast)
     address = (message.ciaddr or None) if kind in _BY_CIADDR else requested

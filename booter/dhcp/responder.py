@@ -44,7 +44,8 @@ class Responder:
         decision = await decide(request, self._inventory)
         refusal = decision.refusal
         if request.is_probe and refusal and refusal.reason is not Reason.UNTRUSTED_RELAY:
-            decision = replace(decision, reply=MessageType.NAK)  # That tells it why, and silence would not.
+            # A NAK carries the reason to the probe, which silence would not.
+            decision = replace(decision, reply=MessageType.NAK)
         if reply := build_reply(request, decision, self._inventory.boots.terms):
             self._server_ids.remember(request)
         return decision, reply

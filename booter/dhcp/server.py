@@ -1,4 +1,4 @@
-"""The DHCP listener: decode, decide, send, and one event to the journal."""
+"""Listens for DHCP. It decodes, decides and answers each request, and gives the journal one event."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from booter.sockets import Arrival, UdpListener
 
 MAX_WAITING_REQUESTS = 10_000
 STOP_GRACE_SECONDS = 2.0
-REQUESTS_PER_TURN = 32  # between two reads of the socket
+REQUESTS_PER_TURN = 32  # The socket is read again after this many.
 
 _BEHIND = Refusal(
     Reason.OVERLOADED, "requests come faster than this host can answer them", "look for a flood or a loop"
@@ -30,7 +30,7 @@ _BEHIND = Refusal(
 
 
 class DhcpServer:
-    """A worker answers one request after another. While it waits for the inventory, the next takes over."""
+    """Answers requests in a worker task. While that waits for the inventory, a new worker takes over."""
 
     def __init__(self, sock: socket.socket, inventory: Inventory, journal: Journal) -> None:
         self._responder = Responder(inventory)
@@ -46,7 +46,7 @@ class DhcpServer:
         self._listener = UdpListener(sock, self._receive)
 
     async def close(self) -> None:
-        """Requests that wait for a commit still get their ACK."""
+        """Stops listening. Requests that are waiting for a commit still get their ACK."""
         self._listener.stop_reading()
         self._left_this_turn = 0
         if self._next_worker:
@@ -76,7 +76,7 @@ class DhcpServer:
             self._waiting[worker] = datagram.arrival
             try:
                 await self._answer(request, datagram.at)
-            except Exception:  # no packet stops the daemon
+            except Exception:  # No packet may stop the daemon.
                 logging.exception("a request was not answered")
             finally:
                 self._waiting.pop(worker, None)
@@ -92,7 +92,10 @@ class DhcpServer:
         return request
 
     def _drop_oldest(self) -> None:
-        """Not the newest, which may be from a known node that has nothing to wait for."""
+        """Gives up on the request that has waited longest.
+
+        The newest is kept, since it may be from a known node that has nothing to wait for.
+        """
         task, arrival = self._waiting.popitem(last=False)
         if task.cancel():
             cause = f"{MAX_WAITING_REQUESTS} requests are waiting for the inventory"
@@ -101,7 +104,9 @@ class DhcpServer:
 
     async def _answer(self, request: Request, read_at: float) -> None:
         decision, reply = await self._responder.answer(request)
-        if not self._answered:  # before the reply, so that it is ahead of whatever its client does next
+        # This is scheduled before the reply leaves, so that the journal has the event before the client's
+        # next step.
+        if not self._answered:
             self._loop.call_soon(self._record)
         send_error = self._send(reply, request.arrival) if reply else None
         if send_error:
@@ -114,7 +119,10 @@ class DhcpServer:
         self._answered.append((request, decision, reply, send_error))
 
     def _record(self) -> None:
-        """A turn's replies all leave first. Like work done together is faster, too."""
+        """Records the events of all requests that were answered in this turn of the loop.
+
+        Doing that in one batch is faster, and holds up no reply.
+        """
         answered, self._answered = self._answered, []
         for request, decision, reply, send_error in answered:
             if decision.replacement:

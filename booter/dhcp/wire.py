@@ -15,13 +15,13 @@ BROADCAST_FLAG = 0x8000  # RFC 2131 §2
 COOKIE, COOKIE_AT = bytes([99, 130, 83, 99]), 236  # RFC 2131 §3
 MIN_MESSAGE = 300  # RFC 1542 §2.1; some relays drop a shorter reply
 
-_HEADER = struct.Struct("!BBBxI2xHIIII16s64s128s4s")  # hops and secs are skipped, and sent as 0
+_HEADER = struct.Struct("!BBBxI2xHIIII16s64s128s4s")  # The fields hops and secs are skipped, and sent as 0.
 _ETHERNET, _MAC_LENGTH = 1, 6
 _GIADDR_AT, _CHADDR_AT = 24, 28
 _PAD, _END = 0, 255
 _MAX_VALUE = 255
 
-FIXED_SIZE = _HEADER.size + 1  # all but the options: the header and the end byte
+FIXED_SIZE = _HEADER.size + 1  # This counts the header and the end byte.
 
 
 class Op(IntEnum):
@@ -40,7 +40,7 @@ class MessageType(IntEnum):  # RFC 2132 §9.6
     INFORM = 8
 
 
-class Option:  # no enum, whose members are slow to look up: a packet takes some forty
+class Option:  # This is no enum, since a packet takes some forty look-ups and an enum's are slow.
     SUBNET_MASK = 1  # RFC 2132 §3.3
     ROUTERS = 3  # RFC 2132 §3.5
     RESOLVERS = 6  # RFC 2132 §3.8
@@ -75,7 +75,7 @@ class Message(Struct, frozen=True, kw_only=True):
     op: int
     xid: int
     chaddr: bytes
-    options: dict[int, bytes]  # in the order of the wire
+    options: dict[int, bytes]  # They are in the same order as on the wire.
     flags: int = 0
     ciaddr: Ip = NO_IP
     yiaddr: Ip = NO_IP
@@ -97,7 +97,7 @@ def decode(data: bytes) -> Message:
         raise Malformed(f"hardware type {htype} with a {hlen}-byte address; booter serves Ethernet only")
     options: dict[int, bytes] = {}
     _read_options(data, _HEADER.size, options)
-    if overload := options.get(Option.OVERLOAD):  # file before sname, RFC 2131 §4.1
+    if overload := options.get(Option.OVERLOAD):  # The field file is read before sname (RFC 2131 §4.1).
         if overload[0] & 1:
             _read_options(file, 0, options)
             file = b""
@@ -118,24 +118,24 @@ def decode(data: bytes) -> Message:
 
 
 def client_of(data: bytes) -> bytes:
-    """What tells one client's datagrams from another's, before they are decoded."""
+    """Returns the bytes that tell one client's datagrams from another's, without decoding them."""
     return data[_CHADDR_AT : _CHADDR_AT + _MAC_LENGTH]
 
 
 def looks_like_request(data: bytes) -> bool:
-    """A guess that needs no decoding: the same bytes may stand inside another option."""
+    """Guesses without decoding whether this is a REQUEST. The same bytes may occur in another option."""
     return data.find(_REQUEST_OPTION, _HEADER.size) >= 0
 
 
 def sender_of(data: bytes) -> Mac | None:
-    """The MAC in a request's header, whatever else is wrong with it."""
+    """Returns the MAC in a request's header, even if the rest is malformed."""
     chaddr = client_of(data)
     is_request = len(chaddr) == _MAC_LENGTH and data[0] == Op.REQUEST
     return Mac(chaddr.hex(":")) if is_request and any(chaddr) else None
 
 
 def relay_of(data: bytes) -> Ip:
-    """Likewise its giaddr."""
+    """Returns the giaddr in a request's header, even if the rest is malformed."""
     return Ip.from_bytes(data[_GIADDR_AT:_CHADDR_AT])
 
 
@@ -181,11 +181,11 @@ def encode(message: Message) -> bytes:
 
 
 def size_at_most(options: dict[int, bytes]) -> int:
-    """No less than the sum of their `option_size`s, and quicker to tell."""
+    """Returns an upper bound of the options' size, which is quicker than adding up `option_size`."""
     size = sum(map(len, options.values()))
     return size + 2 * (len(options) + size // _MAX_VALUE)
 
 
 def option_size(value: bytes) -> int:
-    """The bytes that `encode` spends on an option."""
+    """Returns how many bytes `encode` needs for an option."""
     return len(value) + 2 * (-(-len(value) // _MAX_VALUE) or 1)

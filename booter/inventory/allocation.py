@@ -1,4 +1,4 @@
-"""allocate and bind, and what else is asked about every purpose's addresses. See docs/networks.md."""
+"""Allocates and binds addresses on networks of every purpose. See docs/networks.md."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -141,7 +141,8 @@ def _placement(assignments: Assignments, mac: Mac, where: Mac | Rack) -> Placeme
     if isinstance(where, Rack):
         placement = Placement(where, now.host if now and now.rack_key == where.key else None)
     elif assignments.boot_row(where) and (of_host := assignments.placement_of(where)) and not of_host.host:
-        # For a machine, another only names the rack. As its guest it would lose its layout and its VLANs.
+        # If the NIC belongs to a machine, the host that is named only tells its rack. Making it that host's
+        # guest would cost it its layout and its VLANs.
         is_machine = not (now and now.host) and (assignments.boot_row(mac) or assignments.nodes.node_of(mac))
         placement = Placement(of_host.rack, None if is_machine else where)
     else:

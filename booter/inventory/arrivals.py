@@ -1,4 +1,4 @@
-"""What an ACK on an admin network teaches about its machine. No I/O."""
+"""Works out how an ACK on an admin network changes its machine's record. It does no I/O."""
 
 from collections.abc import Sequence
 
@@ -96,7 +96,11 @@ def _taken_for(machine: Machine, other: Machine) -> str:
 
 
 def _located(machine: Machine, sighting: Sighting) -> Machine:
-    """A renewal passes no relay, and both switches of a pair may relay one request, so little is a move."""
+    """Returns the machine with its new location, if it has moved to another rack or port.
+
+    A renewal passes no relay, and both switches of a pair may relay one request. So neither a missing port
+    nor another switch counts as a move.
+    """
     old, new = machine.location, sighting.location
     is_same_port = old is not None and old.rack == new.rack and new.port in (None, old.port)
     return machine if is_same_port else replace(machine, location=new)

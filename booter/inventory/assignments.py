@@ -129,7 +129,9 @@ class PlannedAssignments(Assignments):
 
 
 def _place_rank(row: AddressRecord) -> tuple[int, float]:
-    """A node is on its lease until it takes up its pin, but not on a former pin that it never took.
+    """Ranks a row as evidence of where its node is.
+
+    A node is on its lease until it takes up its pin. It is never on a former pin that it did not take up.
 
     Of two addresses that it has been ACKed, it is on the later.
     """

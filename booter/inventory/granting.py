@@ -206,5 +206,6 @@ class Granting:
             ledger.touch(renewed)  # A full disk turns no known node away.
 
     def _granted(self, row: AddressRecord, now: float) -> AddressRecord:
-        at = now if row.kind in BY_DHCP else row.at  # That of the others orders a NIC's addresses.
+        # Only a lease or a pin gets a new time, since the times of other rows order a NIC's addresses.
+        at = now if row.kind in BY_DHCP else row.at
         return replace(row, at=at, expires=max(row.expires, now + self._assignments().site.leases.seconds))

@@ -63,7 +63,7 @@ class LocalIdentities:
         held_by = nodes.identity_of(node.mac) if node else None
         if node is None or held_by is None:
             plan.succeed(change.holder, identity)
-        elif held_by.is_imported and node.mac == mac:  # Its port bears the imported name out.
+        elif held_by.is_imported and node.mac == mac:  # The machine's port confirms its imported name.
             plan.rename(mac, identity)
         elif nodes.is_only_imported(node) and assignments.boot_row(mac) and not change.is_return:
             # This is no replacement but a known machine, so the imported one keeps its address.
@@ -200,7 +200,8 @@ class LocalIdentities:
             is_another_name = other.hostname != (node.hostname if node else self._machines.get(old).hostname)
             is_heir_in_site_file = node is None and nodes.is_declared(new)
             return is_another_name and not is_heir_in_site_file and assignments.boot_row(new) is not None
-        # A new mainboard above the old disks has booted from them, and taken a lease of its own.
+        # A replacement mainboard may already have booted from the old disks and taken a lease. That puts it
+        # in service, so these reasons do not show that it is another server.
         may_be_the_part = machine.service in (
             None,
             ServiceReason.LEASE,

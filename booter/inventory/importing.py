@@ -33,7 +33,7 @@ class ImportedLeases:
         self._labels: dict[str, tuple[str, str]] = {}  # A network's rows share these texts.
 
     def take(self, entry: Entry, ip: Ip, network: Network) -> str | None:
-        """Returns the conflict, if it has one."""
+        """Adds an entry's address to the import. Returns the conflict that prevents that, if there is one."""
         if entry.mac in NO_NICS or is_placeholder(entry.mac):
             return f"no NIC has the address {entry.mac}"
         mac, row = self._nodes.primary_mac(entry.mac), self._ledger.rows.get(ip)
@@ -147,7 +147,10 @@ class ImportedNames:
                 self._first[key] = entry
 
     def take(self, entry: Entry) -> str | None:
-        """Returns the conflict, if it has one. A client's own choice never has."""
+        """Adds an entry's name to the import, or returns its conflict.
+
+        A name that the client chose itself never causes a conflict.
+        """
         try:
             name = dns_name(entry.hostname)
         except ValueError as error:

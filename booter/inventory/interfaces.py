@@ -24,7 +24,7 @@ from booter.turns import in_batches
 
 
 class Interfaces:
-    """One placed node, as the rows stand."""
+    """Compares the addresses that a node has with those that its interfaces declare."""
 
     def __init__(
         self, assignments: Assignments, mac: Mac, placement: Placement, *, has_moved: bool = False
@@ -95,7 +95,7 @@ class Interfaces:
         return self._is_here(row) and not is_surplus and not self._is_members(row)
 
     def _is_members(self, row: AddressRecord) -> bool:
-        """Whether a row is a lease from before its NIC was bonded with the node's own."""
+        """Whether a row is a lease that a NIC took before it was bonded with the node's main NIC."""
         return (
             row.kind in BY_DHCP
             and row.mac is not None
@@ -107,7 +107,10 @@ class Interfaces:
         return self._assignments.tag_of(row).rack_key in (None, self.placement.rack_key)
 
     def _match(self) -> set[int]:
-        """Fills `missing`. Returns the addresses that a declared network uses."""
+        """Matches the node's addresses to its declared networks, and returns those that they use.
+
+        If a network has too few addresses, this adds a request for the rest to `self.missing`.
+        """
         held: defaultdict[tuple[str, int], list[AddressRecord]] = defaultdict(list)
         for row in self._rows:
             if (address := self._assignments.address(row)) and self._is_here(row):
@@ -168,7 +171,7 @@ class InterfaceReconciler:
         return Plan(plan.result, owned, picked=plan.picked)
 
     async def complete_without_waiting(self, mac: Mac) -> None:
-        """Does the same for a known node. If that may take a ping, it goes on in the background."""
+        """Gives a known node the addresses that it lacks, in the background if that may take a ping."""
         node = _interfaces(assignments := self._assignments(), mac)
         if not (self._pings.is_on and node and (node.missing or _waiting(assignments, mac))):
             await self.complete(mac)
@@ -198,7 +201,7 @@ class InterfaceReconciler:
         await carry_out(self._assignments, mac, plan)
 
     async def complete_all(self) -> list[str]:
-        """Returns warnings."""
+        """Gives every node the declared addresses that it lacks, and returns the warnings."""
         assignments, warnings = self._assignments(), list[str]()
         site, nodes, ledger = assignments.site, assignments.nodes, assignments.ledger
         macs = {mac for mac, nic in ledger.nics.items() if nic.deferred or nodes.node_of(mac)}

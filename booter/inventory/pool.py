@@ -269,7 +269,10 @@ class AddressPools:
         ]
 
     def has_room(self, wanted: Mapping[AddressRequest, int], rack: Rack | None) -> bool:
-        """`wanted` has the number for each kind of address. One with two tags counts for only one."""
+        """Whether enough addresses are free. `wanted` has the number for each set of tags.
+
+        An address with two tags counts for only one of them.
+        """
         left: dict[AddressPool, int] = {}
         for want, missing in wanted.items():
             for pool in self.matching(want, rack):

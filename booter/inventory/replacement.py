@@ -16,7 +16,7 @@ MAX_SIBLING_NICS = 15
 
 
 class ReplacementPlan:
-    """It starts as no change at all. `primary` is the NIC that will hold the node's lease."""
+    """Collects the changes of one replacement. `primary` is the NIC that will hold the node's lease."""
 
     def __init__(self, assignments: Assignments, machines: StoredMachines, new: Mac) -> None:
         self.rows: list[AddressRecord] = []
@@ -123,7 +123,7 @@ class ReplacementPlan:
         return self._edited.get(mac) or self._machines.stored(mac)
 
     def _take_name(self, hostname: str, node: Node | None) -> None:
-        # It is written even if it is blank, so that two first comers wait for each other.
+        # It is written even if it is blank, so that two machines that claim one node at once conflict.
         self._others.append(Awaited(node_key(hostname)))
         for former in self._machines.formerly(node) if node else []:
             if former.mac != self._new and former.mac not in self._edited:

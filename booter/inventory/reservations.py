@@ -27,7 +27,7 @@ def pin_changes(assignments: Assignments, now: float) -> Iterator[list[AddressRe
             for row in held
             if not (pin and row.ip == pin.ip) and (changed := _beside(pin, row, held, nodes, now))
         ]
-        # What gives up being the MAC's one DHCP address in a subnet goes before what becomes it.
+        # A MAC has one DHCP address in a subnet, so the row that gives it up must be written first.
         change.sort(key=lambda row: row.kind is AddressKind.LEASE)
         if change or pin:
             yield [*change, pin] if pin else change

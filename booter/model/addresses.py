@@ -27,7 +27,7 @@ _IPV6_ALL_ONES = (1 << 128) - 1
 
 def parse_mac(text: str) -> Mac:
     """Reads any common spelling: colons, hyphens, spaces, Cisco's dots or bare hex."""
-    if is_plain_mac(text):  # netaddr would take seconds over a large site file
+    if is_plain_mac(text):  # This shortcut matters, since netaddr would take seconds over a large site file.
         return Mac(text)
     spelling = ":".join(text.split())
     # netaddr pads eleven bare digits with a zero, which would turn a typo into another NIC.
@@ -59,7 +59,8 @@ class Ip(int):
 
     @classmethod
     def parse(cls, text: str) -> "Ip":
-        with suppress(OSError, ValueError):  # as strict about IPv4 as ipaddress is, and ten times as fast
+        # This is as strict about IPv4 as ipaddress is, and ten times as fast.
+        with suppress(OSError, ValueError):
             return cls.from_bytes(socket.inet_pton(socket.AF_INET, text))
         try:
             address = ipaddress.ip_address(text.strip())

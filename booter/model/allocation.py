@@ -9,7 +9,7 @@ from booter.model.nic_tag import NicTag
 from booter.model.refusal import Reason, Refusal
 from booter.model.topology import Topology
 
-MAX_COUNT = 1024  # addresses in one call
+MAX_COUNT = 1024  # One call may ask for this many addresses.
 MAX_PER_NIC = 4096
 MAX_KEY_LENGTH = 128
 
@@ -30,7 +30,7 @@ class AddressRequest(Struct, frozen=True):
 class Placement(Struct, frozen=True):
     """The rack that a NIC is in, and the host that it is on."""
 
-    rack: Rack | None  # None on the site-wide networks
+    rack: Rack | None  # It is None on the site-wide networks.
     host: Mac | None = None
 
     @property
@@ -50,7 +50,7 @@ class Allocation(Struct, frozen=True):
     """The addresses that a NIC was given."""
 
     mac: Mac
-    placement: Placement | None  # None while it is deferred
+    placement: Placement | None  # It is None while the allocation is deferred.
     addresses: tuple[Address, ...]
 
 
@@ -59,7 +59,7 @@ class InterfaceAddress(Struct, frozen=True):
 
     interface: str
     address: Address
-    vlan_id: int  # 0 is untagged
+    vlan_id: int  # 0 means untagged.
     default_route: bool = False
 
 
@@ -69,9 +69,9 @@ class HostNetwork(Struct, frozen=True):
     mac: Mac
     rack: Rack | None
     interfaces: Layout
-    addresses: tuple[InterfaceAddress, ...]  # on each network, the main one first
+    addresses: tuple[InterfaceAddress, ...]  # On each network, the main address comes first.
     topology: Topology
-    uuid: str | None = None  # if NAPI has one for it
+    uuid: str | None = None  # It is set if NAPI has one for the node.
 
 
 def no_such_network(want: AddressRequest, placement: Placement) -> Refusal:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from booter.model.addresses import Mac
 from booter.model.rules import Expression
 
-MAX_OPTION = 255  # many clients cannot join the parts of a longer one (RFC 3396)
-MAX_BOOT_FILE = 127  # the header's field, less a NUL
+MAX_OPTION = 255  # Many clients cannot join the parts of a longer option (RFC 3396).
+MAX_BOOT_FILE = 127  # This is the size of the header's field, less the final NUL.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ def layered(*layers: CustomOptions | None) -> CustomOptions | None:
 class ClientClass:
     """One of [[classes]]: which clients it matches, and what they are given."""
 
-    place: str  # in the site file, such as classes[0]
+    place: str  # This says where it is in the site file, such as classes[0].
     vendor_class: Expression | None
     user_class: Expression | None
     mac: Expression | None

@@ -23,11 +23,11 @@ class Segmentation(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Fuel:
     provider: Provider
-    roles: Mapping[str, str]  # by purpose, as the bridges are
+    roles: Mapping[str, str]  # The key is a purpose, as it is for the bridges.
     bridges: Mapping[str, str]
-    purposes: tuple[str, ...] | None  # those that Neutron is given
+    purposes: tuple[str, ...] | None  # Neutron is given the networks of these purposes.
     mechanisms: tuple[str, ...]
-    type_drivers: tuple[str, ...]  # beside those that the networks need
+    type_drivers: tuple[str, ...]  # These are added to the drivers that the networks need.
     segmentation_type: Segmentation
     tenant_vlans: tuple[int, int]
     l2_population: bool

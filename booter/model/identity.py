@@ -28,7 +28,8 @@ class LostIdentity(Struct, frozen=True, gc=False):
 class IdentityChange(Struct, frozen=True):
     """The node that a client becomes if its request is ACKed."""
 
-    identity: NodeIdentity | None  # With None it only stops being the node that it is.
+    # None means that the client gives up its current node and does not become another.
+    identity: NodeIdentity | None
     holder: Mac | None = None  # The NIC that was that node when this was decided.
     is_return: bool = False  # The client takes back what it has lost to `holder`.
     bars_holder: bool = False  # Both are running, so `holder` may not take the port again.

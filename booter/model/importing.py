@@ -9,7 +9,7 @@ from booter.model.addresses import Mac
 from booter.model.text import choices
 
 MAX_ENTRIES = 200_000
-MAX_NAME_LENGTH = 300  # more than any valid name has
+MAX_NAME_LENGTH = 300  # No valid name is this long.
 
 
 class Entry(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):

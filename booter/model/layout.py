@@ -8,7 +8,7 @@ from booter.model.nic_tag import ADMIN
 
 # Fuel's name for the tenants' networks, which pass through a host without giving it an address.
 TENANT_TRUNK = "private"
-MAX_NAME = 15  # Linux's limit for an interface
+MAX_NAME = 15  # This is Linux's limit for an interface's name.
 
 
 class BondMode(StrEnum):
@@ -26,10 +26,10 @@ class CarriedNetwork:
     """One purpose on one interface."""
 
     purpose: str
-    count: int = 1  # addresses of each family, of which a lease is one
-    family: int | None = None  # None takes each that the rack has
+    count: int = 1  # It has this many addresses of each family, counting its lease.
+    family: int | None = None  # None means every family that the rack has.
     tag: str | None = None
-    vlan_id: int | None = None  # in place of the network's; 0 is untagged
+    vlan_id: int | None = None  # It overrides the network's VLAN, and 0 means untagged.
     default_route: bool = False
 
 
@@ -39,7 +39,7 @@ class Interface:
 
     name: str
     mac: Mac | None = None
-    members: tuple[str, ...] = ()  # of a bond
+    members: tuple[str, ...] = ()  # Only a bond has members.
     mode: BondMode = BondMode.ACTIVE_BACKUP  # This is the one mode that needs nothing of the switch.
     mtu: int | None = None
     carries: tuple[CarriedNetwork, ...] = ()

@@ -17,7 +17,7 @@ class ClientLink(Struct, frozen=True):
     """The network segment that a client is on, and how booter found that out."""
 
     networks: tuple[Network, ...]  # These work on the client's link. The best comes first.
-    rack: Rack | None  # None on a site-wide network
+    rack: Rack | None  # It is None on a site-wide network.
     found_by: str
     conflict: Refusal | None = None  # If set, only a node that already has an address here is served.
     rule: Rule | None = None
@@ -63,10 +63,10 @@ class Assignment(Struct, frozen=True):
     ip: Ip
     tag: NicTag
     state: AddressState
-    is_releasable: bool = True  # false when a server or a zone owns the NIC in NAPI
+    is_releasable: bool = True  # This is false when a server or a zone owns the NIC in NAPI.
     origin: AddressSource = AddressSource.DHCP
     was_acked: bool = True
-    expires: float = 0.0  # the end of its lease in Unix time, if booter keeps that
+    expires: float = 0.0  # This is the end of its lease in Unix time, if booter keeps that.
 
     @property
     def is_booted_on(self) -> bool:

@@ -17,7 +17,9 @@ from booter.model.platform import LOCAL_PLATFORM, USUAL_CPU, Platform
 MAX_STARTS = 3
 DEFAULT_ORDER_SECONDS = 24 * 3600
 RETRY_SECONDS = 120.0  # How long a --once order outlasts its script, if booter cannot see the boot end.
-BOOT_SECONDS = 1800.0  # How long after its script a lease is put down to the platform that was booted.
+# For this long after a script, a running system is taken for the platform that was booted, and not for the
+# disk.
+BOOT_SECONDS = 1800.0
 
 
 class State(StrEnum):
@@ -67,7 +69,7 @@ class InstallOrder(Struct, frozen=True, omit_defaults=True, gc=False):
     expires: float
     reinstall: bool = False
     once: bool = False  # It allows one start in place of three.
-    starts: int = 0  # Of this platform.
+    starts: int = 0  # This counts the starts of this platform only.
     is_chained: bool = False  # An earlier installer has finished, and its `then` has led to this one.
 
     @property
@@ -83,7 +85,8 @@ class Install(Struct, frozen=True, omit_defaults=True, gc=False):
     """The last install that a machine finished."""
 
     platform: str
-    then: str  # As the platform had it, so that no edit of the site file sends the machine back.
+    # It is copied from the platform, so that no later edit of the site file sends the machine back.
+    then: str
     at: float = 0.0
 
 
@@ -179,7 +182,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         """The name of the platform that it last installed."""
         return self.install.platform if self.install else None
 
-    # What time, the site file and the network do to it.
+    # These transitions follow from time, the site file and the network.
 
     def with_id(self) -> "Machine":
         return self if self.id else replace(self, id=f"{getrandbits(64):016x}")
@@ -209,7 +212,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         return replace(machine, cpu=cpu, uuid=uuid or self.uuid)
 
     def heard_from_system(self, standing_platform: str | None, now: float) -> "Machine":
-        """Notes that a running system asked for its lease, which is the one on its disk unless we booted it.
+        """Notes that a running system asked for its lease. That is the disk's, unless booter just booted it.
 
         `standing_platform` is what the machine would boot from the network now.
         """
@@ -338,7 +341,8 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
     def revoked(self) -> "Machine":
         """Ends an install order that was read from older state: the install may have been done since."""
         if self.id is None and (self.boot_order or self.running):
-            # An old record has its install order as a boot order, which `upgraded` then leaves out.
+            # A record from an older release stores its install order as a boot order. Marking it makes
+            # `upgraded` leave that order out.
             return replace(self, is_spared=True)
         return self._order_ended(OrderEnd.REVOKED)
 
@@ -351,7 +355,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
             return replace(machine.cancelled(), failure=other.revoked().failure)
         return machine
 
-    # What the operator does to it.
+    # These transitions are the operator's.
 
     def ordered(self, order: InstallOrder) -> "Machine":
         """Gives it an install order. A standing boot order goes, since the installer would never come."""
@@ -371,7 +375,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         return self._order_ended(OrderEnd.CANCELLED)
 
     def spared(self) -> "Machine":
-        """Takes its install order back, and keeps its rack's from it."""
+        """Takes its install order back, and excludes it from its rack's order."""
         return replace(self.cancelled(), is_spared=True)
 
     def cleared(self) -> "Machine":
@@ -407,7 +411,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
         return order if order and order.platform == LOCAL_PLATFORM and not order.once else None
 
     def _order_ended(self, end: OrderEnd) -> "Machine":
-        """Drops its install order, which counts as a failure unless the machine is plainly as it was."""
+        """Drops its install order. That counts as a failed install, unless the machine is as it was."""
         if (order := self.install_order) is None:
             return self
         is_as_it_was = not order.has_begun and (end is OrderEnd.CANCELLED or not self.is_untouched)

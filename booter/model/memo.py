@@ -9,7 +9,7 @@ from booter.model.site import Site
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MAX_RESULTS = 8192  # of each function: a few for each rack of a large site
+MAX_RESULTS = 8192  # Each function keeps this many results, which is a few for each rack of a large site.
 
 
 def per_site(function: Callable[Concatenate[Site, P], T]) -> Callable[Concatenate[Site, P], T]:

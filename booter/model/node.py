@@ -21,8 +21,8 @@ def is_placeholder(mac: str) -> bool:
 class Port(NamedTuple):
     """A switch port, as a relay names it."""
 
-    switch: str  # as `switch_key` spells it; or a relay's address, or "rack KEY"
-    circuit_id: str  # as `show_id` spells it, in lower case
+    switch: str  # This is a name as `switch_key` spells it, a relay's address, or "rack KEY".
+    circuit_id: str  # It is spelled as by `show_id`, in lower case.
 
     def __str__(self) -> str:
         return f"{self.switch}: {self.circuit_id}"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from booter.model.refusal import Reason, Refusal
 
-LOCAL_PLATFORM = "local"  # boots from the node's own disk
+LOCAL_PLATFORM = "local"  # This platform boots the node's own disk.
 
-USUAL_CPU = "x86-64"  # under BIOS and UEFI
+USUAL_CPU = "x86-64"  # It is the same under BIOS and UEFI.
 CPUS = (USUAL_CPU, "arm64", "ia32")
 
 Vars = Mapping[str, object]
@@ -23,7 +23,7 @@ _INSTALLER_ARGS = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
-    image: str  # a path under root, or a URL
+    image: str  # This is a path under root, or a URL.
     initrd: tuple[str, ...]
     args: str
 
@@ -33,10 +33,10 @@ class Platform:
     """Something to boot. It has kernels, or a script, or a URL to chain to."""
 
     name: str
-    kernels: Mapping[str, Kernel]  # by CPU
+    kernels: Mapping[str, Kernel]  # The key is the CPU.
     script: Path | None
     chain: str | None
-    files: Mapping[str, Path]  # templates, by the name that nodes fetch
+    files: Mapping[str, Path]  # These are templates, by the name under which nodes fetch them.
     then: str | None  # What a machine boots once it has called its done URL from this platform.
     vars: Vars
     is_installer: bool | None = None  # None if neither the site file nor its arguments say.

@@ -21,7 +21,7 @@ _HOSTNAME = re.compile(r"(?=.{1,253}$)[a-z0-9][\w-]{0,62}(\.[a-z0-9][\w-]{0,62})
 _OPTIONS = re2.Options()
 _OPTIONS.case_sensitive = False
 _OPTIONS.log_errors = False
-_OPTIONS.encoding = re2.Options.Encoding.LATIN1  # ids are ASCII, and this makes "." one instruction
+_OPTIONS.encoding = re2.Options.Encoding.LATIN1  # Ids are ASCII, and this makes "." one instruction.
 _OPTIONS.max_mem = 16 << 20
 
 
@@ -69,10 +69,10 @@ class Expression:
 class Rule:
     """One of [[rules]]."""
 
-    place: str  # in the site file, such as rules[0]
-    expressions: Mapping[str, Expression]  # by key; all must match
-    rack: str | None  # None takes it from an expression's group, if one is named so
-    hostname: str | None = None  # with {group} fields
+    place: str  # This says where it is in the site file, such as rules[0].
+    expressions: Mapping[str, Expression]  # All of them must match. The key names the id.
+    rack: str | None  # With None, the rack comes from an expression's group named "rack", if there is one.
+    hostname: str | None = None  # It may have {group} fields.
 
     @property
     def gives_rack(self) -> bool:

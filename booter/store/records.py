@@ -166,7 +166,7 @@ class Store(Protocol):
 
 
 class PlainAddress(Struct, frozen=True, gc=False):
-    """An AddressRecord as JSON has it."""
+    """Holds an AddressRecord in the form that is written as JSON."""
 
     address: str
     kind: AddressKind
@@ -186,7 +186,7 @@ class PlainAddress(Struct, frozen=True, gc=False):
 
 
 class Contents(Struct, frozen=True):
-    """A Stored as JSON has it."""
+    """Holds the rows and records of a `Stored` in the form that is written as JSON."""
 
     addresses: list[PlainAddress]
     nics: list[Nic]

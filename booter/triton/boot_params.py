@@ -1,4 +1,4 @@
-"""A survey -> the node's boot parameters and networking.json, by sdc-booter's rules. No I/O."""
+"""Makes a node's boot parameters and networking.json by sdc-booter's rules. It does no I/O."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Boot parameters -> a BootPlan, leaving out any text that a script or a path could not hold."""
+"""Turns boot parameters into a BootPlan, without any text that a script or a path could not hold."""
 
 import base64
 import hashlib

@@ -129,7 +129,11 @@ class DataLossGuard:
         await self.run(write)
 
     async def do_chores(self) -> None:
-        """Takes a snapshot if one is due, and makes up for what a full disk or a deletion has undone."""
+        """Takes a snapshot if one is due, and repeats the warnings about lost state.
+
+        It also replaces a deleted witness or snapshot, and writes the loss reports for which a full disk had
+        no room.
+        """
         if (now := time.monotonic()) < self._chores_at + CHORE_SECONDS or not self._has_begun:
             return
         self._chores_at, snapshots = now, self._snapshots

@@ -1,4 +1,4 @@
-"""What the database must hold once it may have gone back in time. No I/O."""
+"""Works out what the database must hold after it may have been rolled back. It does no I/O."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
