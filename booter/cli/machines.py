@@ -120,8 +120,9 @@ def unlock(options: Options, nodes: tuple[str, ...], rack: str | None) -> None:
 @click.command()
 @click.argument("words", nargs=-1, metavar="NODE...|--rack ID in-service|new")
 @_rack_option
+@yes_option
 @with_options
-def mark(options: Options, words: tuple[str, ...], rack: str | None) -> None:
+def mark(options: Options, words: tuple[str, ...], rack: str | None, yes: bool) -> None:
     """Say that machines are in service, or that their disks are spare.
 
     This is for a system that was installed by other means. To mark a machine new orders no install.
@@ -129,8 +130,9 @@ def mark(options: Options, words: tuple[str, ...], rack: str | None) -> None:
     state = words[-1].strip().lower() if words else None
     if state not in ("in-service", "new"):
         raise click.UsageError("end with the state, which is in-service or new")
-    body = _whom(words[:-1], rack) | {"state": state}
-    _print_result(options, ask(find_state_dir(options), "POST", "/v1/mark", body))
+    body = _whom(words[:-1], rack) | {"state": state, "yes": yes}
+    question = "Mark {} in service as spare?"
+    _print_result(options, ask_with_consent(options, "/v1/mark", body, _print_listing, question))
 
 
 @click.command()

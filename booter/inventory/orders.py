@@ -172,6 +172,7 @@ def plan_mark_in_service(selection: Selection) -> Coverage:
 
 
 def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refusal:
+    """Marks disks as spare. To name a machine is consent, but a rack's machines in service are at risk."""
     if isinstance(sorted_out := unlocked(selection, inventory.nodes), Refusal):
         return sorted_out
     site, (free, spared) = inventory.site, sorted_out
@@ -179,6 +180,8 @@ def plan_mark_new(selection: Selection, inventory: Inventory) -> Coverage | Refu
     for machine in free:
         if not site.is_kept_on_disk(inventory.nodes.node_of(machine.mac), rack_of(machine, inventory)):
             coverage.changed.append(machine.marked_new())
+            if selection.rack and not machine.is_untouched:
+                coverage.at_risk.append(machine.mac)
         elif selection.rack:
             coverage.spared[machine.mac] = _KEPT_ON_DISK
         else:

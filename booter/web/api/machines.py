@@ -163,7 +163,7 @@ class Install(Consent, kw_only=True):
         return seconds
 
 
-class Mark(Whom, kw_only=True):
+class Mark(Consent, kw_only=True):
     state: Literal["in-service", "new"]
 
 
@@ -257,7 +257,15 @@ class MachineRoutes:
         body, inventory = await read_body(request, Mark), self._inventory
         selection = await select(body, inventory, self._journal)
         if body.state == "new":
-            coverage = await self._carry_out(selection, lambda whom: plan_mark_new(whom, inventory))
+
+            def plan(whom: Selection) -> Coverage:
+                coverage = granted(plan_mark_new(whom, inventory))
+                if not body.covers(coverage.at_risk):
+                    harm = "count as spare, for any later install to wipe"
+                    raise self._needs_consent(coverage.at_risk, harm, self._listing(coverage))
+                return coverage
+
+            coverage = await self._carry_out(selection, plan)
         else:
             coverage = await self._carry_out(selection, plan_mark_in_service)
         return self._answer(coverage, EventKind.MARKED)

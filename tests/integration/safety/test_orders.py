@@ -208,6 +208,17 @@ def test_a_mark_changes_the_state_and_orders_nothing(hall):
     assert "stays in service" in hall.fails("mark", "db1", "new")
 
 
+def test_marking_a_rack_new_takes_consent_for_its_servers_in_service(hall):
+    daemon = hall.start()
+    (server,), _ = hall.installed(7), hall.waiting(8)
+    refusal = hall.fails("mark", "--rack", "100", "new")
+    assert "would count as spare, for any later install to wipe: r100-u07. Nothing was done" in refusal
+    daemon.json("install", "--rack", "100")
+    assert (server.boot(), server.state) == ("disk", "in-service")
+    daemon.json("mark", "--rack", "100", "new", "--yes")
+    assert (server.boot(), server.state) == ("disk", "new")
+
+
 def test_release_of_a_server_in_service_takes_consent_and_leaves_it_in_service(hall):
     daemon = hall.start()
     (server,) = hall.installed(7)
