@@ -96,7 +96,7 @@ def _addresses(addresses: Iterable[Ip]) -> bytes:
 
 
 def _classless_routes(network: Network, routers: tuple[Ip, ...]) -> bytes:
-    routes = [(each.destination.first, each.destination.prefix, each.via) for each in network.routes]
+    routes = [(route.destination.first, route.destination.prefix, route.via) for route in network.routes]
     # A client that gets this option ignores option 3, so the default route goes here too (RFC 3442).
     if routers and all(prefix for _, prefix, _ in routes):
         routes.append((NO_IP, 0, routers[0]))

@@ -131,7 +131,7 @@ def _datagram(frame: Frame) -> CapturedRequest | None:
     except Exception:  # scapy raises whatever its fields do on a frame that is too short
         return None
     # The innermost; and by exact type, since an ICMP error quotes a request as a subclass.
-    udp = next((each for each in reversed(list(layers.iterpayloads())) if type(each) is UDP), None)
+    udp = next((layer for layer in reversed(list(layers.iterpayloads())) if type(layer) is UDP), None)
     if udp is None or type(ip := udp.underlayer) is not IP or udp.len is None:
         return None
     size = max(udp.len - 8, 0)

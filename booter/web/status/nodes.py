@@ -1,4 +1,4 @@
-"""Each node's tile, and what `explain` makes of it. That is kept until the node is heard again."""
+"""Builds each node's tile on the status page, and caches `explain`'s verdict on its boot."""
 
 import asyncio
 import heapq
