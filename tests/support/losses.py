@@ -3,9 +3,10 @@
 import json
 import re
 import shlex
+import signal
 import sqlite3
 import subprocess
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 import psycopg
 
@@ -38,9 +39,22 @@ def roll_back(daemon, copy):
         rewrite(daemon.database, f"{_CUT_OFF}; DROP SCHEMA public CASCADE; CREATE SCHEMA public; {copy}")
         return
     (draft := daemon.state / "draft").write_bytes(copy)
-    for suffix in ("-wal", "-shm"):
-        (daemon.state / f"booter.db{suffix}").unlink(missing_ok=True)
-    draft.replace(daemon.state / "booter.db")
+    with _paused(daemon.process):  # A daemon that looked between these steps would rightly count two losses.
+        for suffix in ("-wal", "-shm"):
+            (daemon.state / f"booter.db{suffix}").unlink(missing_ok=True)
+        draft.replace(daemon.state / "booter.db")
+
+
+@contextmanager
+def _paused(process):
+    is_running = process is not None and process.poll() is None
+    if is_running:
+        process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        if is_running:
+            process.send_signal(signal.SIGCONT)
 
 
 def rewrite(url, statements):

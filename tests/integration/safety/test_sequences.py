@@ -86,6 +86,7 @@ class Site:
         self.random, self.numbers = random.Random(seed), itertools.count(1)
         self.heads = [Head(directory / str(number), database) for number in range(2 if database else 1)]
         self.directory, self.database, self.text = directory, database, SITE
+        self.process = None  # Its heads run in the test's own process.
         self.servers = [Server(next(self.numbers), place) for place in PLACES[:-1]]
         self.rack_orders, self.port_order = {}, None
         self.backups, self.copies, self.story = [], [], []
