@@ -38,7 +38,9 @@ async def decide(request: Request, inventory: Inventory) -> Decision:
     """
     leases, cluster = inventory.leases, inventory.cluster
     conflicts, has_caught_up = 0, False
-    if inventory.boot_trackers and request.kind is RequestKind.DISCOVER:
+    is_discover = request.kind is RequestKind.DISCOVER
+    # An untrusted sender must not be able to restart a node's boot.
+    if inventory.boot_trackers and is_discover and not distrust(request, inventory.site):
         for tracker in _trackers(request, inventory):
             tracker.begin(request.mac)
     while True:

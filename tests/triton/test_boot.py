@@ -238,3 +238,12 @@ def test_toml_site_gives_the_same_script(dc):
     dc.daemon.stop()
     dc.start(dc.toml())
     assert dc.boot(1) == from_json
+
+
+def test_an_untrusted_relay_does_not_restart_a_boot_that_is_under_way(dc):
+    server = dc.add_server(1, boot_modules=[module("etc/motd", b"as in its script")])
+    dc.start(booter={"relay": {"trusted": ["127.65.1.0/24"]}})
+    dc.boot(1)
+    dc.cnapi.boot[server]["boot_modules"] = [module("etc/motd", b"changed since")]
+    assert "untrusted-relay" in dc.refusal(1, rack=2)
+    assert dc.content(bootfs(mac(1), "etc/motd")) == b"as in its script"
