@@ -174,7 +174,8 @@ def verdict_with_fixes(
     was_placed = verdict.cause is Reason.UNKNOWN_RACK and "network" in verdict.step.facts  # NAPI refused
     if place.conflict or was_placed:
         return verdict, []
-    return replace(verdict, why=f"that is mended: its next request goes to {place}", fix="power-cycle it"), []
+    why = f"that is mended: its next request goes to {place}"
+    return replace(verdict, why=why, fix="power-cycle it", sequel=""), []
 
 
 def _relays(steps: Sequence[Step]) -> list[NodeRelay]:
