@@ -179,7 +179,7 @@ def test_each_route_answers_as_it_is_described(daemon):
         | {"for": None, "dry_run": False, "cancel": True},
         "/v1/lock": cn1,
         "/v1/unlock": cn1,
-        "/v1/mark": cn1 | {"state": "in-service"},
+        "/v1/mark": cn1 | {"state": "in-service", "yes": False, "confirmed": []},
         "/v1/forget": {"nodes": ["cn3"], "rack": None} | consent,
         "/v1/heads/forget": {"address": "127.64.0.10"},
         "/v1/replace": {"old": "cn2", "new": mac(77)},
