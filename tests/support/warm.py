@@ -118,18 +118,22 @@ def _serve(requests):
             requests.close()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             with socket.socket(fileno=files[0]) as line:
+                # The pipe closes when booter ends. A pidfd would do, but conda-forge's Python has none.
+                ended, held_by_booter = os.pipe()
                 if pid := os.fork():
-                    _watch(pid, line)
+                    os.close(held_by_booter)
+                    _watch(pid, line, ended)
+                os.close(ended)
             return json.loads(request), files[1:]
         for each in files:
             os.close(each)
 
 
-def _watch(pid, line):
+def _watch(pid, line, ended):
     """Tells the test the pid and the exit status. If the test's end closes first, the process is killed."""
     try:
         line.send(b"%d" % pid)
-        if line not in select.select([line, os.pidfd_open(pid)], [], [])[0]:
+        if line not in select.select([line, ended], [], [])[0]:
             # It is not reaped until the test has heard, so that no signal can reach a new owner of the pid.
             end = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
             line.send(b"%d" % (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status))

@@ -1,6 +1,7 @@
 """config.json, and [cnapi] in a TOML site."""
 
 import json
+import sys
 from dataclasses import replace
 
 import pytest
@@ -64,7 +65,8 @@ def test_faults_name_config_jsons_own_keys(load):
 @pytest.mark.parametrize(
     "text, cause",
     [
-        ('{\n"port": 67,\n}', "line 3"),
+        # Since 3.13, Python points at the comma and not at the brace after it.
+        ('{\n"port": 67,\n}', "line 2" if sys.version_info >= (3, 13) else "line 3"),
         ("[]", "one JSON object"),
         ('{"a":' * 100_000, "nested too deeply"),
     ],
