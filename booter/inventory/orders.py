@@ -1,6 +1,6 @@
 """Decides whom an order, a lock or a mark covers, and whom it spares. docs/installing.md has the rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -158,12 +158,12 @@ def plan_clear(selection: Selection) -> Coverage:
 
 
 def plan_lock(selection: Selection, machines: Machines) -> Coverage:
-    locked = [record.locked() for record in _with_other_nics(selection, machines)]
+    locked = [record.locked() for record in with_other_nics(selection.machines.values(), machines)]
     return Coverage(locked, awaited=_no_rack_order(selection))
 
 
 def plan_unlock(selection: Selection, machines: Machines) -> Coverage:
-    return Coverage([record.unlocked() for record in _with_other_nics(selection, machines)])
+    return Coverage([record.unlocked() for record in with_other_nics(selection.machines.values(), machines)])
 
 
 def plan_mark_in_service(selection: Selection) -> Coverage:
@@ -197,11 +197,9 @@ def _no_rack_order(selection: Selection) -> Awaited | None:
     return Awaited(rack_key(selection.rack.key)) if selection.rack else None
 
 
-def _with_other_nics(selection: Selection, machines: Machines) -> list[Machine]:
-    records_of = machines.records_of
-    records = {
-        record.mac: record for machine in selection.machines.values() for record in records_of(machine)
-    }
+def with_other_nics(chosen: Iterable[Machine], machines: Machines) -> list[Machine]:
+    """Returns these records and those of their machines' other NICs, each once."""
+    records = {record.mac: record for machine in chosen for record in machines.records_of(machine)}
     return list(records.values())
 
 

@@ -23,6 +23,7 @@ from booter.inventory.orders import (
     plan_mark_new,
     plan_unlock,
     unlocked,
+    with_other_nics,
 )
 from booter.inventory.protocol import Edits, Inventory
 from booter.journal.event import Event, EventKind
@@ -257,15 +258,10 @@ class MachineRoutes:
         body, inventory = await read_body(request, Mark), self._inventory
         selection = await select(body, inventory, self._journal)
         if body.state == "new":
-
-            def plan(whom: Selection) -> Coverage:
-                coverage = granted(plan_mark_new(whom, inventory))
-                if not body.covers(coverage.at_risk):
-                    harm = "count as spare, for any later install to wipe"
-                    raise self._needs_consent(coverage.at_risk, harm, self._listing(coverage))
-                return coverage
-
-            coverage = await self._carry_out(selection, plan)
+            harm = "count as spare, for any later install to wipe"
+            coverage = await self._carry_out(
+                selection, lambda whom: plan_mark_new(whom, inventory), body, harm=harm
+            )
         else:
             coverage = await self._carry_out(selection, plan_mark_in_service)
         return self._answer(coverage, EventKind.MARKED)
@@ -279,17 +275,14 @@ class MachineRoutes:
         def choose() -> list[Machine]:
             nonlocal listing
             free, spared = granted(unlocked(selection(), inventory.nodes))
-            records = {
-                other.mac: other for machine in free for other in inventory.machines.records_of(machine)
-            }
-            free = list(records.values())
+            free = with_other_nics(free, inventory.machines)
             at_risk = [
                 machine.mac for machine in free if not (machine.is_untouched or is_placeholder(machine.mac))
             ]
             listing = self._listing(Coverage(free, spared, at_risk))
             if not body.covers(at_risk):
                 raise self._needs_consent(at_risk, "lose their addresses, names and state", listing)
-            nics[:] = records
+            nics[:] = [machine.mac for machine in free]
             return free
 
         freed = await identities.forget(choose)
@@ -316,6 +309,7 @@ class MachineRoutes:
         plan: Callable[[Selection], Coverage | Refusal],
         consent: Consent | None = None,
         *,
+        harm: str = "be wiped",
         dry_run: bool = False,
     ) -> Coverage:
         """Stores a plan whole, or raises Failure and stores nothing."""
@@ -324,9 +318,9 @@ class MachineRoutes:
             whom = selection()
             coverage = granted(plan(whom))
             if consent and not (dry_run or consent.covers(coverage.at_risk)):
-                raise self._needs_consent(
-                    coverage.at_risk, "be wiped", self._listing(coverage, is_preview=True)
-                )
+                orders_installs = any(machine.install_order for machine in coverage.changed)
+                listing = self._listing(coverage, is_preview=orders_installs)
+                raise self._needs_consent(coverage.at_risk, harm, listing)
             return Edits(coverage, [] if dry_run else coverage.records, reads=list(whom.machines))
 
         return await self._inventory.machines.change_all(edits)
